@@ -1,0 +1,24 @@
+project(
+  'weft',
+  'cpp',
+  version: '0.1.0',
+  license: 'BSD-2-Clause',
+  meson_version: '>=1.0',
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'b_ndebug=if-release',
+    'warning_level=2',
+  ],
+)
+
+add_project_arguments(
+  '-Wconversion',
+  '-Wno-sign-conversion',
+  '-Wno-missing-field-initializers',
+  language: 'cpp',
+)
+
+root_include = include_directories('.')
+threads = dependency('threads')
+libfabric = dependency('libfabric', version: '>=1.17', include_type: 'system')
