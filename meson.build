@@ -22,3 +22,12 @@ add_project_arguments(
 root_include = include_directories('.')
 threads = dependency('threads')
 libfabric = dependency('libfabric', version: '>=1.17', include_type: 'system')
+rdma_core = declare_dependency(
+  dependencies: [
+    dependency('libibverbs', include_type: 'system'),
+    dependency('librdmacm', include_type: 'system'),
+  ],
+)
+
+subdir('util')
+subdir('softverbs')

@@ -1,0 +1,167 @@
+// What the application asks of an id. What the peer does to it is in cm/id_events.cpp.
+
+#include "softverbs/cm/id.hpp"
+
+#include <sys/socket.h>
+
+namespace weft::softverbs {
+namespace {
+
+void put_data(CmMessage& message, Bytes data, size_t limit) {
+  if (data.size() > limit) throw_errno(EINVAL, "too much private data");
+  copy_bytes(message.data.data(), data.data(), data.size());
+}
+
+}  // namespace
+
+CmId::CmId(CmChannel& events, void* user_context) noexcept
+    : rdma_cm_id{.channel = &events,
+                 .context = user_context,
+                 .ps = RDMA_PS_TCP,
+                 .qp_type = IBV_QPT_RC},
+      events_(events) {}
+
+CmId::~CmId() {
+  withdraw_events();
+  hang_up();
+  device().agent().unwatch(port_.get());
+  while (!unclaimed_.empty()) delete &unclaimed_.front();
+  if (linked()) List<CmId>::remove(*this);
+}
+
+void CmId::withdraw_events() noexcept {
+  events_.events.withdraw([this](const std::unique_ptr<CmEvent>& queued) {
+    return queued->id == this || queued->listen_id == this;
+  });
+}
+
+void CmId::require(State state) const {
+  if (state_ != state) throw_errno(EINVAL, "the id's state");
+}
+
+void CmId::set_source(const Address& address) noexcept {
+  std::memcpy(&route.addr.src_storage, address.data(), address.size());
+  if (address.is_wildcard()) return;
+  verbs = the_context();
+  port_num = 1;
+}
+
+void CmId::set_destination(const Address& address) noexcept {
+  std::memcpy(&route.addr.dst_storage, address.data(), address.size());
+}
+
+Qp& CmId::queue_pair() const {
+  if (qp == nullptr) throw_errno(EINVAL, "the id has no queue pair");
+  return static_cast<Qp&>(*qp);
+}
+
+void CmId::bind(const Address& address) {
+  require(State::kIdle);
+  if (port_) throw_errno(EINVAL, "the id is bound");
+  if (!address.is_local()) throw_errno(EADDRNOTAVAIL, "not an address of this host");
+  Fd socket = open_socket();
+  set_source(address.with_port(bind_port(socket, address.port())));
+  port_ = std::move(socket);
+}
+
+void CmId::listen() {
+  if (!port_) bind(Address::wildcard(AF_INET));
+  require(State::kIdle);
+  spare_ = open_socket();
+  // The agent accepts at once, so this queue only has to absorb bursts.
+  if (::listen(port_.get(), SOMAXCONN) != 0) throw_errno(errno, "listen");
+  device().agent().watch(port_.get(), *this);
+  state_ = State::kListening;
+}
+
+// A port that nobody asked for is not reserved: there are far more connections than ports.
+void CmId::resolve_address(const std::optional<Address>& source, const Address& destination) {
+  require(State::kIdle);
+  if (!destination.is_local()) throw_errno(EHOSTUNREACH, "soft0 reaches only this host");
+  if (source && source->port() != 0 && !port_) bind(*source);
+  const Address wanted =
+      Address::parse(&route.addr.src_addr).value_or(source.value_or(destination.with_port(0)));
+  const Address target =
+      destination.is_wildcard() ? destination.route_source().value_or(destination) : destination;
+  set_source((wanted.is_wildcard() ? target : wanted).with_port(wanted.port()));
+  set_destination(target.with_port(destination.port()));
+  report(RDMA_CM_EVENT_ADDR_RESOLVED);
+  state_ = State::kAddressResolved;
+}
+
+void CmId::resolve_route() {
+  require(State::kAddressResolved);
+  report(RDMA_CM_EVENT_ROUTE_RESOLVED);
+  state_ = State::kRouteResolved;
+}
+
+CmMessage CmId::offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t limit) const {
+  const auto reads = [](uint8_t asked) {
+    if (asked == RDMA_MAX_RESP_RES) return static_cast<uint8_t>(kMaxReadsInFlight);
+    if (asked > kMaxReadsInFlight) throw_errno(EINVAL, "too many outstanding reads");
+    return asked;
+  };
+  CmMessage message{.kind = kind,
+                    .source = *Address::parse(&route.addr.src_addr),
+                    .destination = *Address::parse(&route.addr.dst_addr),
+                    .qp = queue_pair().info(),
+                    .responder_resources = reads(param.responder_resources),
+                    .initiator_depth = reads(param.initiator_depth)};
+  put_data(message, {static_cast<const std::byte*>(param.private_data), param.private_data_len},
+           limit);
+  return message;
+}
+
+void CmId::connect(const rdma_conn_param& param) {
+  require(State::kRouteResolved);
+  const CmMessage request = offer(CmMessage::Kind::kRequest, param, CmMessage::kRequestData);
+  Fd socket = open_socket();
+  const bool answered = connect_to_port(socket, request.destination.port());
+  const std::optional<pid_t> peer = answered ? trusted_peer(socket) : std::nullopt;
+  if (peer) {
+    const Fd segment = Segment<LinkSegment>::create_file();
+    link_ = std::make_shared<Link>(device(), std::move(socket), *peer, segment, true);
+    if (send_message(connection(), request, {device().node_file().get(), segment.get()})) {
+      device().agent().watch(connection(), *this);
+      state_ = State::kAwaitingReply;
+      return;
+    }
+  }
+  hang_up();
+  report(RDMA_CM_EVENT_REJECTED, kNoListener);
+}
+
+void CmId::accept(const rdma_conn_param& param) {
+  require(State::kRequested);
+  const CmMessage reply = offer(CmMessage::Kind::kReply, param, CmMessage::kReplyData);
+  queue_pair().connect(link_);
+  state_ = State::kAwaitingReady;
+  if (!send_message(connection(), reply, {device().node_file().get()})) on_end();
+}
+
+void CmId::reject(Bytes data) {
+  require(State::kRequested);
+  CmMessage message{.kind = CmMessage::Kind::kReject};
+  put_data(message, data, CmMessage::kRejectData);
+  send_message(connection(), message);
+  hang_up();
+}
+
+void CmId::disconnect() {
+  const bool connected = state_ == State::kEstablished || state_ == State::kAwaitingReady;
+  if (qp != nullptr) queue_pair().fail_and_flush();
+  if (!connected && state_ != State::kClosed) throw_errno(EINVAL, "the id is not connected");
+  hang_up();
+  if (connected) report(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+// The peer takes the end of our stream to mean that we will copy no more, so the queue pair is
+// stopped first.
+void CmId::hang_up() noexcept {
+  if (qp != nullptr && link_ && state_ != State::kClosed) static_cast<Qp*>(qp)->fail_and_flush();
+  device().agent().unwatch(connection());
+  if (connection() >= 0) shutdown(connection(), SHUT_WR);
+  state_ = State::kClosed;
+}
+
+}  // namespace weft::softverbs

@@ -1,0 +1,141 @@
+// What the peer does to an id, and the events that tell the application.
+
+#include <sys/socket.h>
+
+#include "softverbs/cm/id.hpp"
+
+namespace weft::softverbs {
+namespace {
+
+// As on InfiniBand, private data arrives padded to the most that its message can carry.
+uint8_t padded_size(CmMessage::Kind kind) noexcept {
+  if (kind == CmMessage::Kind::kRequest) return CmMessage::kRequestData;
+  return kind == CmMessage::Kind::kReply ? CmMessage::kReplyData : CmMessage::kRejectData;
+}
+
+bool serves(const Address& bound, const Address& wanted) noexcept {
+  if (!bound.is_wildcard()) return bound.same_host(wanted);
+  return bound.family() == AF_INET6 || wanted.family() == AF_INET;
+}
+
+}  // namespace
+
+void CmId::report(rdma_cm_event_type type, int status, const CmMessage* message) {
+  auto report = std::make_unique<CmEvent>();
+  report->id = this;
+  report->listen_id = type == RDMA_CM_EVENT_CONNECT_REQUEST ? listener_ : nullptr;
+  report->event = type;
+  report->status = status;
+  if (message != nullptr) {
+    report->data = message->data;
+    report->param.conn = {.private_data = report->data.data(),
+                          .private_data_len = padded_size(message->kind),
+                          .responder_resources = message->initiator_depth,
+                          .initiator_depth = message->responder_resources,
+                          .qp_num = message->qp.number};
+  }
+  events_.events.push(std::move(report));
+}
+
+// As in librdmacm, the connecting side's queue pair comes to life when it takes the event.
+void CmId::on_event_taken(CmEvent& taken) noexcept {
+  if (taken.event == RDMA_CM_EVENT_CONNECT_REQUEST) List<CmId>::remove(*this);
+  if (taken.event != RDMA_CM_EVENT_CONNECT_RESPONSE) return;
+  if (qp == nullptr || state_ != State::kReplied) {
+    taken.event = RDMA_CM_EVENT_CONNECT_ERROR;
+    taken.status = -ECONNRESET;
+    return;
+  }
+  taken.event = RDMA_CM_EVENT_ESTABLISHED;
+  static_cast<Qp*>(qp)->connect(link_);
+  state_ = State::kEstablished;
+  send_message(connection(), {.kind = CmMessage::Kind::kReady});
+}
+
+void CmId::on_readable() {
+  if (state_ == State::kListening) return accept_socket();
+  Incoming incoming = receive_message(connection());
+  if (incoming.what == Incoming::What::kNothing) return;
+  if (state_ == State::kAwaitingRequest) return on_request(incoming);
+  if (incoming.what == Incoming::What::kEnd) return on_end();
+  if (incoming.what == Incoming::What::kMessage) return on_message(incoming);
+  link_->own().kicked = 0;
+  if (qp != nullptr) static_cast<Qp*>(qp)->advance();
+}
+
+void CmId::accept_socket() {
+  const auto take = [this] {
+    return Fd(accept4(port_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  };
+  Fd socket = take();
+  if (!socket && (errno == EMFILE || errno == ENFILE)) {
+    // Left waiting, the caller would hang and the agent would spin.
+    spare_ = {};
+    take();
+    spare_ = open_socket();
+  }
+  const std::optional<pid_t> peer = trusted_peer(socket);
+  if (!peer) return;
+  auto id = std::make_unique<CmId>(events_, context);
+  id->state_ = State::kAwaitingRequest;
+  id->listener_ = this;
+  id->peer_pid_ = *peer;
+  id->socket_ = std::move(socket);
+  device().agent().watch(id->connection(), *id);
+  unclaimed_.push_back(*id.release());
+}
+
+// The application has not heard of this id yet, so a bad request simply ends it.
+void CmId::on_request(Incoming& incoming) {
+  const CmMessage& request = incoming.message;
+  const auto source = Address::parse(request.source.data());
+  const auto destination = Address::parse(request.destination.data());
+  std::unique_ptr<CmId> ended(this);
+  if (incoming.what != Incoming::What::kMessage || request.kind != CmMessage::Kind::kRequest ||
+      !source || !destination ||
+      !serves(*Address::parse(&listener_->route.addr.src_addr), *destination)) {
+    return;
+  }
+  device().agent().unwatch(connection());
+  link_ = std::make_shared<Link>(device(), std::move(socket_), peer_pid_, incoming.files[1], false);
+  link_->set_peer(incoming.files[0], request.qp);
+  device().agent().watch(connection(), *this);
+  set_source(*destination);
+  set_destination(*source);
+  state_ = State::kRequested;
+  report(RDMA_CM_EVENT_CONNECT_REQUEST, 0, &request);
+  static_cast<void>(ended.release());
+}
+
+void CmId::on_message(Incoming& incoming) {
+  const CmMessage& message = incoming.message;
+  if (state_ == State::kAwaitingReady && message.kind == CmMessage::Kind::kReady) {
+    state_ = State::kEstablished;
+    return report(RDMA_CM_EVENT_ESTABLISHED);
+  }
+  if (state_ == State::kAwaitingReply && message.kind == CmMessage::Kind::kReject) {
+    hang_up();
+    return report(RDMA_CM_EVENT_REJECTED, kRejectedByPeer, &message);
+  }
+  if (state_ != State::kAwaitingReply || message.kind != CmMessage::Kind::kReply) return on_end();
+  try {
+    link_->set_peer(incoming.files[0], message.qp);
+  } catch (const std::exception&) {
+    return on_end();
+  }
+  state_ = State::kReplied;
+  report(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, &message);
+}
+
+// As on InfiniBand, the queue pair stays out of the error state until it sends or disconnects.
+void CmId::on_end() {
+  const State was = std::exchange(state_, State::kClosed);
+  device().agent().unwatch(connection());
+  link_->peer().down = 1;
+  if (qp != nullptr) static_cast<Qp*>(qp)->advance();
+  if (was == State::kEstablished) return report(RDMA_CM_EVENT_DISCONNECTED);
+  if (was == State::kReplied) return;  // the queued response becomes an error
+  report(RDMA_CM_EVENT_REJECTED, was == State::kAwaitingReply ? kNoListener : kRejectedByPeer);
+}
+
+}  // namespace weft::softverbs

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <vector>
+
+#include "softverbs/event_queue.hpp"
+#include "softverbs/memory.hpp"
+#include "util/list.hpp"
+#include "util/ring.hpp"
+#include "util/spinlock.hpp"
+
+namespace weft::softverbs {
+
+class Qp;
+class Receiver;
+class Sender;
+
+class CompChannel : public ibv_comp_channel, public Users {
+ public:
+  CompChannel() : ibv_comp_channel{.context = the_context()} { fd = events.fd(); }
+
+  EventQueue<Cq*> events;
+};
+
+// Who is advancing a queue. Work done for the agent or a sleeper has nobody polling after it.
+enum class Caller { kPoller, kAgent };
+
+// A completion queue, and the engine of the queue pairs that use it: polling it is what moves
+// their messages. Its lock also guards their senders (send CQ) and receivers (receive CQ).
+class Cq : public ibv_cq, public Users {
+ public:
+  Cq(int entries, void* user_context, CompChannel* events);
+  ~Cq();
+
+  Spinlock& lock() noexcept { return lock_; }
+  uint32_t doorbell_index() const noexcept { return doorbell_index_; }
+
+  // These take the lock.
+  int poll(int count, ibv_wc* completions) noexcept;
+  int arm(bool solicited_only) noexcept;
+  void tick() noexcept;
+  uint32_t join(Qp& qp);  // returns the queue pair's member number
+  void leave(Qp& qp, uint32_t member) noexcept;
+
+  // Has a member visited soon. Any thread, any lock.
+  void schedule(uint32_t member) noexcept;
+
+  // The rest is called under the lock.
+  bool armed() const noexcept { return armed_; }
+  // Polling the entry frees the sender's slots up to `send_slots`.
+  void push(const ibv_wc& completion, bool solicited, Sender* sender = nullptr,
+            uint32_t send_slots = 0) noexcept {
+    if (entries_.size() == static_cast<size_t>(cqe)) [[unlikely]] {
+      overrun_ = true;
+      return;
+    }
+    entries_.push() = {completion, sender, send_slots};
+    if (armed_) [[unlikely]] {
+      notify(solicited || completion.status != IBV_WC_SUCCESS);
+    }
+  }
+  // Keeps advancing the sender until it has nothing to do.
+  void add_busy(Sender& sender) noexcept;
+  void visit(Qp& qp, Caller caller) noexcept;
+
+  std::atomic<uint32_t> unacknowledged_events{0};
+
+ private:
+  struct Entry {
+    ibv_wc completion;
+    Sender* sender;
+    uint32_t send_slots;
+  };
+
+  static constexpr size_t kHotSet = 8;
+
+  void advance(Caller caller) noexcept;
+  void answer_doorbell(Caller caller) noexcept;
+  void advance_sender(Sender& sender, Caller caller) noexcept;
+  void cool(size_t index) noexcept;
+  void cool_idle() noexcept;
+  void notify(bool solicited) noexcept;
+  void request_tick() noexcept;
+
+  std::shared_ptr<Device> device_;
+  Use channel_use_;
+  Spinlock lock_;
+  bool armed_ = false;
+  bool solicited_only_ = false;
+  bool overrun_ = false;
+  std::atomic<bool> tick_requested_{false};
+  uint32_t polls_ = 0;
+  uint32_t doorbell_index_ = 0;
+  Doorbell* doorbell_ = nullptr;
+  Ring<Entry> entries_;
+  // Receivers whose rings are polled directly. The doorbell covers the others, so an empty poll
+  // does not grow with the number of peers.
+  size_t hot_count_ = 0;
+  std::array<Receiver*, kHotSet> hot_{};
+  List<Sender> busy_;
+  std::vector<Qp*> members_;
+};
+
+}  // namespace weft::softverbs

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "softverbs/agent.hpp"
+#include "softverbs/keys.hpp"
+#include "softverbs/segment.hpp"
+#include "util/list.hpp"
+
+namespace weft::softverbs {
+
+class Cq;
+class Link;
+
+// The one context of soft0. As in librdmacm, it lasts as long as the process.
+ibv_context* the_context() noexcept;
+
+// What a process's soft0 objects share. It lasts while any of them does.
+//
+// Lock order: the device's mutex, then one CQ's lock, then a receive queue's or an event queue's.
+// The data path never takes the mutex. Everything below that is not const needs it.
+class Device {
+ public:
+  using Node = Segment<NodeSegment>;
+
+  std::mutex& mutex() noexcept { return mutex_; }
+  Agent& agent() noexcept { return agent_; }
+  NodeSegment& node() const noexcept { return *node_; }
+  const Fd& node_file() const noexcept { return node_file_; }
+
+  // Maps a peer's node segment once, however many connections lead to that process.
+  std::shared_ptr<Node> map_peer(const Fd& file);
+
+  uint32_t next_pd_number() noexcept { return ++pds_; }
+  uint32_t next_qp_number() noexcept { return qps_++ % 0xFFFF00 + 0x10; }
+
+  uint32_t grant_key(uint32_t pd, const void* address, size_t length, uint32_t access) {
+    return keys_.grant(pd, address, length, access);
+  }
+  // Returns once no peer is copying through the key.
+  void revoke_key(uint32_t key) noexcept;
+
+  // Returns the index of the CQ's doorbell.
+  uint32_t add_cq(Cq& cq);
+  void remove_cq(uint32_t index) noexcept { cqs_[index] = nullptr; }
+  void add_link(Link& link) noexcept;
+
+ private:
+  void tick() noexcept;
+
+  std::mutex mutex_;
+  Fd node_file_ = Node::create_file();
+  Node node_{node_file_};
+  KeyTable keys_{*node_};
+  std::map<ino_t, std::weak_ptr<Node>> peers_;
+  std::vector<Cq*> cqs_;
+  List<Link> links_;
+  uint32_t pds_ = 0;
+  uint32_t qps_ = 0;
+  Agent agent_{mutex_, [this] { tick(); }};  // last, so that it stops first
+};
+
+}  // namespace weft::softverbs

@@ -1,0 +1,34 @@
+#include "softverbs/keys.hpp"
+
+#include "util/fd.hpp"
+
+namespace weft::softverbs {
+
+uint32_t KeyTable::grant(uint32_t pd, const void* address, size_t length, uint32_t access) {
+  constexpr uint32_t kGenerationMask = (1U << kKeyGenerationBits) - 1;
+  uint32_t key = 0;
+  if (revoked_.empty()) {
+    if (next_index_ == kMaxKeys) throw_errno(ENOMEM, "the key table");
+    if (revoked_.capacity() < next_index_) revoked_.reserve(size_t{2} * next_index_);
+    key = next_index_++ << kKeyGenerationBits;
+  } else {
+    key = (revoked_.back() & ~kGenerationMask) | ((revoked_.back() + 1) & kGenerationMask);
+    revoked_.pop_back();
+  }
+  KeyEntry& entry = entry_of(node_, key);
+  entry.pd.store(pd, std::memory_order_relaxed);
+  entry.access.store(access, std::memory_order_relaxed);
+  entry.address.store(reinterpret_cast<uintptr_t>(address), std::memory_order_relaxed);
+  entry.length.store(length, std::memory_order_relaxed);
+  entry.key.store(key, std::memory_order_release);
+  return key;
+}
+
+bool KeyTable::revoke(uint32_t key) noexcept {
+  KeyEntry& entry = entry_of(node_, key);
+  entry.key = 0;
+  revoked_.push_back(key);  // into room that grant() reserved
+  return entry.copiers != 0;
+}
+
+}  // namespace weft::softverbs

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <vector>
+
+#include "softverbs/layout.hpp"
+
+namespace weft::softverbs {
+
+inline KeyEntry& entry_of(NodeSegment& node, uint32_t key) noexcept {
+  return node.keys[key >> kKeyGenerationBits];
+}
+
+// Whether a live key of this protection domain covers the range with all the rights in `access`.
+inline bool key_allows(NodeSegment& node, uint32_t pd, const RemoteRange& range,
+                       uint32_t access) noexcept {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  const KeyEntry& entry = entry_of(node, range.key);
+  if (entry.key.load() != range.key || entry.pd.load(kRelaxed) != pd || range.key == 0) {
+    return false;
+  }
+  const uint64_t offset = range.address - entry.address.load(kRelaxed);
+  const uint64_t length = entry.length.load(kRelaxed);
+  return (entry.access.load(kRelaxed) & access) == access && offset <= length &&
+         range.length <= length - offset;
+}
+
+// An empty element touches no memory, so its key is not checked.
+inline bool key_allows(NodeSegment& node, uint32_t pd, const ibv_sge& sge,
+                       uint32_t access) noexcept {
+  return sge.length == 0 ||
+         key_allows(node, pd, RemoteRange{sge.addr, sge.length, sge.lkey}, access);
+}
+
+// Hands out the entries of this process's key table. Under the device's mutex.
+class KeyTable {
+ public:
+  explicit KeyTable(NodeSegment& node) noexcept : node_(node) {}
+
+  uint32_t grant(uint32_t pd, const void* address, size_t length, uint32_t access);
+  // Stops new uses. Returns whether a peer may still be copying through the key.
+  bool revoke(uint32_t key) noexcept;
+
+ private:
+  NodeSegment& node_;
+  std::vector<uint32_t> revoked_;
+  uint32_t next_index_ = 1;  // so that no key is zero
+};
+
+}  // namespace weft::softverbs

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+
+#include "softverbs/device.hpp"
+#include "util/bytes.hpp"
+
+namespace weft::softverbs {
+
+// What one end of a connection tells the other about its queue pair.
+struct QpInfo {
+  uint32_t number;
+  uint32_t pd;
+  uint32_t doorbell;  // of its receive CQ
+  uint32_t member;    // its bit in that doorbell
+};
+
+// One end of a connection: a socket to the peer's agent, the two lanes, and the peer's node.
+// Created and destroyed under the device's mutex.
+class Link : public ListHook<> {
+ public:
+  Link(Device& device, Fd socket, pid_t peer_pid, const Fd& segment, bool connecting);
+  ~Link();
+
+  void set_peer(const Fd& node_file, const QpInfo& info);
+
+  int socket() const noexcept { return socket_.get(); }
+  Lane& own() const noexcept { return own_; }
+  Lane& peer() const noexcept { return peer_; }
+  const QpInfo& peer_qp() const noexcept { return peer_qp_; }
+
+  // Makes sure that the peer will look at the slots published so far.
+  void announce() noexcept {
+    if (peer_.polled.load() == 0) [[unlikely]] {
+      ring_peer();
+    }
+  }
+
+  // Wakes the peer's agent, which advances the queue pair there.
+  void kick() noexcept;
+
+  enum class Copy { kDone, kRefused, kFault, kPeerDown, kForbidden };
+  bool can_copy() const noexcept { return can_copy_; }
+  // RDMA without the target's help. kForbidden means that the kernel does not allow it.
+  Copy copy(bool write, Iovs local, const RemoteRange& remote) noexcept;
+
+  // Calls `copy` if one of this process's keys lets the peer read or write the range.
+  template <class Fn>
+  bool use_own_key(uint32_t pd, const RemoteRange& range, bool write, Fn copy) noexcept {
+    return use_key(device_.node(), pd, range, write, own_.serving, copy);
+  }
+
+  // Returns once no copy on this link goes through our `key` (any key, for zero).
+  void wait_for_copy(uint32_t key) noexcept;
+
+ private:
+  // The copier announces itself before it checks the key, and the owner kills the key before it
+  // looks for copiers, so one of the two always sees the other.
+  template <class Fn>
+  static bool use_key(NodeSegment& node, uint32_t pd, const RemoteRange& range, bool write,
+                      std::atomic<uint32_t>& announcement, Fn copy) noexcept {
+    KeyEntry& entry = entry_of(node, range.key);
+    announcement = range.key;
+    ++entry.copiers;
+    const bool allowed =
+        key_allows(node, pd, range, write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
+    if (allowed) copy();
+    --entry.copiers;
+    announcement = 0;
+    return allowed;
+  }
+
+  void ring_peer() noexcept;
+  Copy transfer(bool write, Iovs local, const RemoteRange& remote) noexcept;
+
+  Device& device_;
+  Fd socket_;
+  Segment<LinkSegment> segment_;
+  Lane& own_;
+  Lane& peer_;
+  std::shared_ptr<Device::Node> peer_node_;
+  QpInfo peer_qp_{};
+  pid_t peer_pid_;
+  bool can_copy_;
+};
+
+// Where a chunk starts in a lane's data ring. Chunks never wrap, and both ends compute the place.
+struct Chunk {
+  Chunk(uint32_t position, uint32_t length) noexcept : start(position) {
+    const uint32_t room = Lane::kDataBytes - position % Lane::kDataBytes;
+    if (length > room) start += room;
+    end = start + static_cast<uint32_t>((length + kCacheLine - 1) / kCacheLine * kCacheLine);
+  }
+  std::byte* in(Lane& lane) const noexcept { return &lane.data[start % Lane::kDataBytes]; }
+
+  uint32_t start;
+  uint32_t end;
+};
+
+}  // namespace weft::softverbs

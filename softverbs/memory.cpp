@@ -1,0 +1,49 @@
+#include "softverbs/memory.hpp"
+
+#include "util/per_process.hpp"
+
+namespace weft::softverbs {
+namespace {
+
+void check_access(uint32_t access) {
+  constexpr uint32_t kKnown = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                              IBV_ACCESS_REMOTE_READ | IBV_ACCESS_OPTIONAL_RANGE;
+  if ((access & ~kKnown) != 0) throw_errno(EOPNOTSUPP, "access flags");
+  if ((access & IBV_ACCESS_REMOTE_WRITE) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
+    throw_errno(EINVAL, "remote write without local write");
+  }
+}
+
+// A NIC's driver would fail to pin a range with a hole. An asynchronous msync only checks for one.
+void check_mapped(const void* address, size_t size) {
+  if (size == 0) throw_errno(EINVAL, "an empty region");
+  const size_t offset = reinterpret_cast<uintptr_t>(address) % getpagesize();
+  void* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) - offset);
+  if (size > PTRDIFF_MAX || msync(page, offset + size, MS_ASYNC) != 0) {
+    throw_errno(EFAULT, "an unmapped region");
+  }
+}
+
+}  // namespace
+
+Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
+  const std::lock_guard guard(device_->mutex());
+  handle = device_->next_pd_number();
+}
+
+Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
+    : ibv_mr{.context = domain.context, .pd = &domain, .addr = address, .length = size},
+      pd_use_(&domain),
+      device_(domain.device()) {
+  check_access(access);
+  check_mapped(address, size);
+  const std::lock_guard guard(device_.mutex());
+  handle = lkey = rkey = device_.grant_key(domain.handle, address, size, access);
+}
+
+Mr::~Mr() {
+  const std::lock_guard guard(device_.mutex());
+  device_.revoke_key(handle);
+}
+
+}  // namespace weft::softverbs

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "softverbs/link.hpp"
+
+namespace weft::softverbs {
+
+// The producing end of a link's rings. The peer's counts are read only when the remembered ones
+// are not enough, so a message normally moves no cache line but its own.
+class Outbox {
+ public:
+  void attach(Link& link) noexcept {
+    link_ = &link;
+    lane_ = &link.own();
+  }
+  Link* link() const noexcept { return link_; }
+
+  uint32_t position() const noexcept { return position_; }
+  uint32_t consumed() const noexcept { return consumed_slots_; }
+  bool has_consumed(uint32_t position) const noexcept {
+    return static_cast<int32_t>(consumed_slots_ - position) >= 0;
+  }
+
+  void refresh() noexcept {
+    consumed_slots_ = link_->peer().consumed_slots.load(std::memory_order_acquire);
+    consumed_bytes_ = link_->peer().consumed_bytes.load(std::memory_order_acquire);
+  }
+
+  bool drained() noexcept {
+    if (consumed_slots_ != position_) refresh();
+    return consumed_slots_ == position_;
+  }
+
+  // The slot that publish() will hand over, or null if the ring is full.
+  Slot* reserve() noexcept {
+    if (position_ - consumed_slots_ >= Lane::kSlots) [[unlikely]] {
+      refresh();
+      if (position_ - consumed_slots_ >= Lane::kSlots) return nullptr;
+    }
+    return &lane_->slots[position_ % Lane::kSlots];
+  }
+
+  // Takes room in the data ring for the reserved slot, which must then be published.
+  std::byte* take_chunk(uint32_t length) noexcept {
+    const Chunk chunk(data_position_, length);
+    if (chunk.end - consumed_bytes_ > Lane::kDataBytes) {
+      refresh();
+      if (chunk.end - consumed_bytes_ > Lane::kDataBytes) return nullptr;
+    }
+    data_position_ = chunk.end;
+    return chunk.in(*lane_);
+  }
+
+  // The store is sequentially consistent, so that it comes before announce() looks at the peer.
+  void publish(Slot& slot) noexcept {
+    slot.sequence.store(++position_);
+    link_->announce();
+  }
+
+ private:
+  Link* link_ = nullptr;
+  Lane* lane_ = nullptr;
+  uint32_t position_ = 0;
+  uint32_t data_position_ = 0;
+  uint32_t consumed_slots_ = 0;
+  uint32_t consumed_bytes_ = 0;
+};
+
+}  // namespace weft::softverbs

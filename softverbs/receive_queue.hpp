@@ -1,0 +1,89 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <mutex>
+
+#include "softverbs/limits.hpp"
+#include "softverbs/memory.hpp"
+#include "softverbs/sges.hpp"
+#include "util/ring.hpp"
+#include "util/spinlock.hpp"
+
+namespace weft::softverbs {
+
+struct Receive {
+  Sges sges() const noexcept { return {elements.data(), count}; }
+
+  uint64_t wr_id;
+  uint32_t count;
+  std::array<ibv_sge, kMaxSges> elements;
+};
+
+// Posted receives, of one queue pair or shared.
+class ReceiveQueue {
+ public:
+  ReceiveQueue(uint32_t depth, uint32_t max_sges)
+      : depth_(checked(depth, max_sges)),
+        max_sges_(max_sges),
+        headers_(depth),
+        sges_(size_t{depth} * max_sges) {}
+
+  int post(ibv_recv_wr* wr, ibv_recv_wr** bad) noexcept {
+    const std::lock_guard guard(lock_);
+    for (; wr != nullptr; wr = wr->next) {
+      const auto count = static_cast<uint32_t>(wr->num_sge);
+      if (count > max_sges_ || headers_.size() == depth_) {
+        *bad = wr;
+        return count > max_sges_ ? EINVAL : ENOMEM;
+      }
+      headers_.push() = {wr->wr_id, count};
+      for (uint32_t i = 0; i < count; ++i) sges_.push() = wr->sg_list[i];
+    }
+    return 0;
+  }
+
+  bool take(Receive& receive) noexcept {
+    const std::lock_guard guard(lock_);
+    if (headers_.empty()) return false;
+    receive.wr_id = headers_.front().wr_id;
+    receive.count = headers_.front().count;
+    headers_.pop();
+    for (uint32_t i = 0; i < receive.count; ++i, sges_.pop()) receive.elements[i] = sges_.front();
+    return true;
+  }
+
+ private:
+  struct Header {
+    uint64_t wr_id;
+    uint32_t count;
+  };
+
+  static uint32_t checked(uint32_t depth, uint32_t max_sges) {
+    if (depth > kMaxWorkRequests || max_sges > kMaxSges) throw_errno(EINVAL, "receive queue size");
+    return depth;
+  }
+
+  Spinlock lock_;
+  uint32_t depth_;
+  uint32_t max_sges_;
+  Ring<Header> headers_;
+  Ring<ibv_sge> sges_;
+};
+
+class Srq : public ibv_srq, public Users {
+ public:
+  Srq(Pd& domain, const ibv_srq_init_attr& init)
+      : ibv_srq{.context = domain.context, .srq_context = init.srq_context, .pd = &domain},
+        pd_use_(&domain),
+        queue_(init.attr.max_wr, init.attr.max_sge) {}
+
+  ReceiveQueue& queue() noexcept { return queue_; }
+
+ private:
+  Use pd_use_;
+  ReceiveQueue queue_;
+};
+
+}  // namespace weft::softverbs

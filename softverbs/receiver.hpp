@@ -1,0 +1,60 @@
+#pragma once
+
+#include "softverbs/link.hpp"
+#include "softverbs/receive_queue.hpp"
+
+namespace weft::softverbs {
+
+class Cq;
+class Qp;
+
+// The receiving half of a queue pair: it moves records from the peer's ring into posted
+// receives. A record with no receive to go to waits in the ring, as under endless RNR retry.
+// Everything here runs under the receive CQ's lock.
+class Receiver {
+ public:
+  Receiver(Qp& qp, Cq& cq, ReceiveQueue& queue, Pd& pd) noexcept;
+
+  Qp& qp() const noexcept { return qp_; }
+  void attach(Link& link) noexcept;
+
+  bool has_mail() const noexcept { return next_->sequence.load() == position_ + 1; }
+  void advance() noexcept;
+
+  bool hot() const noexcept { return hot_; }
+  void set_hot(bool hot) noexcept;
+  bool idle_since_last_asked() noexcept {
+    return std::exchange(position_when_asked_, position_) == position_;
+  }
+
+ private:
+  enum class Outcome { kConsumed, kNoReceive, kRefused };
+
+  void consume_batch(uint32_t limit) noexcept;
+  Outcome consume(const Slot& slot) noexcept;
+  Outcome receive_send(const Slot& slot) noexcept;
+  Outcome receive_write_notice(const Slot& slot) noexcept;
+  Outcome serve_staged(const Slot& slot, bool write) noexcept;
+  std::byte* next_chunk(uint32_t length) noexcept;
+  void complete(const Slot& slot, ibv_wc_opcode opcode, uint64_t length) noexcept;
+  void fail_receive(ibv_wc_status status) noexcept;
+  Outcome refuse(ibv_wc_status for_sender) noexcept;
+  void stop() noexcept;
+
+  const Slot* next_;  // a slot that never fills, before attach() and after stop()
+  uint32_t position_ = 0;
+  uint32_t data_position_ = 0;
+  uint32_t position_when_asked_ = 0;
+  bool hot_ = false;
+  bool receiving_ = false;  // `current_` is taken, and holds `received_` bytes
+  uint64_t received_ = 0;
+  Qp& qp_;
+  Cq& cq_;
+  ReceiveQueue& queue_;
+  NodeSegment& node_;
+  uint32_t queue_pd_;
+  Link* link_ = nullptr;
+  Receive current_{};
+};
+
+}  // namespace weft::softverbs

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+
+#include "softverbs/cq.hpp"
+#include "softverbs/limits.hpp"
+#include "softverbs/transmitter.hpp"
+#include "util/ring.hpp"
+
+namespace weft::softverbs {
+
+// The sending half of a queue pair. A request starts when it is posted, or as soon as the peer
+// has made room; it completes once the peer has consumed it; and, as on a NIC, its slot is free
+// only when its own or a later completion has been polled.
+// Everything here runs under the send CQ's lock.
+class Sender : public ListHook<> {
+ public:
+  Sender(Qp& qp, Cq& cq, Pd& pd, const ibv_qp_init_attr& init);
+
+  void attach(Link& link) noexcept { transmitter_.outbox().attach(link); }
+
+  int post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
+  void advance(Caller caller) noexcept;
+  void free_slots(uint32_t up_to) noexcept { freed_ = up_to; }
+
+  bool has_deferred() const noexcept { return !deferred_.empty(); }
+  bool busy() const noexcept { return has_deferred() || signaled_ != 0; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Request {
+    uint64_t wr_id;
+    uint32_t end;  // the ring position after its last record
+    uint32_t length;
+    ibv_wc_opcode opcode;
+    bool signaled;
+  };
+
+  // A copy of a request that could not finish during the post call.
+  struct Deferred {
+    ibv_send_wr wr;
+    uint64_t length;
+    std::array<ibv_sge, kMaxSges> sges;
+    std::array<std::byte, kMaxInline> inline_data;
+  };
+
+  int check(const ibv_send_wr& wr, uint64_t length) const noexcept;
+  void defer(const ibv_send_wr& wr, uint64_t length) noexcept;
+  void run_deferred() noexcept;
+  void retire_consumed() noexcept;
+  void retire(ibv_wc_status status) noexcept;
+  void fail(ibv_wc_status status) noexcept;
+  void hurry_peer(Caller caller) noexcept;
+
+  Qp& qp_;
+  Cq& cq_;
+  Transmitter transmitter_;
+  ibv_qp_cap limits_;
+  bool signal_all_;
+  Ring<Request> requests_;   // not yet complete
+  Ring<Deferred> deferred_;  // the newest of those, not yet fully transmitted
+  uint32_t signaled_ = 0;    // among requests_
+  uint32_t posted_ = 0;
+  uint32_t freed_ = 0;
+  uint32_t stalled_at_ = 0;
+  uint32_t stalled_polls_ = 0;
+  Clock::time_point next_kick_;
+};
+
+}  // namespace weft::softverbs

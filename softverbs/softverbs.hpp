@@ -1,0 +1,57 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+// The control calls of soft0, a verbs device in user space that reaches the same user's processes
+// on this host. Each has the signature and error convention of its namesake in libibverbs or
+// librdmacm. The data path is the inline ibv_post_send, ibv_post_recv, ibv_post_srq_recv,
+// ibv_poll_cq and ibv_req_notify_cq, which dispatch through the objects' context.
+namespace weft::softverbs {
+
+inline constexpr const char* kDeviceName = "soft0";
+
+ibv_context** get_devices(int* count) noexcept;
+void free_devices(ibv_context** list) noexcept;
+int query_device(ibv_context* context, ibv_device_attr* attr) noexcept;
+int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) noexcept;
+
+ibv_pd* alloc_pd(ibv_context* context) noexcept;
+int dealloc_pd(ibv_pd* pd) noexcept;
+ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, int access) noexcept;
+int dereg_mr(ibv_mr* mr) noexcept;
+
+ibv_comp_channel* create_comp_channel(ibv_context* context) noexcept;
+int destroy_comp_channel(ibv_comp_channel* channel) noexcept;
+ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
+                  int vector) noexcept;
+int destroy_cq(ibv_cq* cq) noexcept;
+int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context);
+void ack_cq_events(ibv_cq* cq, unsigned count) noexcept;
+
+ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) noexcept;
+int destroy_srq(ibv_srq* srq) noexcept;
+ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) noexcept;
+int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) noexcept;
+int destroy_qp(ibv_qp* qp) noexcept;
+
+rdma_event_channel* create_event_channel() noexcept;
+void destroy_event_channel(rdma_event_channel* channel) noexcept;
+int get_cm_event(rdma_event_channel* channel, rdma_cm_event** event);
+int ack_cm_event(rdma_cm_event* event) noexcept;
+
+int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
+              rdma_port_space space) noexcept;
+int destroy_id(rdma_cm_id* id) noexcept;
+int create_id_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) noexcept;
+void destroy_id_qp(rdma_cm_id* id) noexcept;
+int bind_addr(rdma_cm_id* id, sockaddr* address) noexcept;
+int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout) noexcept;
+int resolve_route(rdma_cm_id* id, int timeout) noexcept;
+int listen(rdma_cm_id* id, int backlog) noexcept;
+int connect(rdma_cm_id* id, rdma_conn_param* param) noexcept;
+int accept(rdma_cm_id* id, rdma_conn_param* param) noexcept;
+int reject(rdma_cm_id* id, const void* data, uint8_t size) noexcept;
+int disconnect(rdma_cm_id* id) noexcept;
+
+}  // namespace weft::softverbs

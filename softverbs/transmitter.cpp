@@ -1,0 +1,118 @@
+#include "softverbs/transmitter.hpp"
+
+#include "softverbs/limits.hpp"
+
+namespace weft::softverbs {
+namespace {
+
+uint32_t next_chunk_length(uint64_t remaining) noexcept {
+  return static_cast<uint32_t>(std::min<uint64_t>(remaining, Lane::kMaxChunk));
+}
+
+void put_range(Slot& slot, const ibv_send_wr& wr, uint64_t offset, uint64_t length) noexcept {
+  const RemoteRange range{wr.wr.rdma.remote_addr + offset, length - offset, wr.wr.rdma.rkey};
+  std::memcpy(slot.payload.data(), &range, sizeof range);
+}
+
+}  // namespace
+
+Transmitter::Result Transmitter::execute_any(const ibv_send_wr& wr, uint64_t length) noexcept {
+  const Result result = dispatch(wr, length);
+  if (result) done_ = 0;
+  return result;
+}
+
+Transmitter::Result Transmitter::dispatch(const ibv_send_wr& wr, uint64_t length) noexcept {
+  const bool read = wr.opcode == IBV_WR_RDMA_READ;
+  if (length > kMaxMessage) return fail_in_order(IBV_WC_LOC_LEN_ERR);
+  if ((wr.send_flags & IBV_SEND_INLINE) == 0 &&
+      !keys_allow(node_, pd_, sges_of(wr), read ? IBV_ACCESS_LOCAL_WRITE : 0)) {
+    return fail_in_order(IBV_WC_LOC_PROT_ERR);
+  }
+  if (wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_SEND_WITH_IMM) return send(wr, length);
+  const Result result = rdma(wr, length, !read);
+  const bool notice = result == IBV_WC_SUCCESS && wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+  return notice ? notify_write(wr, length) : result;
+}
+
+Transmitter::Result Transmitter::fail_in_order(ibv_wc_status status) noexcept {
+  return outbox_.drained() ? Result(status) : std::nullopt;
+}
+
+Transmitter::Result Transmitter::send(const ibv_send_wr& wr, uint64_t length) noexcept {
+  const unsigned last = flags_of(wr) | (wr.opcode == IBV_WR_SEND_WITH_IMM ? Slot::kImmediate : 0);
+  do {
+    Slot* slot = outbox_.reserve();
+    if (slot == nullptr) return std::nullopt;
+    const uint32_t size = next_chunk_length(length - done_);
+    std::byte* to = size <= Slot::kPayload ? slot->payload.data() : outbox_.take_chunk(size);
+    if (to == nullptr) return std::nullopt;
+    read_sges(sges_of(wr), done_, to, size);
+    done_ += size;
+    slot->immediate = wr.imm_data;
+    publish(*slot, Record::kSend, done_ < length ? unsigned{Slot::kMore} : last, size);
+  } while (done_ < length);
+  return IBV_WC_SUCCESS;
+}
+
+// A direct copy waits for the ring to drain, or it would overtake the sends before it.
+Transmitter::Result Transmitter::rdma(const ibv_send_wr& wr, uint64_t length, bool write) noexcept {
+  Link& link = *outbox_.link();
+  if (length != 0 && !link.can_copy()) return stage(wr, length, write);
+  if (!outbox_.drained()) return std::nullopt;
+  if (link.peer().down != 0) return IBV_WC_RETRY_EXC_ERR;
+  return done_ == length ? IBV_WC_SUCCESS : copy_directly(wr, length, write);
+}
+
+Transmitter::Result Transmitter::copy_directly(const ibv_send_wr& wr, uint64_t length,
+                                               bool write) noexcept {
+  std::array<iovec, kMaxSges> local{};
+  size_t count = 0;
+  for (const ibv_sge& sge : sges_of(wr)) local[count++] = {memory_of(sge), sge.length};
+  const RemoteRange remote{wr.wr.rdma.remote_addr, length, wr.wr.rdma.rkey};
+  switch (outbox_.link()->copy(write, {local.data(), count}, remote)) {
+    case Link::Copy::kDone: done_ = length; return IBV_WC_SUCCESS;
+    case Link::Copy::kRefused: return IBV_WC_REM_ACCESS_ERR;
+    case Link::Copy::kFault: return IBV_WC_REM_OP_ERR;
+    case Link::Copy::kPeerDown: return IBV_WC_RETRY_EXC_ERR;
+    case Link::Copy::kForbidden: break;
+  }
+  return stage(wr, length, write);
+}
+
+// Writes stream through the data ring. A read has one chunk out at a time, as it must collect it.
+Transmitter::Result Transmitter::stage(const ibv_send_wr& wr, uint64_t length,
+                                       bool write) noexcept {
+  while (done_ < length) {
+    if (!read_chunk_.empty()) {
+      if (!outbox_.drained()) return std::nullopt;
+      write_sges(sges_of(wr), done_, read_chunk_.data(), read_chunk_.size());
+      done_ += std::exchange(read_chunk_, {}).size();
+      continue;
+    }
+    Slot* slot = outbox_.reserve();
+    const uint32_t size = next_chunk_length(length - done_);
+    std::byte* chunk = slot != nullptr ? outbox_.take_chunk(size) : nullptr;
+    if (chunk == nullptr) return std::nullopt;
+    put_range(*slot, wr, done_, length);
+    if (write) {
+      read_sges(sges_of(wr), done_, chunk, size);
+      done_ += size;
+    } else {
+      read_chunk_ = {chunk, size};
+    }
+    publish(*slot, write ? Record::kStagedWrite : Record::kStagedRead, 0, size);
+  }
+  return IBV_WC_SUCCESS;
+}
+
+Transmitter::Result Transmitter::notify_write(const ibv_send_wr& wr, uint64_t length) noexcept {
+  Slot* slot = outbox_.reserve();
+  if (slot == nullptr) return std::nullopt;
+  put_range(*slot, wr, 0, length);
+  slot->immediate = wr.imm_data;
+  publish(*slot, Record::kWriteNotice, flags_of(wr) | Slot::kImmediate, 0);
+  return IBV_WC_SUCCESS;
+}
+
+}  // namespace weft::softverbs

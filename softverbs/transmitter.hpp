@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+
+#include "softverbs/memory.hpp"
+#include "softverbs/outbox.hpp"
+#include "softverbs/sges.hpp"
+
+namespace weft::softverbs {
+
+inline Sges sges_of(const ibv_send_wr& wr) noexcept {
+  return {wr.sg_list, static_cast<size_t>(wr.num_sge)};
+}
+
+// Carries out work requests on a link, one at a time.
+class Transmitter {
+ public:
+  // Nothing if the request must be offered again once the peer has consumed more. An error is
+  // returned only after everything before the request has been consumed.
+  using Result = std::optional<ibv_wc_status>;
+
+  explicit Transmitter(Pd& pd) noexcept : node_(pd.device().node()), pd_(pd.handle) {}
+
+  Outbox& outbox() noexcept { return outbox_; }
+
+  Result execute(const ibv_send_wr& wr, uint64_t length) noexcept {
+    const bool small_inline_send = wr.opcode == IBV_WR_SEND && length <= Slot::kPayload &&
+                                   wr.num_sge == 1 && (wr.send_flags & IBV_SEND_INLINE) != 0;
+    if (!small_inline_send) return execute_any(wr, length);
+    Slot* slot = outbox_.reserve();
+    if (slot == nullptr) return std::nullopt;
+    copy_bytes(slot->payload.data(), memory_of(*wr.sg_list), length);
+    publish(*slot, Record::kSend, flags_of(wr), length);
+    return IBV_WC_SUCCESS;
+  }
+
+ private:
+  static uint8_t flags_of(const ibv_send_wr& wr) noexcept {
+    return (wr.send_flags & IBV_SEND_SOLICITED) != 0 ? Slot::kSolicited : 0;
+  }
+
+  void publish(Slot& slot, Record record, unsigned flags, size_t length) noexcept {
+    slot.record = record;
+    slot.flags = static_cast<uint8_t>(flags);
+    slot.length = static_cast<uint16_t>(length);
+    outbox_.publish(slot);
+  }
+
+  Result execute_any(const ibv_send_wr& wr, uint64_t length) noexcept;
+  Result dispatch(const ibv_send_wr& wr, uint64_t length) noexcept;
+  Result fail_in_order(ibv_wc_status status) noexcept;
+  Result send(const ibv_send_wr& wr, uint64_t length) noexcept;
+  Result rdma(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
+  Result copy_directly(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
+  Result stage(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
+  Result notify_write(const ibv_send_wr& wr, uint64_t length) noexcept;
+
+  Outbox outbox_;
+  NodeSegment& node_;
+  uint32_t pd_;
+  uint64_t done_ = 0;                // bytes of the current request
+  std::span<std::byte> read_chunk_;  // where the target is answering a staged read
+};
+
+}  // namespace weft::softverbs

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <cstdint>
+
+namespace weft {
+
+class Deadline {
+  using Clock = std::chrono::steady_clock;
+
+ public:
+  Deadline() = default;  // never passes
+  explicit Deadline(Clock::duration from_now) noexcept : end_(Clock::now() + from_now) {}
+
+  // From a timeout as poll() and libfabric take it: negative means none.
+  static Deadline from_timeout(int milliseconds) noexcept {
+    return milliseconds < 0 ? Deadline() : Deadline(std::chrono::milliseconds(milliseconds));
+  }
+
+  bool passed() const noexcept { return Clock::now() >= end_; }
+
+  int remaining_milliseconds() const noexcept {
+    if (end_ == Clock::time_point::max()) return -1;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(end_ - Clock::now());
+    return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
+  }
+
+ private:
+  Clock::time_point end_ = Clock::time_point::max();
+};
+
+}  // namespace weft

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <system_error>
+#include <utility>
+
+namespace weft {
+
+[[noreturn]] inline void throw_errno(int error, const char* what) {
+  throw std::system_error(error, std::generic_category(), what);
+}
+
+// Owns a file descriptor.
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) noexcept : fd_(fd) {}
+  // Takes the result of the system call `what`, and throws if that failed.
+  Fd(int fd, const char* what) : fd_(fd) {
+    if (fd < 0) throw_errno(errno, what);
+  }
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Fd& operator=(Fd other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd() {
+    if (fd_ >= 0) close(fd_);
+  }
+
+  int get() const noexcept { return fd_; }
+  explicit operator bool() const noexcept { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+// A descriptor that is readable from raise() until clear().
+class Signal {
+ public:
+  Signal() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
+
+  int fd() const noexcept { return fd_.get(); }
+  void raise() noexcept { eventfd_write(fd(), 1); }
+  void clear() noexcept {
+    eventfd_t count = 0;
+    eventfd_read(fd(), &count);
+  }
+
+ private:
+  Fd fd_;
+};
+
+// Owns a readable and writable mapping: of a file, shared, or without one, private and zeroed.
+class Mapping {
+ public:
+  explicit Mapping(size_t size, int fd = -1)
+      : size_(size),
+        data_(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                   fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0)) {
+    if (data_ == MAP_FAILED) throw_errno(errno, "mmap");
+  }
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() { munmap(data_, size_); }
+
+  std::byte* data() const noexcept { return static_cast<std::byte*>(data_); }
+  size_t size() const noexcept { return size_; }
+
+ private:
+  size_t size_;
+  void* data_;
+};
+
+}  // namespace weft

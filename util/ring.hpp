@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <memory>
+
+namespace weft {
+
+// A single-threaded first-in, first-out queue in one array, whose size is a power of two.
+template <class T>
+class Ring {
+ public:
+  explicit Ring(size_t capacity)
+      : mask_(std::bit_ceil(std::max<size_t>(capacity, 1)) - 1),
+        items_(std::make_unique_for_overwrite<T[]>(mask_ + 1)) {}
+
+  size_t size() const noexcept { return tail_ - head_; }
+  bool empty() const noexcept { return tail_ == head_; }
+  bool full() const noexcept { return size() > mask_; }
+
+  T& front() noexcept { return items_[head_ & mask_]; }
+  T& operator[](size_t index) noexcept { return items_[(head_ + index) & mask_]; }
+  void pop() noexcept { ++head_; }
+
+  // Appends an element for the caller to fill in. The ring must not be full.
+  T& push() noexcept { return items_[tail_++ & mask_]; }
+
+  void grow() {
+    Ring larger(2 * (mask_ + 1));
+    for (; !empty(); pop()) larger.push() = std::move(front());
+    *this = std::move(larger);
+  }
+
+  template <class Predicate>
+  void erase_if(Predicate matches) noexcept {
+    size_t kept = 0;
+    for (size_t i = 0; i < size(); ++i) {
+      if (!matches((*this)[i])) (*this)[kept++] = (*this)[i];
+    }
+    tail_ = head_ + kept;
+  }
+
+ private:
+  size_t head_ = 0;
+  size_t tail_ = 0;
+  size_t mask_;
+  std::unique_ptr<T[]> items_;
+};
+
+}  // namespace weft
