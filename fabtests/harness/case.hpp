@@ -1,0 +1,76 @@
+// What a case is, and what it is given.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "fabtests/harness/channel.hpp"
+
+namespace weft::fabtests {
+
+enum class Benchmark { latency, rate, bandwidth };
+
+struct Options {
+  std::string provider;
+  std::string domain;
+  std::string source;
+  std::string listen;
+  std::string connect;
+  double timeout = 60;
+  bool thread_safe = false;
+
+  std::vector<std::string> only;
+  std::vector<std::string> skip;
+  bool list = false;
+  bool no_skips = false;
+  size_t max_size = SIZE_MAX;
+
+  Benchmark benchmark = Benchmark::latency;
+  std::vector<size_t> sizes;
+  size_t iterations = 0;  // 0: chosen from the size
+  std::vector<unsigned> cpus;
+};
+
+// One case body may run on several kinds of endpoint; the flavor says which, and starts its name.
+struct Flavor {
+  const char* prefix;
+  bool connected = false;
+  bool tagged = false;
+  bool offers_mr_local = true;
+};
+
+namespace flavor {
+inline constexpr Flavor rdm{.prefix = "rdm", .tagged = true};
+inline constexpr Flavor tagged{.prefix = "rdm.tagged", .tagged = true};
+inline constexpr Flavor untagged{.prefix = "rdm.untagged"};
+inline constexpr Flavor msg{.prefix = "msg", .connected = true};
+inline constexpr Flavor no_mr_local{
+    .prefix = "msg.no_mr_local", .connected = true, .offers_mr_local = false};
+}  // namespace flavor
+
+// One of the two processes of a case. The client connects, and sends where traffic is one-way.
+struct Side {
+  const Options& options;
+  Flavor flavor;
+  bool client;
+  Channel channel;
+};
+
+struct Traits {
+  bool solo = false;        // needs no peer
+  size_t needs_size = 0;    // deselected by a smaller --max-size
+  double time_factor = 1;   // multiplies --timeout
+  bool open_ended = false;  // may run for any time, as long as no single wait times out
+};
+
+inline constexpr Traits solo{.solo = true};
+
+struct Case {
+  std::string name;
+  Flavor flavor;
+  void (*body)(Side&);
+  Traits traits;
+};
+
+}  // namespace weft::fabtests

@@ -1,0 +1,27 @@
+weft_fabtests = executable(
+  'weft-fabtests',
+  files(
+    'bench.cpp',
+    'cases/catalog.cpp',
+    'cases/transfers.cpp',
+    'fixture/buffer.cpp',
+    'fixture/endpoint.cpp',
+    'fixture/info.cpp',
+    'fixture/link.cpp',
+    'fixture/node.cpp',
+    'fixture/queues.cpp',
+    'harness/channel.cpp',
+    'harness/check.cpp',
+    'harness/runner.cpp',
+    'harness/suite.cpp',
+    'main.cpp',
+  ),
+  include_directories: root_include,
+  dependencies: [
+    libfabric,
+    threads,
+    dependency('CLI11', include_type: 'system'),
+    dependency('fmt', include_type: 'system'),
+  ],
+  install: true,
+)
