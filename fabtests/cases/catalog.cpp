@@ -11,7 +11,20 @@ void Catalog::add(std::initializer_list<Flavor> flavors, const char* name, void 
 
 std::vector<Case> all_cases() {
   Catalog catalog;
+  add_getinfo_cases(catalog);
+  add_object_cases(catalog);
+  add_queue_cases(catalog);
+  add_address_vector_cases(catalog);
+  add_connection_cases(catalog);
   add_transfer_cases(catalog);
+  add_completion_cases(catalog);
+  add_rma_cases(catalog);
+  add_shared_rx_cases(catalog);
+  add_matching_cases(catalog);
+  add_probe_cases(catalog);
+  add_peer_cases(catalog);
+  add_thread_cases(catalog);
+  add_huge_cases(catalog);
   return std::move(catalog.cases);
 }
 

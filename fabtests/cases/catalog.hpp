@@ -16,7 +16,20 @@ struct Catalog {
   std::vector<Case> cases;
 };
 
+void add_getinfo_cases(Catalog& catalog);
+void add_object_cases(Catalog& catalog);
+void add_queue_cases(Catalog& catalog);
+void add_address_vector_cases(Catalog& catalog);
+void add_connection_cases(Catalog& catalog);
 void add_transfer_cases(Catalog& catalog);
+void add_completion_cases(Catalog& catalog);
+void add_rma_cases(Catalog& catalog);
+void add_shared_rx_cases(Catalog& catalog);
+void add_matching_cases(Catalog& catalog);
+void add_probe_cases(Catalog& catalog);
+void add_peer_cases(Catalog& catalog);
+void add_thread_cases(Catalog& catalog);
+void add_huge_cases(Catalog& catalog);
 
 std::vector<Case> all_cases();
 

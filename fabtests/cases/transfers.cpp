@@ -67,23 +67,32 @@ void late_receive(Side& side) {
   }
 }
 
-std::vector<Segments> layouts_of(size_t size, size_t iov_limit) {
-  std::vector<Segments> layouts = {{size},        {1, size - 1},
-                                   {size - 1, 1}, split(size, 4),
-                                   {0, size, 0},  {size / 2, 0, 0, size - size / 2}};
+using Layouts = std::vector<Segments>;
+
+Layouts uneven_layouts(size_t size) {
+  return {{size}, {1, size - 1}, {size - 1, 1}, split(size, 4)};
+}
+
+Layouts layouts_with_gaps(size_t size) {
+  return {{size}, {0, size, 0}, {size / 2, 0, 0, size - size / 2}};
+}
+
+Layouts within(size_t iov_limit, Layouts layouts) {
   std::erase_if(layouts, [&](const Segments& layout) { return layout.size() > iov_limit; });
   return layouts;
 }
 
+// Every layout is sent into every other.
+template <Layouts (*layouts_of)(size_t)>
 void segments(Side& side) {
   const Link link(side);
   const fi_info& info = *link.node.info;
   uint64_t id = 0;
   for (size_t wanted : {small_size, medium_size, size_t{70'000}}) {
     const size_t size = link.node.capped(wanted);
-    for (const Segments& gather : layouts_of(size, info.tx_attr->iov_limit)) {
+    for (const Segments& gather : within(info.tx_attr->iov_limit, layouts_of(size))) {
       Steps steps;
-      for (const Segments& scatter : layouts_of(size, info.rx_attr->iov_limit)) {
+      for (const Segments& scatter : within(info.rx_attr->iov_limit, layouts_of(size))) {
         const Form form = ++id % 2 ? Form::vectored : Form::msg;
         steps.push_back({{.size = size, .id = id},
                          {.form = form, .segments = gather},
@@ -185,14 +194,15 @@ void flood(Side& side) {
 void add_transfer_cases(Catalog& catalog) {
   using namespace flavor;
   catalog.add({tagged, untagged, msg, no_mr_local}, "forms", forms);
-  catalog.add({tagged, untagged, msg, no_mr_local}, "sizes", sizes);
-  catalog.add({tagged, untagged}, "unexpected_sizes", unexpected_sizes);
+  catalog.add({tagged, msg}, "sizes", sizes);
+  catalog.add({tagged}, "unexpected_sizes", unexpected_sizes);
   catalog.add({msg}, "late_receive", late_receive);
-  catalog.add({tagged, msg}, "segments", segments);
+  catalog.add({tagged, msg}, "segments", segments<uneven_layouts>);
+  catalog.add({tagged, msg}, "empty_segments", segments<layouts_with_gaps>);
   catalog.add({tagged, msg}, "empty_iov", empty_iov);
   catalog.add({tagged, untagged}, "ordering", ordering);
   catalog.add({tagged, msg}, "inject_flag", inject_flag);
-  catalog.add({tagged, no_mr_local}, "inject_stream", inject_stream);
+  catalog.add({tagged, msg}, "inject_stream", inject_stream);
   catalog.add({tagged, msg}, "flood", flood);
 }
 

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -29,6 +30,12 @@ std::string status_text(ssize_t status) {
   return fmt::format("{} ({})", status, fi_strerror(static_cast<int>(-status)));
 }
 
+std::string hex(const std::string& bytes) {
+  std::string text;
+  for (char byte : bytes) text += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  return text;
+}
+
 [[noreturn]] void leave(Outcome outcome, const std::string& reason) {
   report(Note::trail() + reason);
   _exit(static_cast<int>(outcome));
@@ -42,6 +49,10 @@ void begin_case(int report_fd, int peer_fd, double timeout_seconds) {
 }
 
 void restart_deadline() { current.deadline = now_seconds() + current.timeout; }
+
+int milliseconds_left() {
+  return std::max(0, static_cast<int>((current.deadline - now_seconds()) * 1000));
+}
 
 void report(const std::string& text) {
   const std::string line = text + '\n';
@@ -71,6 +82,10 @@ void check_ok(ssize_t got, const char* call) { check_status(got, 0, call); }
 void check_refused(ssize_t got, const char* call) {
   if (got < 0 && got != -FI_EAGAIN) return;
   fail(fmt::format("{} gave {}, expected a lasting error", call, status_text(got)));
+}
+
+void check_bytes(const std::string& got, const std::string& want, const char* what) {
+  if (got != want) fail(fmt::format("{} is [{}], expected [{}]", what, hex(got), hex(want)));
 }
 
 void check_deadline(const char* awaited) {

@@ -25,6 +25,7 @@ struct Skip {
 // the peer is gone (or -1), and the time allowed. Starts the clock.
 void begin_case(int report_fd, int peer_fd, double timeout_seconds);
 void restart_deadline();
+int milliseconds_left();
 void report(const std::string& text);
 
 // These end the process without unwinding: the provider may still own buffers on the stack.
@@ -36,6 +37,7 @@ void check_eq(uint64_t got, uint64_t want, const char* what);
 void check_status(ssize_t got, ssize_t want, const char* call);
 void check_ok(ssize_t got, const char* call);
 void check_refused(ssize_t got, const char* call);  // any error but -FI_EAGAIN
+void check_bytes(const std::string& got, const std::string& want, const char* what);
 void check_deadline(const char* awaited);
 void check_peer();
 

@@ -93,8 +93,9 @@ class Child {
 Verdict combine(const Verdict& server, const Verdict& client) {
   const auto blame = [&](Outcome outcome) -> Verdict {
     std::string reason = server.outcome == outcome ? "server: " + server.reason : "";
-    if (client.outcome == outcome)
-      reason += (reason.empty() ? "" : "; ") + ("client: " + client.reason);
+    if (client.outcome == outcome) {
+      reason += (reason.empty() ? "client: " : "; client: ") + client.reason;
+    }
     return {Outcome::failed, reason};
   };
   const auto either = [&](Outcome outcome) {

@@ -1,0 +1,153 @@
+// What a completion says, when it comes, and when it does not.
+#include "fabtests/cases/catalog.hpp"
+#include "fabtests/fixture/link.hpp"
+
+namespace weft::fabtests {
+namespace {
+
+// Enough at once that reads return several entries, which shows their stride.
+void formats(Side& side) {
+  for (fi_cq_format format :
+       {FI_CQ_FORMAT_CONTEXT, FI_CQ_FORMAT_MSG, FI_CQ_FORMAT_DATA, FI_CQ_FORMAT_TAGGED}) {
+    const Note note("CQ format " + std::to_string(format));
+    const Link link(side, {.cq_data = true, .cq_format = format});
+    Steps steps;
+    for (uint64_t id = 0; id < 20; ++id) {
+      steps.push_back({{.size = 50 * id, .id = id, .tag = id}});
+      if (id % 2) steps.back().message.data = link.node.fit_cq_data(~id);
+    }
+    link.deliver(steps);
+  }
+}
+
+// Only the last step completes on both sides, which is how the earlier ones are known to be over.
+void deliver_selectively(const Link& link, const Post& silent, const Post& reported) {
+  Steps steps;
+  for (size_t size : {size_t{0}, small_size, medium_size, large_size}) {
+    steps.push_back({{.size = link.node.capped(size), .id = steps.size()}, silent, reported});
+  }
+  for (size_t size : {size_t{0}, small_size}) {
+    steps.push_back({{.size = size, .id = steps.size()}, reported, silent});
+    steps.push_back({{.size = size, .id = steps.size()}, silent, silent});
+  }
+  steps.push_back({{.size = small_size, .id = steps.size()}, reported, reported});
+  const Batch batch = link.post(steps, Arrival::expected);
+  link.ep.finish(batch.back());
+  link.ep.finish(batch);
+  link.greet();
+  link.node.cq.settle();  // a completion that was not asked for fails here at the latest
+}
+
+void selective(Side& side) {
+  const Link link(side, {.selective = true});
+  const Post flagged{.form = Form::msg, .flags = FI_COMPLETION};
+  deliver_selectively(link, {.form = Form::msg, .silent = true}, flagged);
+  deliver_selectively(link, {.silent = true}, flagged);
+}
+
+// FI_COMPLETION in op_flags applies to the calls that take no flags, and only to them.
+void selective_op_flags(Side& side) {
+  const Link link(side, {.selective = true, .op_flags = FI_COMPLETION});
+  deliver_selectively(link, {.form = Form::msg, .silent = true}, {});
+}
+
+// The sender reuses its buffer the moment it may. With FI_DELIVERY_COMPLETE, the
+// payload is in place by then, whether or not the receiver has read its own completion.
+void send_at_level(const Link& link, uint64_t level, size_t size) {
+  const Message message{.size = link.node.capped(size), .id = size};
+  const Batch batch =
+      link.post({{message, {.form = Form::msg, .flags = level}}}, Arrival::expected);
+  if (link.client) {
+    link.ep.finish(batch);
+    batch.front()->buffer.clear();
+  }
+  link.node.barrier();
+  if (link.client) return;
+  if (level == FI_DELIVERY_COMPLETE) batch.front()->buffer.verify(message.id, message.size);
+  link.ep.finish(batch);
+}
+
+void match_waits_for_the_receive(const Link& link) {
+  const Message message{.size = small_size};
+  Posted transfer;
+  if (link.client)
+    transfer = link.ep.send(message, {.form = Form::msg, .flags = FI_MATCH_COMPLETE});
+  link.node.barrier();
+  link.node.cq.settle();
+  if (link.client) check(transfer->operation.pending(), "an unmatched send is not complete");
+  link.node.barrier();
+  if (!link.client) transfer = link.ep.receive(message);
+  link.ep.finish(transfer);
+}
+
+// Every level that the provider accepts in op_flags.
+void levels(Side& side) {
+  bool any = false;
+  for (uint64_t level :
+       {FI_INJECT_COMPLETE, FI_TRANSMIT_COMPLETE, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE}) {
+    if (offers(side, *make_hints(side, {.op_flags = level})).empty()) continue;
+    any = true;
+    const Note note(fi_tostr(&level, FI_TYPE_OP_FLAGS));
+    const Link link(side, {.op_flags = level});
+    for (size_t size : {small_size, medium_size, large_size}) send_at_level(link, level, size);
+    if (level == FI_MATCH_COMPLETE) match_waits_for_the_receive(link);
+  }
+  if (!any) throw Skip{"no completion level is offered"};
+}
+
+void truncate(const Link& link, size_t size, size_t room, Arrival arrival) {
+  const Note note(std::to_string(size) + " bytes into " + std::to_string(room));
+  const Message message{.size = size, .id = room, .tag = 7, .data = link.node.fit_cq_data(size)};
+  const Post receive{.form = Form::vectored, .segments = split(room, room > 1 ? 2 : 1)};
+  const Batch batch = link.post({{message, {}, receive}}, arrival);
+  if (link.client) return link.ep.finish(batch);
+  const fi_cq_err_entry& entry = link.node.cq.wait(batch.front()->operation, FI_ETRUNC);
+  check_eq(entry.flags & (FI_SEND | FI_RECV), FI_RECV, "the error's direction");
+  check_eq(entry.len, room, "len");
+  check_eq(entry.olen, size - room, "olen");
+  link.ep.check_envelope(entry, message);
+  batch.front()->buffer.verify(message.id, room);
+}
+
+// The sender succeeds, the receiver keeps what fits, and later messages are unharmed.
+void truncate_in_every_way(const Link& link, size_t size) {
+  for (Arrival arrival : both_arrivals) {
+    for (size_t room : {size - 1, size_t{10}, size_t{0}}) truncate(link, size, room, arrival);
+  }
+  link.greet();
+}
+
+void reliable_truncation(Side& side) {
+  const Link link(side, {.cq_data = true});
+  for (size_t size : {small_size, medium_size, large_size})
+    truncate_in_every_way(link, link.node.capped(size));
+}
+
+// The connection may break, and a NIC reports no lengths. The receive asks for no completion,
+// and the CQ has the smallest format: an error entry is due all the same.
+void connected_truncation(Side& side) {
+  const Link link(side, {.selective = true, .cq_format = FI_CQ_FORMAT_CONTEXT});
+  const Post send{.form = Form::msg, .flags = FI_COMPLETION};
+  const Batch batch =
+      link.post({{{.size = 1000}, send, {.segments = Segments{100}}}}, Arrival::expected);
+  if (link.client) {
+    link.node.cq.wait_any_status(batch.front()->operation);
+  } else {
+    link.node.cq.wait(batch.front()->operation, FI_ETRUNC);
+    batch.front()->buffer.verify_guards();
+  }
+}
+
+}  // namespace
+
+void add_completion_cases(Catalog& catalog) {
+  using namespace flavor;
+  catalog.add({tagged, msg}, "cq_formats", formats);
+  catalog.add({tagged, msg}, "selective", selective);
+  catalog.add({tagged, msg}, "selective_op_flags", selective_op_flags);
+  catalog.add({tagged, msg}, "completion_levels", levels);
+  catalog.add({tagged, untagged}, "truncation", reliable_truncation);
+  catalog.add({msg}, "truncation", connected_truncation);
+}
+
+}  // namespace weft::fabtests
