@@ -1,4 +1,4 @@
-// One message beyond 4 GiB, in a few megabytes of memory.
+// One message beyond 4 GiB, in about 30 MiB of memory.
 #include <rdma/fi_tagged.h>
 #include <sys/mman.h>
 #include <unistd.h>

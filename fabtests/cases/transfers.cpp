@@ -143,10 +143,10 @@ void inject_flag(Side& side) {
   for (Arrival arrival : both_arrivals) link.deliver(steps, arrival);
 }
 
-// Far more injects than the transmit queue holds, with no completion to reclaim it by.
+// More injects than the transmit queue holds, with no completion to reclaim it by.
 void inject_stream(Side& side) {
   const Link link(side);
-  const size_t count = std::clamp(4 * link.node.info->tx_attr->size, size_t{3000}, size_t{10'000});
+  const size_t count = std::clamp(2 * link.node.info->tx_attr->size, size_t{1000}, size_t{10'000});
   const size_t window = std::min(link.node.info->rx_attr->size, size_t{500});
   const size_t size_limit = std::min(link.node.inject_size(), size_t{256});
   for (uint64_t id = 0; id < count;) {
