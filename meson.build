@@ -31,3 +31,18 @@ rdma_core = declare_dependency(
 
 subdir('util')
 subdir('softverbs')
+subdir('core')
+subdir('prov/verbs')
+
+cli11 = dependency('CLI11', include_type: 'system', required: get_option('fabtests'))
+fmt = dependency('fmt', include_type: 'system', required: get_option('fabtests'))
+if cli11.found() and fmt.found()
+  subdir('fabtests')
+endif
+
+open_mpi = dependency('ompi-c', include_type: 'system', required: get_option('mpi'))
+if open_mpi.found()
+  mpi = declare_dependency(compile_args: '-DOMPI_SKIP_MPICXX', dependencies: open_mpi)
+  subdir('examples')
+  subdir('tests/mpi')
+endif

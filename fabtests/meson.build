@@ -31,11 +31,6 @@ weft_fabtests = executable(
     'main.cpp',
   ),
   include_directories: root_include,
-  dependencies: [
-    libfabric,
-    threads,
-    dependency('CLI11', include_type: 'system'),
-    dependency('fmt', include_type: 'system'),
-  ],
+  dependencies: [libfabric, threads, cli11, fmt],
   install: true,
 )

@@ -85,7 +85,7 @@ class Cq : public ibv_cq, public Users {
   void request_tick() noexcept;
 
   std::shared_ptr<Device> device_;
-  Use channel_use_;
+  Use<CompChannel> channel_use_;
   Spinlock lock_;
   bool armed_ = false;
   bool solicited_only_ = false;

@@ -2,36 +2,12 @@
 
 #include <infiniband/verbs.h>
 
-#include <atomic>
 #include <memory>
 
 #include "softverbs/device.hpp"
+#include "util/use.hpp"
 
 namespace weft::softverbs {
-
-// Counts the objects that stand on another, which cannot be destroyed before them.
-class Users {
- public:
-  class Use {
-   public:
-    explicit Use(Users* users) noexcept : users_(users) {
-      if (users_ != nullptr) ++users_->count_;
-    }
-    Use(const Use&) = delete;
-    Use& operator=(const Use&) = delete;
-    ~Use() {
-      if (users_ != nullptr) --users_->count_;
-    }
-
-   private:
-    Users* users_;
-  };
-
-  bool in_use() const noexcept { return count_ != 0; }
-
- private:
-  std::atomic<uint32_t> count_{0};
-};
 
 class Pd : public ibv_pd, public Users {
  public:
@@ -49,7 +25,7 @@ class Mr : public ibv_mr {
   ~Mr();
 
  private:
-  Users::Use pd_use_;
+  Use<Pd> pd_use_;
   Device& device_;
 };
 

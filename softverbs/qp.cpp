@@ -23,8 +23,8 @@ ibv_qp describe(Pd& domain, const ibv_qp_init_attr& init) {
 Qp::Qp(Pd& domain, const ibv_qp_init_attr& init)
     : ibv_qp(describe(domain, init)),
       device_(domain.device()),
-      uses_{Users::Use(&domain), Users::Use(&send_side()), Users::Use(&receive_side()),
-            Users::Use(static_cast<Srq*>(srq))},
+      uses_{Use<Users>(&domain), Use<Users>(&send_side()), Use<Users>(&receive_side()),
+            Use<Users>(static_cast<Srq*>(srq))},
       own_receives_(srq != nullptr ? 0 : init.cap.max_recv_wr,
                     srq != nullptr ? 0 : init.cap.max_recv_sge),
       sender_(*this, send_side(), domain, init),

@@ -41,7 +41,7 @@ class Qp : public ibv_qp {
   Cq& receive_side() const noexcept { return static_cast<Cq&>(*recv_cq); }
 
   Device& device_;
-  std::array<Users::Use, 4> uses_;
+  std::array<Use<Users>, 4> uses_;
   std::atomic<bool> failed_{false};
   std::atomic<bool> initialized_{false};
   uint32_t send_member_ = 0;

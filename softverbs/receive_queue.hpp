@@ -82,7 +82,7 @@ class Srq : public ibv_srq, public Users {
   ReceiveQueue& queue() noexcept { return queue_; }
 
  private:
-  Use pd_use_;
+  Use<Pd> pd_use_;
   ReceiveQueue queue_;
 };
 

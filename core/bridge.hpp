@@ -1,0 +1,123 @@
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <functional>
+#include <type_traits>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/progress.hpp"
+
+// Turns C++ functions into the entries of libfabric's operation tables:
+//
+//   auto ops = unsupported_ops<fi_ops_cm>();
+//   ops.listen = op<&PassiveEndpoint::listen>;
+//
+// The function is a method, or takes its object first. If Held& comes next, it runs under the lock
+// of the object's progress(). No exception gets past an entry.
+namespace weft {
+namespace bridge {
+
+template <class R, class... Args>
+using Entry = R (*)(Args...);
+
+template <class T, class R, class... Args>
+T& object_of(R (T::*)(Args...));
+template <class T, class R, class... Args>
+T& object_of(R (T::*)(Args...) const);
+template <class T, class R, class... Args>
+T& object_of(R (*)(T&, Args...));
+
+template <auto Fn>
+using ObjectOf = std::remove_reference_t<decltype(object_of(Fn))>;
+
+// Every fid_* structure starts with its fid, so the handle may be either.
+template <class T, class Handle>
+T& object_from(Handle* handle) noexcept {
+  static_assert(std::is_same_v<Handle, fid> || std::is_same_v<Handle, typename T::Fid>);
+  return static_cast<T&>(*reinterpret_cast<typename T::Fid*>(handle));
+}
+
+template <class R>
+R error_result(Status status) noexcept {
+  if constexpr (std::is_pointer_v<R>) {
+    return nullptr;
+  } else {
+    return static_cast<R>(status);
+  }
+}
+
+template <class R, class Fn>
+[[gnu::always_inline]] inline R contain(Fn call) {
+  try {
+    if constexpr (std::is_void_v<decltype(call())>) {
+      call();
+      return 0;
+    } else {
+      return static_cast<R>(call());
+    }
+  } catch (...) {
+    return error_result<R>(status_of_exception());
+  }
+}
+
+template <auto Fn, class R, class Handle, class... Args>
+R enter(Handle* handle, Args... args) {
+  return contain<R>([&] { return std::invoke(Fn, object_from<ObjectOf<Fn>>(handle), args...); });
+}
+
+// The twin of enter_held() for a real lock. Apart, it keeps the no-op path down to one branch.
+template <auto Fn, class R, class Handle, class... Args>
+[[gnu::noinline, gnu::flatten]] R enter_locked(Handle* handle, Args... args) {
+  auto& self = object_from<ObjectOf<Fn>>(handle);
+  const auto call = [&](Held& held) -> Status { return std::invoke(Fn, self, held, args...); };
+  return contain<R>([&] { return self.progress().with_lock(call); });
+}
+
+template <auto Fn, class R, class Handle, class... Args>
+[[gnu::flatten]] R enter_held(Handle* handle, Args... args) {
+  auto& self = object_from<ObjectOf<Fn>>(handle);
+  if (!self.progress().is_noop()) return enter_locked<Fn, R>(handle, args...);
+  const auto call = [&](Held& held) -> Status { return std::invoke(Fn, self, held, args...); };
+  return contain<R>([&] { return self.progress().with_noop_lock(call); });
+}
+
+template <auto Fn>
+struct Op {
+  template <class R, class Handle, class... Args>
+  constexpr operator Entry<R, Handle*, Args...>() const noexcept {
+    if constexpr (std::is_invocable_v<decltype(Fn), ObjectOf<Fn>&, Held&, Args...>) {
+      return &enter_held<Fn, R, Handle, Args...>;
+    } else {
+      return &enter<Fn, R, Handle, Args...>;
+    }
+  }
+};
+
+struct Unsupported {
+  template <class R, class... Args>
+  constexpr operator Entry<R, Args...>() const noexcept {
+    return [](Args...) { return error_result<R>(Status::kNotImplemented); };
+  }
+};
+
+}  // namespace bridge
+
+template <auto Fn>
+inline constexpr bridge::Op<Fn> op;
+
+// A table with its size set, whose every entry answers -FI_ENOSYS.
+template <class Table>
+constexpr Table unsupported_ops() noexcept {
+  constexpr size_t kEntries = (sizeof(Table) - sizeof(size_t)) / sizeof(void (*)());
+  return []<size_t... Index>(std::index_sequence<Index...>) {
+    return Table{sizeof(Table), (static_cast<void>(Index), bridge::Unsupported())...};
+  }
+  (std::make_index_sequence<kEntries>());
+}
+
+template <class Table>
+inline constinit Table no_ops = unsupported_ops<Table>();
+
+}  // namespace weft

@@ -1,0 +1,86 @@
+#include "core/completions.hpp"
+
+#include <cstddef>
+
+#include "core/log.hpp"
+
+namespace weft {
+namespace {
+
+constexpr size_t kLargestInitialSize = 256;
+
+fi_cq_format checked(fi_cq_format format) {
+  if (format > FI_CQ_FORMAT_TAGGED) {
+    Log().fail(Status::kInvalid, "unknown CQ format %d", static_cast<int>(format));
+  }
+  return format;
+}
+
+}  // namespace
+
+Completions::Completions(fi_cq_format format, size_t size, LockKind lock)
+    : lock_(lock), format_(checked(format)), entries_(std::min(size, kLargestInitialSize)) {}
+
+// A peek or a discard reports the length of a message without receiving it.
+void Completions::report_unusual(const Context& context, int device_error) noexcept {
+  Completion completion{entry_of(context), 0, context.status, device_error};
+  if (context.status != Status::kOk) {
+    completion.entry.len = 0;
+  } else if ((context.flags & (FI_PEEK | FI_DISCARD)) == 0) {
+    completion.entry.len = context.capacity;
+    completion.overflow = context.received - context.capacity;
+    completion.status = Status::kTruncated;
+  }
+  if (completion.status != Status::kOk || (context.flags & FI_COMPLETION) != 0) write(completion);
+}
+
+bool Completions::grow() noexcept {
+  if (attempt([this] { entries_.grow(); }) == Status::kOk) return true;
+  overrun_ = true;
+  return false;
+}
+
+template <class Entry>
+ssize_t Completions::take(void* buffer, size_t count) noexcept {
+  size_t taken = 0;
+  for (; taken < count && !entries_.empty() && entries_.front().status == Status::kOk; ++taken) {
+    std::memcpy(static_cast<Entry*>(buffer) + taken, &entries_.front().entry, sizeof(Entry));
+    entries_.pop();
+  }
+  return static_cast<ssize_t>(taken);
+}
+
+ssize_t Completions::read(void* buffer, size_t count) noexcept {
+  const std::lock_guard guard(lock_);
+  if (entries_.empty()) return overrun_ ? -FI_EOVERRUN : -FI_EAGAIN;
+  if (entries_.front().status != Status::kOk) return -FI_EAVAIL;
+  switch (format_) {
+    case FI_CQ_FORMAT_TAGGED: return take<fi_cq_tagged_entry>(buffer, count);
+    case FI_CQ_FORMAT_DATA: return take<fi_cq_data_entry>(buffer, count);
+    case FI_CQ_FORMAT_MSG: return take<fi_cq_msg_entry>(buffer, count);
+    default: return take<fi_cq_entry>(buffer, count);
+  }
+}
+
+// The caller's structure is as long as its API version made it, whatever our headers say.
+ssize_t Completions::read_error(fi_cq_err_entry& error, uint32_t api_version) noexcept {
+  const std::lock_guard guard(lock_);
+  if (entries_.empty() || entries_.front().status == Status::kOk) return -FI_EAGAIN;
+  const Completion& completion = entries_.front();
+  std::memcpy(&error, &completion.entry, sizeof completion.entry);
+  error.olen = completion.overflow;
+  error.err = to_errno(completion.status);
+  error.prov_errno = completion.device_error;
+  const bool has_size = api_version >= FI_VERSION(1, 5);
+  if (!has_size || error.err_data_size == 0) error.err_data = nullptr;
+  if (has_size) error.err_data_size = 0;
+  if (api_version >= FI_VERSION(1, 20)) {
+    constexpr size_t kSourceOffset = offsetof(fi_cq_err_entry, err_data_size) + sizeof(size_t);
+    constexpr fi_addr_t kUnknown = FI_ADDR_NOTAVAIL;
+    std::memcpy(reinterpret_cast<std::byte*>(&error) + kSourceOffset, &kUnknown, sizeof kUnknown);
+  }
+  entries_.pop();
+  return 1;
+}
+
+}  // namespace weft

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cinttypes>
+
+#include "core/bridge.hpp"
+#include "util/use.hpp"
+
+namespace weft {
+
+// The base of everything that an application holds a fid of. `Handle` is its fid_* structure.
+template <class Handle>
+class Object : public Handle, public Users {
+ public:
+  using Fid = Handle;
+
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+
+ protected:
+  Object(size_t fclass, fi_ops& common_ops, void* context) noexcept
+      : Handle{.fid = {.fclass = fclass, .context = context, .ops = &common_ops}} {}
+  ~Object() = default;
+};
+
+template <class T>
+Status close_object(T& object) {
+  if (object.in_use()) {
+    return Log().refuse(Status::kBusy,
+                        "cannot close an object while others are bound to it or "
+                        "were opened from it");
+  }
+  delete &object;
+  return Status::kOk;
+}
+
+// The operations common to all fids: close, and bind and control where T has them.
+template <class T>
+inline constinit fi_ops fid_ops = [] {
+  auto ops = unsupported_ops<fi_ops>();
+  ops.close = op<&close_object<T>>;
+  if constexpr (requires { &T::bind; }) ops.bind = op<&T::bind>;
+  if constexpr (requires { &T::control; }) ops.control = op<&T::control>;
+  return ops;
+}();
+
+// Null for a fid of another kind, or of another provider.
+template <class T>
+T* object_cast(fid* handle) noexcept {
+  if (handle == nullptr || handle->ops != &fid_ops<T>) return nullptr;
+  return &bridge::object_from<T>(handle);
+}
+
+// Fails a control call whose argument `name` is null.
+template <class T>
+T& required(T* argument, const char* name, Log log = Log()) {
+  if (argument == nullptr) log.fail(Status::kInvalid, "%s is null", name);
+  return *argument;
+}
+
+template <class T, class... Args>
+void open_object(typename T::Fid** result, Args&&... args) {
+  required(result, "the pointer for the new object");
+  *result = new T(std::forward<Args>(args)...);
+}
+
+inline void allow_flags(uint64_t flags, uint64_t allowed, Log log = Log()) {
+  if ((flags & ~allowed) != 0) {
+    log.fail(Status::kBadFlags, "unsupported flags %#" PRIx64, flags & ~allowed);
+  }
+}
+
+}  // namespace weft

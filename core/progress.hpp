@@ -1,0 +1,77 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/context.hpp"
+#include "util/genlock.hpp"
+#include "util/pool.hpp"
+
+namespace weft {
+
+// A genlock and the operation contexts that it guards.
+class Progress {
+ public:
+  // Proof that the lock is held, and the only way to the pool. Only the lock creates one.
+  class Held {
+   public:
+    Held(const Held&) = delete;
+    Held& operator=(const Held&) = delete;
+
+    // The transfer has at most kIovLimit buffers.
+    Context& alloc_context(const Transfer& transfer) {
+      progress_.lock_.assert_held();
+      Context& context = progress_.contexts_.take();
+      context.user = transfer.user;
+      context.flags = transfer.flags;
+      context.data = transfer.data;
+      context.tag = transfer.tag;
+      context.ignore = transfer.ignore;
+      context.capacity = total_size(transfer.iovs);
+      context.received = 0;
+      context.status = Status::kOk;
+      context.iov_count = 0;
+      for (const iovec& iov : transfer.iovs) context.iov[context.iov_count++] = iov;
+      return context;
+    }
+
+    void free_context(Context& context) noexcept {
+      progress_.lock_.assert_held();
+      WEFT_ASSERT(!context.linked(), "freed a context that is still on a list");
+      context.attachment.reset();
+      progress_.contexts_.give(context);
+    }
+
+   private:
+    friend class Progress;
+    explicit Held(Progress& progress) noexcept : progress_(progress) {}
+
+    Progress& progress_;
+  };
+
+  explicit Progress(LockKind kind) noexcept : lock_(kind) {}
+
+  bool is_noop() const noexcept { return lock_.is_noop(); }
+
+  template <class Fn>
+  [[gnu::always_inline]] auto with_lock(Fn call) {
+    const std::lock_guard guard(lock_);
+    Held held(*this);
+    return call(held);
+  }
+
+  // For a caller that has found is_noop() true.
+  template <class Fn>
+  [[gnu::always_inline]] auto with_noop_lock(Fn call) {
+    const Genlock::NoopGuard guard(lock_);
+    Held held(*this);
+    return call(held);
+  }
+
+ private:
+  Genlock lock_;
+  Pool<Context> contexts_;
+};
+
+using Held = Progress::Held;
+
+}  // namespace weft

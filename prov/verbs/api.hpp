@@ -1,0 +1,68 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+
+#include "util/fd.hpp"
+
+namespace weft::verbs {
+
+// The control calls of verbs and rdma_cm. The data path needs no table: ibv_post_send and its
+// like already dispatch through the device's context.
+struct Api {
+  ibv_context** (*get_devices)(int*);
+  int (*query_device)(ibv_context*, ibv_device_attr*);
+  int (*query_port)(ibv_context*, uint8_t, ibv_port_attr*);
+  ibv_pd* (*alloc_pd)(ibv_context*);
+  int (*dealloc_pd)(ibv_pd*);
+  ibv_mr* (*reg_mr)(ibv_pd*, void*, size_t, int);
+  int (*dereg_mr)(ibv_mr*);
+  ibv_cq* (*create_cq)(ibv_context*, int, void*, ibv_comp_channel*, int);
+  int (*destroy_cq)(ibv_cq*);
+  ibv_srq* (*create_srq)(ibv_pd*, ibv_srq_init_attr*);
+  int (*destroy_srq)(ibv_srq*);
+  ibv_qp* (*create_qp)(ibv_pd*, ibv_qp_init_attr*);
+  int (*modify_qp)(ibv_qp*, ibv_qp_attr*, int);
+  int (*destroy_qp)(ibv_qp*);
+
+  rdma_event_channel* (*create_event_channel)();
+  void (*destroy_event_channel)(rdma_event_channel*);
+  int (*get_cm_event)(rdma_event_channel*, rdma_cm_event**);
+  int (*ack_cm_event)(rdma_cm_event*);
+  int (*create_id)(rdma_event_channel*, rdma_cm_id**, void*, rdma_port_space);
+  int (*destroy_id)(rdma_cm_id*);
+  int (*create_id_qp)(rdma_cm_id*, ibv_pd*, ibv_qp_init_attr*);
+  void (*destroy_id_qp)(rdma_cm_id*);
+  int (*bind_addr)(rdma_cm_id*, sockaddr*);
+  int (*resolve_addr)(rdma_cm_id*, sockaddr*, sockaddr*, int);
+  int (*resolve_route)(rdma_cm_id*, int);
+  int (*listen)(rdma_cm_id*, int);
+  int (*connect)(rdma_cm_id*, rdma_conn_param*);
+  int (*accept)(rdma_cm_id*, rdma_conn_param*);
+  int (*reject)(rdma_cm_id*, const void*, uint8_t);
+  int (*disconnect)(rdma_cm_id*);
+};
+
+extern const Api kSystemApi;
+extern const Api kSoftApi;
+
+template <class T, class Result = int>
+struct Destroy {
+  void operator()(T* object) const noexcept { call(object); }
+  Result (*call)(T*);
+};
+
+// Owns a verbs or rdma_cm object.
+template <class T, class Result = int>
+using Handle = std::unique_ptr<T, Destroy<T, Result>>;
+
+// Takes the result of the call `what`, and throws if that failed.
+template <class T, class Result>
+Handle<T, Result> own(T* object, Result (*destroy)(T*), const char* what) {
+  if (object == nullptr) throw_errno(errno, what);
+  return {object, {destroy}};
+}
+
+}  // namespace weft::verbs

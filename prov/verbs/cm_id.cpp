@@ -1,0 +1,132 @@
+#include "prov/verbs/cm_id.hpp"
+
+#include "core/log.hpp"
+
+namespace weft::verbs {
+namespace {
+
+constexpr int kResolveMilliseconds = 10000;
+constexpr uint8_t kMostRetries = 7;  // for RNR, this means without end
+constexpr uint8_t kRnrDelay = 12;    // the code for 0.64 ms; rdma_cm's default is 655 ms
+
+void check(int result, const char* what) {
+  if (result != 0) throw_errno(errno, what);
+}
+
+}  // namespace
+
+CmId::CmId(CmService& service, const Api& api, CmHandler& handler) : api_(&api) {
+  rdma_cm_id* id = nullptr;
+  check(api.create_id(service.channel(api), &id, &handler, RDMA_PS_TCP), "rdma_create_id");
+  id_ = {id, {api.destroy_id}};
+}
+
+CmId::CmId(const CmEvent& request) noexcept
+    : api_(&request.api),
+      id_(request.id, {request.api.destroy_id}),
+      responder_resources_(request.responder_resources),
+      initiator_depth_(request.initiator_depth) {}
+
+CmId& CmId::operator=(CmId&& other) noexcept {
+  destroy_qp();
+  api_ = other.api_;
+  id_ = std::move(other.id_);
+  responder_resources_ = other.responder_resources_;
+  initiator_depth_ = other.initiator_depth_;
+  return *this;
+}
+
+Address CmId::local() const noexcept {
+  return Address::parse(rdma_get_local_addr(id_.get())).value_or(Address());
+}
+
+Address CmId::peer() const noexcept {
+  return Address::parse(rdma_get_peer_addr(id_.get())).value_or(Address());
+}
+
+bool CmId::try_bind(const Address& address) {
+  if (api_->bind_addr(id_.get(), address.data()) == 0) return true;
+  const Status status = from_errno(errno);
+  if (status == Status::kAddressInUse) return false;
+  Log().fail(status, "cannot bind %s: %s", address.text().c_str(), describe(status));
+}
+
+void CmId::bind(const Address& address) {
+  if (!try_bind(address)) Log().fail(Status::kAddressInUse, "%s is in use", address.text().c_str());
+}
+
+void CmId::listen(int backlog) { check(api_->listen(id_.get(), backlog), "rdma_listen"); }
+
+void CmId::resolve_address(const Address& source, const Address& destination) {
+  check(api_->resolve_addr(id_.get(), source.data(), destination.data(), kResolveMilliseconds),
+        "rdma_resolve_addr");
+}
+
+void CmId::resolve_route() {
+  check(api_->resolve_route(id_.get(), kResolveMilliseconds), "rdma_resolve_route");
+}
+
+ibv_qp* CmId::create_qp(const Device& device, ibv_pd* pd, ibv_qp_init_attr attr) {
+  if (context() != device.context) {
+    Log().fail(Status::kAddressNotAvailable, "%s is not an address of the domain's device, %s",
+               local().host_text().c_str(), device.name.c_str());
+  }
+  attr.qp_type = IBV_QPT_RC;
+  attr.cap.max_inline_data = device.max_inline;
+  check(api_->create_id_qp(id_.get(), pd, &attr), "rdma_create_qp");
+  return id_->qp;
+}
+
+void CmId::destroy_qp() noexcept {
+  if (id_ && id_->qp != nullptr) api_->destroy_id_qp(id_.get());
+}
+
+// Some devices refuse, and then only a receiver that has run out of buffers is slower.
+void CmId::shorten_rnr_delay() noexcept {
+  ibv_qp_attr attr{.min_rnr_timer = kRnrDelay};
+  api_->modify_qp(id_->qp, &attr, IBV_QP_MIN_RNR_TIMER);
+}
+
+rdma_conn_param CmId::parameters(const Device& device, Bytes data) const noexcept {
+  const auto at_most = [](uint8_t wanted, int limit) {
+    return static_cast<uint8_t>(std::min<int>(wanted, limit));
+  };
+  return {.private_data = data.data(),
+          .private_data_len = static_cast<uint8_t>(data.size()),
+          .responder_resources = at_most(responder_resources_, device.limits.max_qp_rd_atom),
+          .initiator_depth = at_most(initiator_depth_, device.limits.max_qp_init_rd_atom),
+          .flow_control = 1,
+          .retry_count = kMostRetries,
+          .rnr_retry_count = kMostRetries};
+}
+
+void CmId::connect(const Device& device, Bytes data) {
+  rdma_conn_param param = parameters(device, data);
+  check(api_->connect(id_.get(), &param), "rdma_connect");
+}
+
+void CmId::accept(const Device& device, Bytes data) {
+  rdma_conn_param param = parameters(device, data);
+  check(api_->accept(id_.get(), &param), "rdma_accept");
+}
+
+// It fails only if the caller has already given up.
+void CmId::reject(Bytes data) noexcept {
+  api_->reject(id_.get(), data.data(), static_cast<uint8_t>(data.size()));
+}
+
+void CmId::disconnect() noexcept {
+  if (!id_) return;
+  api_->disconnect(id_.get());
+  ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
+  if (id_->qp != nullptr) api_->modify_qp(id_->qp, &attr, IBV_QP_STATE);
+}
+
+Status refuse_remote_peer(const Address& peer) {
+  return Log().refuse(Status::kHostUnreachable,
+                      "cannot reach %s: no RDMA device was found for this domain, and soft0 "
+                      "reaches only this host",
+                      peer.text().c_str());
+}
+
+}  // namespace weft::verbs

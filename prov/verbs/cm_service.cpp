@@ -1,0 +1,107 @@
+#include "prov/verbs/cm_service.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <array>
+
+#include "core/log.hpp"
+#include "util/thread.hpp"
+
+namespace weft::verbs {
+
+Status CmEvent::cause() const noexcept {
+  switch (type) {
+    case RDMA_CM_EVENT_REJECTED: return Status::kConnectionRefused;
+    case RDMA_CM_EVENT_DISCONNECTED: return Status::kConnectionReset;
+    case RDMA_CM_EVENT_DEVICE_REMOVAL: return Status::kNoDevice;
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+    case RDMA_CM_EVENT_UNREACHABLE: return Status::kHostUnreachable;
+    default: return status < 0 ? from_errno(status) : Status::kConnectionAborted;
+  }
+}
+
+CmService::CmService() : thread_(start_service_thread("weft-cm", [this] { run(); })) {}
+
+CmService::~CmService() {
+  {
+    const std::lock_guard guard(mutex_);
+    stopping_ = true;
+  }
+  wake_.raise();
+  thread_.join();
+}
+
+rdma_event_channel* CmService::channel(const Api& api) {
+  for (const Channel& open : channels_) {
+    if (open.api == &api) return open.handle.get();
+  }
+  auto handle =
+      own(api.create_event_channel(), api.destroy_event_channel, "rdma_create_event_channel");
+  if (fcntl(handle->fd, F_SETFL, O_NONBLOCK) != 0) throw_errno(errno, "fcntl");
+  channels_.push_back({&api, std::move(handle)});
+  wake_.raise();
+  return channels_.back().handle.get();
+}
+
+void CmService::start_timer(CmHandler& handler, std::chrono::milliseconds delay) {
+  timers_[&handler] = Deadline(delay);
+  wake_.raise();
+}
+
+// One event from each channel for each turn at the mutex, so that a flood starves nobody.
+void CmService::run() {
+  for (std::unique_lock guard(mutex_); !stopping_;) {
+    std::array<pollfd, 3> sources{pollfd{.fd = wake_.fd(), .events = POLLIN}};
+    const size_t count = channels_.size();
+    for (size_t i = 0; i < count; ++i) sources[i + 1] = {channels_[i].handle->fd, POLLIN};
+    const int timeout = fire_timers();
+    guard.unlock();
+    poll(sources.data(), count + 1, timeout);
+    guard.lock();
+    if (sources[0].revents != 0) wake_.clear();
+    for (size_t i = 0; i < count; ++i) {
+      if (sources[i + 1].revents != 0) dispatch(*channels_[i].api, channels_[i].handle.get());
+    }
+  }
+}
+
+// Returns how long to sleep. A handler may change the timers, so the search ends at the first.
+int CmService::fire_timers() {
+  int timeout = -1;
+  for (const auto& timer : timers_) {
+    CmHandler* handler = timer.first;
+    const int left = timer.second.remaining_milliseconds();
+    if (left == 0) {
+      timers_.erase(handler);
+      static_cast<void>(attempt([handler] { handler->on_timer(); }));
+      return 0;
+    }
+    if (timeout < 0 || left < timeout) timeout = left;
+  }
+  return timeout;
+}
+
+void CmService::dispatch(const Api& api, rdma_event_channel* channel) {
+  rdma_cm_event* raw = nullptr;
+  if (api.get_cm_event(channel, &raw) != 0) return;
+  const rdma_conn_param& param = raw->param.conn;
+  std::array<std::byte, UINT8_MAX> data{};
+  const size_t size = param.private_data != nullptr ? param.private_data_len : 0;
+  copy_bytes(data.data(), param.private_data, size);
+  const CmEvent event{api,
+                      raw->id,
+                      raw->event,
+                      raw->status,
+                      param.responder_resources,
+                      param.initiator_depth,
+                      {data.data(), size}};
+  const bool request = event.type == RDMA_CM_EVENT_CONNECT_REQUEST;
+  auto* handler = static_cast<CmHandler*>((request ? raw->listen_id : raw->id)->context);
+  api.ack_cm_event(raw);
+  if (event.type == RDMA_CM_EVENT_TIMEWAIT_EXIT || event.type == RDMA_CM_EVENT_ADDR_CHANGE) return;
+  static_cast<void>(attempt([&] { handler->on_event(event); }));
+}
+
+}  // namespace weft::verbs

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "prov/verbs/api.hpp"
+#include "util/bytes.hpp"
+#include "util/deadline.hpp"
+#include "util/status.hpp"
+
+namespace weft::verbs {
+
+// A copy of an rdma_cm event, already acknowledged, so that its handler may destroy the id.
+struct CmEvent {
+  // Why an event that is not the expected one ends the connection.
+  Status cause() const noexcept;
+
+  const Api& api;
+  rdma_cm_id* id;  // of a request, the new id, which the handler owns
+  rdma_cm_event_type type;
+  int status;
+  uint8_t responder_resources;
+  uint8_t initiator_depth;
+  Bytes data;  // untrusted, and possibly padded
+};
+
+// Called on the connection thread, under its mutex. A handler may destroy itself.
+class CmHandler {
+ public:
+  virtual void on_event(const CmEvent& event) = 0;
+  virtual void on_timer() {}
+
+ protected:
+  ~CmHandler() = default;
+};
+
+// The process's connection thread. It sleeps until rdma_cm has an event, so connections are made
+// and accepted while the application computes. It never takes a Progress's lock, which may be the
+// no-op: whatever it shares with an endpoint is under mutex() or atomic.
+class CmService {
+ public:
+  CmService();
+  ~CmService();
+
+  // Guards every id and handler, and the calls below.
+  std::mutex& mutex() noexcept { return mutex_; }
+
+  rdma_event_channel* channel(const Api& api);
+  void start_timer(CmHandler& handler, std::chrono::milliseconds delay);
+  void cancel_timer(CmHandler& handler) noexcept { timers_.erase(&handler); }
+
+ private:
+  struct Channel {
+    const Api* api;
+    Handle<rdma_event_channel, void> handle;
+  };
+
+  void run();
+  int fire_timers();
+  void dispatch(const Api& api, rdma_event_channel* channel);
+
+  std::mutex mutex_;
+  bool stopping_ = false;
+  Signal wake_;
+  std::vector<Channel> channels_;
+  std::map<CmHandler*, Deadline> timers_;
+  std::thread thread_;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,81 @@
+#include "prov/verbs/device.hpp"
+
+#include <list>
+#include <mutex>
+
+namespace weft::verbs {
+namespace {
+
+// No query gives this limit, and some devices grant less than they accept.
+uint32_t probe_inline(const Device& device) {
+  const Handle<ibv_pd> pd = device.alloc_pd();
+  const Handle<ibv_cq> cq = device.create_cq(2);
+  for (const uint32_t size : {Device::kWantedInline, 128U, 96U, 64U, 32U}) {
+    ibv_qp_init_attr attr{
+        .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1, size}, .qp_type = IBV_QPT_RC};
+    if (ibv_qp* qp = device.api.create_qp(pd.get(), &attr)) {
+      device.api.destroy_qp(qp);
+      return std::min(size, attr.cap.max_inline_data);
+    }
+  }
+  return 0;
+}
+
+Device query(const Api& api, ibv_context* context, uint8_t port) {
+  Device device{.api = api,
+                .context = context,
+                .port = port,
+                .name = context->device->name,
+                .host_only = &api == &kSoftApi,
+                .iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP};
+  ibv_port_attr attr{};
+  if (const int error = api.query_device(context, &device.limits)) {
+    throw_errno(error, "ibv_query_device");
+  }
+  if (const int error = api.query_port(context, port, &attr)) throw_errno(error, "ibv_query_port");
+  device.max_message = attr.max_msg_sz;
+  device.max_inline = probe_inline(device);
+  return device;
+}
+
+}  // namespace
+
+const Device& Device::of(const Api& api, ibv_context* context, uint8_t port) {
+  struct Known {
+    std::mutex mutex;
+    std::list<Device> devices;
+  };
+  // Never destroyed: the application may close objects from its own exit handlers.
+  static Known& known = *new Known;
+
+  const std::lock_guard guard(known.mutex);
+  for (const Device& device : known.devices) {
+    if (device.context == context && device.port == port) return device;
+  }
+  return known.devices.emplace_back(query(api, context, port));
+}
+
+const Device& Device::soft() { return of(kSoftApi, *kSoftApi.get_devices(nullptr), 1); }
+
+Handle<ibv_pd> Device::alloc_pd() const {
+  return own(api.alloc_pd(context), api.dealloc_pd, "ibv_alloc_pd");
+}
+
+Handle<ibv_cq> Device::create_cq(size_t entries) const {
+  return own(api.create_cq(context, static_cast<int>(entries), nullptr, nullptr, 0), api.destroy_cq,
+             "ibv_create_cq");
+}
+
+Handle<ibv_srq> Device::create_srq(ibv_pd* pd, size_t depth, size_t sges) const {
+  ibv_srq_init_attr attr{
+      .attr = {.max_wr = static_cast<uint32_t>(depth), .max_sge = static_cast<uint32_t>(sges)}};
+  return own(api.create_srq(pd, &attr), api.destroy_srq, "ibv_create_srq");
+}
+
+Handle<ibv_mr> Device::register_memory(ibv_pd* pd, const void* address, size_t size,
+                                       int access) const {
+  ibv_mr* region = api.reg_mr(pd, const_cast<void*>(address), size, access);
+  return own(region, api.dereg_mr, errno == ENOMEM ? "ibv_reg_mr (see ulimit -l)" : "ibv_reg_mr");
+}
+
+}  // namespace weft::verbs

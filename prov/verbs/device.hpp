@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "prov/verbs/api.hpp"
+
+namespace weft::verbs {
+
+// One port of a device, with its limits. Like librdmacm's contexts, it lasts as long as the
+// process.
+struct Device {
+  // Reads the limits on first use. Throws if the device does not answer.
+  static const Device& of(const Api& api, ibv_context* context, uint8_t port);
+  static const Device& soft();
+
+  Handle<ibv_pd> alloc_pd() const;
+  Handle<ibv_cq> create_cq(size_t entries) const;
+  Handle<ibv_srq> create_srq(ibv_pd* pd, size_t depth, size_t sges) const;
+  Handle<ibv_mr> register_memory(ibv_pd* pd, const void* address, size_t size, int access) const;
+  // What the local buffer of an RDMA read must allow.
+  int read_target_access() const noexcept {
+    return IBV_ACCESS_LOCAL_WRITE | (iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
+  }
+
+  const Api& api;
+  ibv_context* context;
+  uint8_t port;
+  std::string name;
+  bool host_only;  // it reaches no other host
+  bool iwarp;
+  ibv_device_attr limits;
+  uint32_t max_message;
+  uint32_t max_inline;  // up to kWantedInline
+
+  // Enough for the largest inject and its header. More would only enlarge every send queue entry.
+  static constexpr uint32_t kWantedInline = 216;
+};
+
+}  // namespace weft::verbs

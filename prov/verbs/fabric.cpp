@@ -1,0 +1,51 @@
+#include "prov/verbs/fabric.hpp"
+
+#include "core/eq.hpp"
+#include "prov/verbs/domain.hpp"
+#include "prov/verbs/msg/passive_endpoint.hpp"
+#include "util/per_process.hpp"
+
+namespace weft::verbs {
+namespace {
+
+constinit fi_ops_fabric fabric_ops = [] {
+  auto ops = unsupported_ops<fi_ops_fabric>();
+  ops.domain = op<&Fabric::open_domain>;
+  ops.passive_ep = op<&Fabric::open_passive_endpoint>;
+  ops.eq_open = op<&Fabric::open_eq>;
+  ops.trywait = op<&Fabric::try_wait>;
+  return ops;
+}();
+
+}  // namespace
+
+Fabric::Fabric(const fi_fabric_attr& attr, void* context)
+    : Object(FI_CLASS_FABRIC, fid_ops<Fabric>, context),
+      cm_(per_process<CmService>()),
+      requests_(*cm_) {
+  ops = &fabric_ops;
+  api_version = attr.api_version;
+}
+
+void Fabric::open_domain(fi_info* info, fid_domain** domain, void* context) {
+  open_object<Domain>(domain, *this, complete_info(info), context);
+}
+
+void Fabric::open_passive_endpoint(fi_info* info, fid_pep** endpoint, void* context) {
+  open_object<msg::PassiveEndpoint>(endpoint, *this, complete_info(info), context);
+}
+
+void Fabric::open_eq(fi_eq_attr* attr, fid_eq** eq, void* context) {
+  open_object<Eq>(eq, *this, api_version, required(attr, "attr"), context);
+}
+
+Status Fabric::try_wait(struct fid** objects, int count) {
+  for (struct fid* object : std::span(&required(objects, "fids"), std::max(count, 0))) {
+    Eq* eq = object_cast<Eq>(object);
+    if (eq == nullptr) return Log().refuse(Status::kInvalid, "only an EQ has a wait object");
+    if (!eq->empty()) return Status::kAgain;
+  }
+  return Status::kOk;
+}
+
+}  // namespace weft::verbs

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include "core/object.hpp"
+#include "prov/verbs/cm_service.hpp"
+#include "prov/verbs/msg/requests.hpp"
+
+namespace weft::verbs {
+
+class Fabric : public Object<fid_fabric> {
+ public:
+  Fabric(const fi_fabric_attr& attr, void* context);
+
+  CmService& cm() noexcept { return *cm_; }
+  // Here, because a request outlives its passive endpoint until the application answers it.
+  msg::Requests& requests() noexcept { return requests_; }
+
+  void open_domain(fi_info* info, fid_domain** domain, void* context);
+  void open_passive_endpoint(fi_info* info, fid_pep** endpoint, void* context);
+  void open_eq(fi_eq_attr* attr, fid_eq** eq, void* context);
+  Status try_wait(struct fid** objects, int count);
+
+ private:
+  std::shared_ptr<CmService> cm_;
+  msg::Requests requests_;
+};
+
+}  // namespace weft::verbs

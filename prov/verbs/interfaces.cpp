@@ -1,0 +1,123 @@
+#include "prov/verbs/interfaces.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "core/info.hpp"
+#include "core/log.hpp"
+
+namespace weft::verbs {
+namespace {
+
+std::string subnet_text(const Address& address, const Address& mask) {
+  std::array<std::byte, sizeof(in6_addr)> network{};
+  int prefix = 0;
+  for (size_t i = 0; i < mask.host().size(); ++i) {
+    network[i] = address.host()[i] & mask.host()[i];
+    prefix += std::popcount(static_cast<uint8_t>(mask.host()[i]));
+  }
+  return Address::from_host({network.data(), mask.host().size()}, 0).host_text() + "/" +
+         std::to_string(prefix);
+}
+
+// A link-local address is left out: it means nothing to a peer without our interface's number.
+bool is_link_local(const Address& address) noexcept {
+  return address.family() == AF_INET6 &&
+         IN6_IS_ADDR_LINKLOCAL(reinterpret_cast<const in6_addr*>(address.host().data()));
+}
+
+// With no device yet.
+std::vector<Interface> host_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) throw_errno(errno, "getifaddrs");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  std::vector<Interface> found;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const std::optional<Address> address = Address::parse(entry->ifa_addr);
+    const std::optional<Address> mask = Address::parse(entry->ifa_netmask);
+    if (!address || !mask || (entry->ifa_flags & IFF_UP) == 0 || is_link_local(*address)) continue;
+    found.push_back({nullptr, *address, subnet_text(*address, *mask)});
+  }
+  std::stable_sort(found.begin(), found.end(), [](const Interface& a, const Interface& b) {
+    return std::pair(a.address.is_loopback(), a.address.family()) <
+           std::pair(b.address.is_loopback(), b.address.family());
+  });
+  return found;
+}
+
+// The list is never freed, which keeps librdmacm's contexts open.
+bool has_real_devices() {
+  static ibv_context** const list = kSystemApi.get_devices(nullptr);
+  return list != nullptr && *list != nullptr;
+}
+
+// rdma_cm names the device of an address when an id is bound to it.
+const Device* real_device_at(const Address& address, const Settings& settings) {
+  rdma_cm_id* id = nullptr;
+  if (kSystemApi.create_id(nullptr, &id, nullptr, RDMA_PS_TCP) != 0) return nullptr;
+  const Handle<rdma_cm_id> owner(id, {kSystemApi.destroy_id});
+  if (kSystemApi.bind_addr(id, address.data()) != 0 || id->verbs == nullptr) return nullptr;
+  if (!settings.allows(id->verbs->device->name)) return nullptr;
+  ibv_port_attr port{};
+  if (kSystemApi.query_port(id->verbs, id->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE) {
+    Log().info("skipping %s: port %u is not active", id->verbs->device->name, id->port_num);
+    return nullptr;
+  }
+  const Device* device = nullptr;
+  static_cast<void>(attempt([&] { device = &Device::of(kSystemApi, id->verbs, id->port_num); }));
+  return device;
+}
+
+void warn_of_missing(const std::vector<Interface>& found, const Settings& settings) {
+  for (const std::string& name : settings.devices) {
+    const auto named = [&](const Interface& interface) { return interface.device->name == name; };
+    if (std::none_of(found.begin(), found.end(), named)) {
+      Log().warn("FI_WEFT_DEVICE names '%s', which is not an active device with an IP address",
+                 name.c_str());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Interface> find_interfaces(const Settings& settings) {
+  const std::vector<Interface> addresses = host_addresses();
+  std::vector<Interface> found;
+  for (const Interface& entry : addresses) {
+    if (entry.address.is_loopback() || !has_real_devices()) continue;
+    if (const Device* device = real_device_at(entry.address, settings)) {
+      found.push_back({device, entry.address, entry.fabric});
+    }
+  }
+  const Device& soft = Device::soft();
+  for (const Interface& entry : addresses) {
+    if (!settings.allows(soft.name)) break;
+    found.push_back({&soft, entry.address, soft.name + "-" + entry.fabric});
+  }
+  warn_of_missing(found, settings);
+  return found;
+}
+
+// The source address decides. Failing that (a wildcard, or one of the many loopback addresses),
+// the fabric's name does.
+Interface interface_for(const fi_info& info, const Settings& settings) {
+  const char* name = info.domain_attr->name;
+  const char* fabric = info.fabric_attr->name;
+  const std::optional<Address> source = source_of(info);
+  std::optional<Interface> best;
+  for (const Interface& interface : find_interfaces(settings)) {
+    if (name != nullptr && interface.device->name != name) continue;
+    if (source && source->same_host(interface.address)) return interface;
+    if (!best && (fabric == nullptr || interface.fabric == fabric)) best = interface;
+  }
+  if (!best) {
+    Log().fail(Status::kNoDevice, "no device '%s' is on fabric '%s'", name != nullptr ? name : "",
+               fabric != nullptr ? fabric : "");
+  }
+  return *best;
+}
+
+}  // namespace weft::verbs

@@ -1,0 +1,56 @@
+exports = meson.current_source_dir() / 'exports.map'
+
+# nodelete: libfabric unloads its plug-ins at exit, while our threads may still be asleep in here.
+plugin_link_args = ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete']
+if get_option('static_libstdcxx')
+  plugin_link_args += ['-static-libstdc++', '-static-libgcc']
+endif
+
+plugin = shared_library(
+  'weft-fi',
+  'api.cpp',
+  'cm_id.cpp',
+  'cm_service.cpp',
+  'cq.cpp',
+  'device.cpp',
+  'domain.cpp',
+  'endpoint_base.cpp',
+  'fabric.cpp',
+  'getinfo.cpp',
+  'interfaces.cpp',
+  'mr.cpp',
+  'msg/buffers.cpp',
+  'msg/connection.cpp',
+  'msg/endpoint.cpp',
+  'msg/engine.cpp',
+  'msg/passive_endpoint.cpp',
+  'msg/requests.cpp',
+  'msg/rma.cpp',
+  'msg/shared_rx.cpp',
+  'msg/transfers.cpp',
+  'offers.cpp',
+  'provider.cpp',
+  'rdm/accept.cpp',
+  'rdm/connection.cpp',
+  'rdm/connector.cpp',
+  'rdm/dial.cpp',
+  'rdm/endpoint.cpp',
+  'rdm/engine.cpp',
+  'rdm/inbox.cpp',
+  'rdm/membership.cpp',
+  'rdm/peers.cpp',
+  'rdm/poll.cpp',
+  'rdm/probe.cpp',
+  'rdm/rail.cpp',
+  'rdm/receive.cpp',
+  'rdm/rendezvous.cpp',
+  'rdm/send.cpp',
+  'send_queue.cpp',
+  'settings.cpp',
+  dependencies: [core, softverbs, rdma_core],
+  gnu_symbol_visibility: 'inlineshidden',
+  link_args: plugin_link_args,
+  link_depends: exports,
+  install: true,
+  install_dir: get_option('libdir') / 'libfabric',
+)

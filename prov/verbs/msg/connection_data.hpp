@@ -1,0 +1,47 @@
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+
+#include <array>
+
+#include "core/object.hpp"
+#include "prov/verbs/cm_id.hpp"
+
+namespace weft::verbs::msg {
+
+// The application's connection data, behind a length, because rdma_cm pads what it carries.
+class ConnectionData {
+ public:
+  static constexpr size_t kLimit = CmId::kMaxData - 1;
+
+  ConnectionData() = default;
+  // As fi_cm(3) says, what does not fit is dropped.
+  ConnectionData(const void* data, size_t size) {
+    if (size != 0) required(static_cast<const std::byte*>(data), "param");
+    wire_[0] = static_cast<std::byte>(std::min(size, kLimit));
+    copy_bytes(&wire_[1], data, std::min(size, kLimit));
+  }
+
+  Bytes wire() const noexcept { return Bytes(wire_).first(1 + static_cast<size_t>(wire_[0])); }
+
+  static Bytes from_wire(Bytes wire) noexcept {
+    if (wire.empty()) return {};
+    return wire.subspan(1, std::min({static_cast<size_t>(wire[0]), wire.size() - 1, kLimit}));
+  }
+
+ private:
+  std::array<std::byte, CmId::kMaxData> wire_{};
+};
+
+// fi_getopt, for active and passive endpoints alike.
+template <class T>
+Status get_option(T& /*endpoint*/, int level, int name, void* value, size_t* size) {
+  if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE) return Status::kNoOption;
+  if (std::exchange(required(size, "optlen"), sizeof(size_t)) < sizeof(size_t)) {
+    return Log().refuse(Status::kTooSmall, "FI_OPT_CM_DATA_SIZE is a size_t");
+  }
+  required(static_cast<size_t*>(value), "optval") = ConnectionData::kLimit;
+  return Status::kOk;
+}
+
+}  // namespace weft::verbs::msg

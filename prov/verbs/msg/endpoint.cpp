@@ -1,0 +1,163 @@
+#include "prov/verbs/msg/endpoint.hpp"
+
+#include "prov/verbs/msg/passive_endpoint.hpp"
+#include "util/backoff.hpp"
+
+namespace weft::verbs::msg {
+namespace {
+
+constexpr std::chrono::seconds kLinger{1};
+
+constinit fi_ops_ep ep_ops = [] {
+  auto ops = optionless_ep_ops();
+  ops.getopt = op<&get_option<Endpoint>>;
+  return ops;
+}();
+
+}  // namespace
+
+Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
+    : EndpointBase(domain, info, fid_ops<Endpoint>, context),
+      engine_(domain.msg_engine()),
+      own_receives_(domain, info_->rx_attr->size) {
+  ops = &ep_ops;
+  cm = &endpoint_cm_ops;
+  msg = &endpoint_msg_ops;
+  tx_.flags.allowed |= FI_FENCE;
+  if ((info_->caps & FI_RMA) != 0) {
+    if (!domain.uses_provider_keys())
+      Log().fail(Status::kInvalid, "the domain's mr_mode rules out RMA");
+    rma = &endpoint_rma_ops;
+  }
+  const std::lock_guard guard(cm_mutex());
+  info.handle != nullptr ? adopt_handle(info.handle)
+                         : bind_address(source_of(info).value_or(domain.interface().address));
+}
+
+void Endpoint::adopt_handle(struct fid* handle) {
+  if (auto* passive = object_cast<PassiveEndpoint>(handle)) {
+    return bind_address(passive->surrender_address());
+  }
+  id_ = domain_->fabric().requests().take(handle);
+  id_.set_handler(*this);
+  state_ = State::kRequested;
+}
+
+Endpoint::~Endpoint() {
+  progress().with_lock([this](Held& /*held*/) { closing_ = true; });
+  linger();
+  progress().with_lock([this](Held& held) { destroy_qp(held); });
+  const std::lock_guard guard(cm_mutex());
+  if (state_ == State::kRequested) id_.reject({});
+  id_ = {};
+  if (eq_) eq_->withdraw(fid);
+}
+
+void Endpoint::bind(struct fid* object, uint64_t flags) {
+  require_disabled();
+  SharedRx* shared = object_cast<SharedRx>(object);
+  const std::lock_guard guard(cm_mutex());
+  if (shared == nullptr) return bind_queue(object, flags);
+  if (&shared->domain() != domain_.get()) {
+    Log().fail(Status::kWrongDomain, "the shared receive context is of another domain");
+  }
+  if (shared_) Log().fail(Status::kInvalid, "a shared receive context is already bound");
+  shared_ = Use(shared);
+}
+
+Status Endpoint::control(int command, void* argument) {
+  if (command != FI_ENABLE) return control_flags(command, argument);
+  enable();
+  return Status::kOk;
+}
+
+void Endpoint::enable() {
+  if (enabled_) return;
+  if (!eq_) Log().fail(Status::kNoEq, "no EQ is bound");
+  require_cqs();
+  if (info_->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT && !shared_) {
+    Log().fail(Status::kBadState, "no shared receive context is bound");
+  }
+  if (shared_ && !rx_.cq) Log().fail(Status::kNoCq, "no CQ is bound for FI_RECV");
+  progress().with_lock([this](Held& held) { create_qp(held); });
+  for (const Direction* direction : {&tx_, &rx_}) {
+    if (direction->cq) direction->cq->start_driving_msg();
+  }
+}
+
+// The send queue has room for the application's operations and the unsignaled ones behind them.
+void Endpoint::create_qp(Held& held) {
+  const size_t size = info_->tx_attr->size;
+  const size_t depth =
+      std::min<size_t>(size + SendQueue::signal_interval(2 * size), device().limits.max_qp_wr);
+  const size_t receive_depth = shared_ ? 0 : own_receives_.depth();
+  const auto sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
+  demand_ = {depth + receive_depth, shared_.get(), shared_ ? receives().depth() : 0};
+  ibv_cq* cq = engine_.reserve(held, demand_);
+  const std::lock_guard guard(cm_mutex());
+  try {
+    ibv_qp* qp = id_.create_qp(device(), domain_->rails()[0].pd.get(),
+                               {.send_cq = cq,
+                                .recv_cq = cq,
+                                .srq = shared_ ? shared_->srq() : nullptr,
+                                .cap = {.max_send_wr = static_cast<uint32_t>(depth),
+                                        .max_recv_wr = static_cast<uint32_t>(receive_depth),
+                                        .max_send_sge = sges,
+                                        .max_recv_sge = shared_ ? 0 : sges}});
+    engine_.endpoints(held).insert(qp->qp_num, *this);
+    qp_ = qp;
+  } catch (...) {
+    id_.destroy_qp();
+    engine_.release(held, cq, demand_);
+    throw;
+  }
+  sends_.attach(qp_, depth);
+  enabled_ = true;
+}
+
+void Endpoint::shutdown(uint64_t flags) {
+  allow_flags(flags, 0);
+  const State state = state_;
+  if (state == State::kIdle || state == State::kRequested) {
+    Log().fail(Status::kNotConnected, "the endpoint is not connected");
+  }
+  linger();
+  progress().with_lock([this](Held& held) { destroy_qp(held); });
+}
+
+// An inject has no completion that the application could have waited for.
+void Endpoint::linger() {
+  poll_until(Deadline(kLinger), [this] {
+    return progress().with_lock([this](Held& held) {
+      if (state_ != State::kConnected && state_ != State::kAccepting) return true;
+      sends_.request_receipt();
+      engine_.poll(held);
+      return sends_.outstanding() == 0;
+    });
+  });
+}
+
+// Some devices erase a queue pair's completions when it is destroyed, and others add more.
+void Endpoint::destroy_qp(Held& held) {
+  if (qp_ == nullptr) return;
+  ibv_cq* cq = qp_->send_cq;
+  const uint32_t number = qp_->qp_num;
+  {
+    const std::lock_guard guard(cm_mutex());
+    if (state_.exchange(State::kEnded) == State::kRequested) id_.reject({});
+    id_.disconnect();
+    engine_.drain(held);
+    id_.destroy_qp();
+  }
+  qp_ = nullptr;
+  engine_.drain(held);
+  engine_.endpoints(held).erase(number);
+  engine_.release(held, cq, demand_);
+  sends_.abandon(Status::kCanceled, [&](Context& send) { finish(held, send); });
+  while (Context* receive = own_receives_.take_oldest()) {
+    receive->status = Status::kCanceled;
+    finish(held, *receive);
+  }
+}
+
+}  // namespace weft::verbs::msg

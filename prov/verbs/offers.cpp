@@ -1,0 +1,108 @@
+// What each endpoint type can do.
+
+#include "prov/verbs/offers.hpp"
+
+#include "core/context.hpp"
+#include "prov/verbs/cm_id.hpp"
+#include "prov/verbs/rdm/wire.hpp"
+#include "prov/verbs/send_queue.hpp"
+
+namespace weft::verbs {
+namespace {
+
+constexpr uint64_t kReach = FI_LOCAL_COMM | FI_REMOTE_COMM;
+constexpr uint64_t kTxFlags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE;
+
+void describe_domain(fi_domain_attr& domain, const Device& device) {
+  set_text(domain.name, device.name);
+  domain.threading = FI_THREAD_SAFE;
+  domain.control_progress = FI_PROGRESS_AUTO;
+  domain.data_progress = FI_PROGRESS_MANUAL;
+  domain.resource_mgmt = FI_RM_ENABLED;
+  domain.mr_key_size = sizeof(uint64_t);
+  domain.cq_cnt = device.limits.max_cq;
+  domain.ep_cnt = domain.tx_ctx_cnt = domain.rx_ctx_cnt = device.limits.max_qp;
+  domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = 1;
+  domain.mr_iov_limit = 1;
+  domain.mr_cnt = device.limits.max_mr;
+  domain.caps = kReach;
+}
+
+void describe_rdm(fi_info& info) {
+  constexpr uint64_t kKinds = FI_MSG | FI_TAGGED;
+  // The queues live in our memory, so they have no limit worth the name.
+  constexpr size_t kQueueLimit = size_t{1} << 24;
+  *info.tx_attr = {
+      .caps = kKinds | FI_SEND,
+      .op_flags = kTxFlags | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE,
+      .msg_order = FI_ORDER_SAS,
+      .inject_size = kInjectSize,
+      .size = kQueueLimit,
+      .iov_limit = kIovLimit};
+  *info.rx_attr = {.caps = kKinds | FI_RECV | FI_DIRECTED_RECV,
+                   .op_flags = FI_COMPLETION,
+                   .msg_order = FI_ORDER_SAS,
+                   .size = kQueueLimit,
+                   .iov_limit = kIovLimit};
+  info.ep_attr->protocol = rdm::kProtocol;
+  info.ep_attr->protocol_version = rdm::kWireVersion;
+  info.ep_attr->max_msg_size = rdm::kMaxMessage;
+  info.domain_attr->cq_data_size = sizeof(uint64_t);
+  info.domain_attr->av_type = FI_AV_TABLE;
+}
+
+// The sizes leave room for a send queue's own requests, and let one device CQ hold both queues.
+void describe_msg(fi_info& info, const Device& device) {
+  constexpr uint64_t kOrder = FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAW |
+                              FI_ORDER_WAS | FI_ORDER_SAW | FI_ORDER_SAS | FI_ORDER_RMA_RAR |
+                              FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW;
+  const ibv_device_attr& limits = device.limits;
+  const size_t depth = std::min(limits.max_qp_wr, limits.max_cqe / 2);
+  const size_t sges = std::min<size_t>(kIovLimit, limits.max_sge);
+  // On iWARP a send may complete before the peer has it.
+  *info.tx_attr = {.caps = FI_MSG | FI_SEND | FI_RMA | FI_READ | FI_WRITE,
+                   .op_flags = kTxFlags | (device.iwarp ? 0 : FI_TRANSMIT_COMPLETE),
+                   .msg_order = kOrder,
+                   .inject_size = std::min<size_t>(kInjectSize, device.max_inline),
+                   .size = depth - SendQueue::signal_interval(depth),
+                   .iov_limit = sges,
+                   .rma_iov_limit = 1};
+  *info.rx_attr = {.caps = FI_MSG | FI_RECV | FI_RMA | FI_REMOTE_READ | FI_REMOTE_WRITE,
+                   .mode = FI_RX_CQ_DATA,
+                   .op_flags = FI_COMPLETION,
+                   .msg_order = kOrder,
+                   .size = depth,
+                   .iov_limit = sges};
+  info.mode = FI_RX_CQ_DATA;
+  fi_ep_attr& ep = *info.ep_attr;
+  ep.protocol = device.iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
+  ep.protocol_version = 1;
+  ep.max_msg_size = ep.max_order_raw_size = ep.max_order_waw_size = device.max_message;
+  fi_domain_attr& domain = *info.domain_attr;
+  domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  // Immediate data is optional on iWARP, and no query tells.
+  domain.cq_data_size = device.iwarp ? 0 : sizeof(uint32_t);
+  domain.max_ep_srx_ctx = limits.max_srq;
+  domain.max_err_data = CmId::kMaxData;
+}
+
+}  // namespace
+
+Info make_offer(const Interface& interface, fi_ep_type type) {
+  const Device& device = *interface.device;
+  // RDM oversubscribes a shared receive queue, which is safe only where a sender retries.
+  if (type == FI_EP_RDM && (device.iwarp || device.limits.max_srq == 0)) return nullptr;
+  Info info = copy_info(nullptr);
+  set_text(info->fabric_attr->name, interface.fabric);
+  set_source(*info, interface.address);
+  describe_domain(*info->domain_attr, device);
+  info->ep_attr->type = type;
+  info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = 1;
+  type == FI_EP_RDM ? describe_rdm(*info) : describe_msg(*info, device);
+  info->caps = info->tx_attr->caps | info->rx_attr->caps | kReach;
+  return info;
+}
+
+size_t default_queue_size(fi_ep_type type) noexcept { return type == FI_EP_RDM ? 4096 : 384; }
+
+}  // namespace weft::verbs

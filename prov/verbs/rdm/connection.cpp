@@ -1,0 +1,95 @@
+#include "prov/verbs/rdm/connection.hpp"
+
+namespace weft::verbs::rdm {
+namespace {
+
+// A peer that has stopped receiving must not hold all of the rail's send buffers.
+constexpr uint32_t kMostBuffers = 32;
+constexpr uint32_t kBuffersPerSignal = 8;
+
+}  // namespace
+
+void Connection::prepare(Rail& rail, ibv_qp* qp, const Hello& ours, const Hello& theirs) noexcept {
+  const Device& device = rail.device();
+  rail_ = &rail;
+  qp_number_ = qp->qp_num;
+  sends_.attach(qp, depth_on(device));
+  inline_bound_ = device.max_inline < sizeof(Header) ? 0 : device.max_inline - sizeof(Header) + 1;
+  eager_size_ = std::min(ours.eager_size, theirs.eager_size);
+  credits_ = their_window_ = theirs.credits;
+  half_window_ = ours.credits / 2;
+}
+
+// The rail's own request and counts belong to the endpoint's thread, so this uses neither.
+bool Connection::send_early(Bytes packet) noexcept {
+  if (packet.size() - sizeof(Header) >= inline_bound_) return false;
+  if (credits_ <= kReservedCredits || sends_.full()) return false;
+  ibv_sge sge{reinterpret_cast<uintptr_t>(packet.data()), static_cast<uint32_t>(packet.size())};
+  ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND};
+  if (sends_.post(request, IBV_SEND_INLINE) != Status::kOk) return false;
+  --credits_;
+  return true;
+}
+
+Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
+  if (!rail_->has_plenty_of_room()) flags |= IBV_SEND_SIGNALED;
+  const Status status = sends_.post(request, flags);
+  if (status == Status::kOk) rail_->count_posted(1);
+  return status;
+}
+
+bool Connection::can_send(Op op, size_t size) const noexcept {
+  const bool credited = op == Op::kCredit || credits_ > (op == Op::kDone ? 0 : kReservedCredits);
+  return credited && can_post() &&
+         (size < inline_bound_ || (buffers_held_ < kMostBuffers && rail_->has_buffer()));
+}
+
+Status Connection::send(Header header, Iovs payload, size_t size, bool signal) noexcept {
+  SendBuffer* buffer = size < inline_bound_ ? nullptr : &rail_->take_buffer();
+  std::byte* packet = buffer != nullptr ? buffer->data : rail_->inline_packet();
+  put_header(packet, header);
+  gather(packet + sizeof header, payload);
+  credits_ -= header.op != Op::kCredit ? 1 : 0;
+  if (buffer == nullptr) {
+    return post(rail_->inline_request(sizeof header + size),
+                IBV_SEND_INLINE | (signal ? IBV_SEND_SIGNALED : 0));
+  }
+  signal = signal || ++buffers_unsignaled_ == kBuffersPerSignal || !rail_->has_plenty_of_buffers();
+  if (signal) buffers_unsignaled_ = 0;
+  const Status status =
+      post(rail_->buffered_request(*buffer, sizeof header + size), signal ? IBV_SEND_SIGNALED : 0);
+  buffer->request = sends_.posted();
+  buffers_.push_back(*buffer);
+  ++buffers_held_;
+  return status;
+}
+
+void Connection::release(uint64_t retired_before) noexcept {
+  rail_->count_retired(sends_.retired() - retired_before);
+  for (; !buffers_.empty() && buffers_.front().request <= sends_.retired(); --buffers_held_) {
+    rail_->give_buffer(*buffers_.pop_front());
+  }
+}
+
+bool Connection::settle() noexcept {
+  if (can_post() && sends_.request_receipt()) rail_->count_posted(1);
+  return failed() || (sends_.outstanding() == 0 && answers.empty());
+}
+
+void Connection::expect_answer(Context& send) {
+  do {
+    send.id = ++last_id_;
+  } while (unanswered_by_id_.find(send.id) != nullptr);
+  unanswered_by_id_.insert(send.id, send);
+  unanswered_.push_back(send);
+}
+
+Context* Connection::take_answered(uint32_t id) noexcept {
+  Context* send = unanswered_by_id_.find(id);
+  if (send == nullptr) return nullptr;
+  unanswered_by_id_.erase(id);
+  unanswered_.remove(*send);
+  return send;
+}
+
+}  // namespace weft::verbs::rdm

@@ -1,0 +1,117 @@
+#pragma once
+
+#include "prov/verbs/rdm/rail.hpp"
+#include "prov/verbs/send_queue.hpp"
+#include "util/id_map.hpp"
+
+namespace weft::verbs::rdm {
+
+struct Peer;
+struct OfPeer;
+struct Stalled;
+
+// One queue pair to a peer: its credits, and the operations under way on it. The connection thread
+// prepares it; from its hand-over on, it is under the endpoint's Progress.
+class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
+ public:
+  static size_t depth_on(const Device& device) noexcept {
+    return std::min(256, device.limits.max_qp_wr);
+  }
+
+  // For the connection thread. send_early() returns false if the packet has to wait.
+  void prepare(Rail& rail, ibv_qp* qp, const Hello& ours, const Hello& theirs) noexcept;
+  bool send_early(Bytes packet) noexcept;
+
+  Rail& rail() const noexcept { return *rail_; }
+  uint32_t qp_number() const noexcept { return qp_number_; }
+  size_t eager_size() const noexcept { return eager_size_; }
+  bool failed() const noexcept { return error != Status::kOk; }
+
+  // The path of a small message: inline, unsignaled, and with nothing scarce.
+  bool can_send_express(size_t size) const noexcept {
+    return size < inline_bound_ && credits_ > kReservedCredits && !sends_.full() &&
+           rail_->has_plenty_of_room();
+  }
+  Status send_express(Header header, const iovec& payload) noexcept {
+    std::byte* packet = rail_->inline_packet();
+    put_header(packet, header);
+    copy_bytes(packet + sizeof header, payload.iov_base, payload.iov_len);
+    --credits_;
+    rail_->count_posted(1);
+    const Status status =
+        sends_.post(rail_->inline_request(sizeof header + payload.iov_len), IBV_SEND_INLINE);
+    if (status != Status::kOk) rail_->count_retired(1);
+    return status;
+  }
+
+  bool can_post() const noexcept { return !failed() && !sends_.full() && rail_->has_room(); }
+  Status post(ibv_send_wr& request, unsigned flags) noexcept;
+  bool can_send(Op op, size_t size) const noexcept;
+  Status send(Header header, Iovs payload, size_t size, bool signal) noexcept;
+  // The operation ends when the request just posted, which must be signaled, does.
+  void await(Context& context) noexcept { sends_.await(context); }
+
+  // Accounts for a packet that has arrived. Returns false if it gave back more than we had used.
+  bool count_arrival(const Header& header) noexcept {
+    owed_ += header.op != Op::kCredit ? 1 : 0;
+    credits_ += header.credits;
+    return credits_ <= their_window_;
+  }
+  bool must_return_credits() const noexcept { return owed_ >= half_window_; }
+
+  // These call `ended` for each operation that they end.
+  template <class Fn>
+  void retire(const ibv_wc& completion, Fn ended) {
+    const uint64_t before = sends_.retired();
+    sends_.retire(completion, ended);
+    release(before);
+  }
+  template <class Fn>
+  void abandon(Fn ended) {
+    const uint64_t before = sends_.retired();
+    sends_.abandon(error, ended);
+    release(before);
+  }
+
+  // Whether all that was posted has reached the peer. If not, it has the device say when it has.
+  bool settle() noexcept;
+
+  // A send that waits for kDone gets an id; take_answered() is null for one that was never given.
+  void expect_answer(Context& send);
+  Context* take_answered(uint32_t id) noexcept;
+  Context* take_unanswered() noexcept {
+    return unanswered_.empty() ? nullptr : take_answered(unanswered_.front().id);
+  }
+
+  Peer* peer = nullptr;
+  Status error = Status::kOk;
+  bool deaf = false;      // it failed over a packet, so later ones are dropped
+  size_t parked = 0;      // unexpected messages that will need this connection
+  List<Context> pulls;    // receives with reads still to post
+  List<Context> answers;  // receives that end once their kDone is posted
+
+ private:
+  void put_header(std::byte* packet, Header header) noexcept {
+    header.credits = static_cast<uint16_t>(std::exchange(owed_, 0));
+    std::memcpy(packet, &header, sizeof header);
+  }
+  void release(uint64_t retired_before) noexcept;
+
+  Rail* rail_ = nullptr;
+  size_t inline_bound_ = 0;  // payloads below this go inline
+  uint32_t credits_ = 0;     // packets that we may send
+  uint32_t owed_ = 0;        // credits that we have yet to give back
+  uint32_t half_window_ = 0;
+  uint32_t their_window_ = 0;
+  SendQueue sends_;
+  uint32_t qp_number_ = 0;
+  uint32_t eager_size_ = 0;
+  uint32_t buffers_held_ = 0;
+  uint32_t buffers_unsignaled_ = 0;
+  List<SendBuffer> buffers_;
+  uint32_t last_id_ = 0;
+  List<Context> unanswered_;
+  IdMap<Context> unanswered_by_id_;
+};
+
+}  // namespace weft::verbs::rdm

@@ -1,0 +1,156 @@
+// The life of a link, whichever side began it.
+
+#include "prov/verbs/rdm/connector.hpp"
+
+#include <sys/random.h>
+
+#include "core/log.hpp"
+
+namespace weft::verbs::rdm {
+namespace {
+
+uint64_t new_instance() {
+  uint64_t instance = 0;
+  if (getrandom(&instance, sizeof instance, 0) < 0) throw_errno(errno, "getrandom");
+  return instance | 1;
+}
+
+}  // namespace
+
+Connector::Connector(CmService& cm, const Rails& rails, const Settings& settings,
+                     const Address& host)
+    : cm_(cm),
+      rails_(rails),
+      host_(host),
+      ours_{.magic = Hello::kMagic,
+            .version = kWireVersion,
+            .instance = new_instance(),
+            .eager_size = settings.eager_size,
+            .credits = static_cast<uint16_t>(settings.credits)} {}
+
+Connector::~Connector() {
+  const std::lock_guard guard(cm_.mutex());
+  for (Listener& listener : listeners_) listener.id = {};
+  for (auto& contact : contacts_) {
+    for (Link& link : contact.second.links) link.id.disconnect();
+  }
+  contacts_.clear();
+}
+
+bool Connector::Contact::has_link(std::initializer_list<Link::State> states) const noexcept {
+  return std::any_of(links.begin(), links.end(), [&](const Link& link) {
+    return std::find(states.begin(), states.end(), link.state) != states.end();
+  });
+}
+
+Connector::Contact& Connector::contact_at(const Address& address) {
+  Contact& contact = contacts_[address];
+  contact.address = address;
+  return contact;
+}
+
+void Connector::post(const Notice& notice) {
+  mail_.push_back(notice);
+  has_mail_ = true;
+}
+
+std::vector<Notice> Connector::take_mail() {
+  const std::lock_guard guard(cm_.mutex());
+  has_mail_ = false;
+  return std::exchange(mail_, {});
+}
+
+void Connector::on_link_event(Link& link, const CmEvent& event) {
+  const bool up = event.type == RDMA_CM_EVENT_ESTABLISHED;
+  if (link.state == Link::State::kDialing) return on_dialing_event(link, event);
+  if (link.state == Link::State::kAccepting) {
+    // A peer that has disconnected was connected, and may have sent something.
+    if (!up && event.type != RDMA_CM_EVENT_DISCONNECTED) return give_up(link, event.cause());
+    establish(link);
+  }
+  if (link.state == Link::State::kEstablished && !up) lose(link, event.cause());
+}
+
+void Connector::saw_traffic(const Rail& rail, uint32_t qp_number) {
+  const std::lock_guard guard(cm_.mutex());
+  for (auto& contact : contacts_) {
+    for (Link& link : contact.second.links) {
+      if (link.state == Link::State::kAccepting && rails_[link.rail_index].get() == &rail &&
+          link.qp->qp_num == qp_number) {
+        return establish(link);
+      }
+    }
+  }
+}
+
+void Connector::create_qp(Link& link) {
+  const Rail& rail = *rails_[link.rail_index];
+  const auto depth = static_cast<uint32_t>(Connection::depth_on(rail.device()));
+  link.qp = link.id.create_qp(rail.device(), rail.protection().pd.get(),
+                              {.send_cq = rail.cq(),
+                               .recv_cq = rail.cq(),
+                               .srq = rail.srq(),
+                               .cap = {.max_send_wr = depth, .max_send_sge = 1}});
+}
+
+void Connector::establish(Link& link) {
+  Contact& contact = link.contact;
+  post({Notice::Kind::kEstablished, contact.address, &link});
+  link.state = Link::State::kEstablished;
+  link.id.shorten_rnr_delay();
+  link.prepare(*rails_[link.rail_index], link.qp, ours_, link.theirs);
+  for (const std::vector<std::byte>& packet : std::exchange(contact.early, {})) {
+    if (!link.send_early(packet)) break;
+    ++mail_.back().sent_early;
+  }
+  contact.wanted = false;
+}
+
+void Connector::lose(Link& link, Status status) {
+  post({Notice::Kind::kLost, link.contact.address, &link, status});
+  link.state = Link::State::kLost;
+}
+
+// For a link that was never handed over. If the endpoint was counting on the peer's attempt, we
+// make our own.
+void Connector::give_up(Link& link, Status status) {
+  using State = Link::State;
+  Contact& contact = link.contact;
+  link.state = State::kLost;
+  if (contact.wanted && !contact.has_link({State::kDialing, State::kPaused, State::kAccepting})) {
+    if (link.outbound) {
+      post({Notice::Kind::kUnreachable, contact.address, nullptr, status});
+      contact.wanted = false;
+      contact.early.clear();
+    } else {
+      start_dialing(contact);
+    }
+  }
+  erase(link);
+}
+
+void Connector::erase(Link& link) noexcept {
+  Contact& contact = link.contact;
+  contact.links.remove_if([&](const Link& other) { return &other == &link; });
+  if (contact.links.empty()) contacts_.erase(Address(contact.address));
+}
+
+void Connector::disconnect(Connection& connection) {
+  Link& link = static_cast<Link&>(connection);
+  const std::lock_guard guard(cm_.mutex());
+  link.state = Link::State::kLost;
+  link.id.disconnect();
+  std::erase_if(mail_, [&](const Notice& notice) { return notice.connection == &connection; });
+}
+
+void Connector::destroy_qp(Connection& connection) {
+  const std::lock_guard guard(cm_.mutex());
+  static_cast<Link&>(connection).id = {};
+}
+
+void Connector::destroy(Connection& connection) {
+  const std::lock_guard guard(cm_.mutex());
+  erase(static_cast<Link&>(connection));
+}
+
+}  // namespace weft::verbs::rdm

@@ -1,0 +1,99 @@
+// The connecting side of the handshake.
+
+#include "core/log.hpp"
+#include "prov/verbs/rdm/connector.hpp"
+
+namespace weft::verbs::rdm {
+namespace {
+
+// After a crossed request, the peer's own normally arrives long before we would try again.
+constexpr std::chrono::milliseconds kPause{50};
+constexpr unsigned kMostPauses = 600;
+
+}  // namespace
+
+Status Connector::connect(const Address& peer) {
+  using State = Link::State;
+  if (rails_[0]->device().host_only && !peer.is_local()) {
+    const bool warned = std::exchange(warned_of_remote_peer_, true);
+    return warned ? Status::kHostUnreachable : refuse_remote_peer(peer);
+  }
+  const std::lock_guard guard(cm_.mutex());
+  Contact& contact = contact_at(peer);
+  const auto announces = [&](const Notice& notice) {
+    return notice.kind == Notice::Kind::kEstablished && notice.peer == peer;
+  };
+  if (std::any_of(mail_.begin(), mail_.end(), announces)) return Status::kOk;
+  contact.wanted = true;
+  if (!contact.has_link({State::kDialing, State::kPaused, State::kAccepting})) {
+    start_dialing(contact);
+  }
+  return Status::kOk;
+}
+
+void Connector::send_early(const Address& peer, std::vector<std::byte> packet) {
+  const std::lock_guard guard(cm_.mutex());
+  const auto found = contacts_.find(peer);
+  if (found != contacts_.end() && found->second.wanted) {
+    found->second.early.push_back(std::move(packet));
+  }
+}
+
+// An address does not prove the same host and user, so soft0, the last rail, is only tried first.
+void Connector::start_dialing(Contact& contact) {
+  Link& link = contact.links.emplace_back(*this, contact);
+  link.outbound = true;
+  link.rail_index = contact.address.is_local() ? rails_.size() - 1 : 0;
+  dial_or_give_up(link);
+}
+
+void Connector::dial_or_give_up(Link& link) {
+  link.state = Link::State::kDialing;
+  const Status status = attempt([&] {
+    link.id = CmId(cm_, rails_[link.rail_index]->device().api, link);
+    link.id.resolve_address(name_.with_port(0), link.contact.address);
+  });
+  if (status != Status::kOk) give_up(link, status);
+}
+
+void Connector::on_dialing_event(Link& link, const CmEvent& event) {
+  Status status = Status::kOk;
+  switch (event.type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED: status = attempt([&] { link.id.resolve_route(); }); break;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      status = attempt([&] {
+        create_qp(link);
+        link.id.connect(rails_[link.rail_index]->device(), bytes_of(ours_));
+      });
+      break;
+    case RDMA_CM_EVENT_ESTABLISHED:
+      link.theirs = Hello::parse(event.data).value_or(Hello{});
+      if (link.theirs.usable()) return establish(link);
+      status = Log().refuse(Status::kProtocol, "%s is not an RDM endpoint of this version of weft",
+                            link.contact.address.text().c_str());
+      break;
+    case RDMA_CM_EVENT_REJECTED: return on_rejected(link, event);
+    default: status = event.cause();
+  }
+  if (status != Status::kOk) give_up(link, status);
+}
+
+void Connector::on_rejected(Link& link, const CmEvent& event) {
+  const std::optional<Hello> theirs = Hello::parse(event.data);
+  if (!theirs && link.rail_index != 0) {
+    --link.rail_index;
+    return dial_or_give_up(link);
+  }
+  if (theirs && theirs->answer == Hello::Answer::kOtherVersion) {
+    Log().warn("%s has wire version %u, and we have %u", link.contact.address.text().c_str(),
+               theirs->version, kWireVersion);
+    return give_up(link, Status::kProtocol);
+  }
+  if (!theirs || theirs->answer != Hello::Answer::kCrossed) return give_up(link, event.cause());
+  if (++link.pauses > kMostPauses) return give_up(link, Status::kTimedOut);
+  link.id = {};
+  link.state = Link::State::kPaused;
+  cm_.start_timer(link, kPause);
+}
+
+}  // namespace weft::verbs::rdm

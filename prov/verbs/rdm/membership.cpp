@@ -1,0 +1,118 @@
+// Taking connections over from the connector, and ending them.
+
+#include "prov/verbs/rdm/engine.hpp"
+
+namespace weft::verbs::rdm {
+
+void Engine::read_mail(Held& held) {
+  for (const Notice& notice : connector_.take_mail()) {
+    switch (notice.kind) {
+      case Notice::Kind::kEstablished: adopt(held, notice); break;
+      case Notice::Kind::kLost: fail(*notice.connection, notice.status); break;
+      case Notice::Kind::kUnreachable:
+        Log().warn("cannot connect to %s: %s", notice.peer.text().c_str(), describe(notice.status));
+        fail_backlog(held, peers_.at(notice.peer), notice.status);
+    }
+  }
+}
+
+void Engine::adopt(Held& held, const Notice& notice) {
+  Connection& connection = *notice.connection;
+  Peer& peer = peers_.at(notice.peer);
+  lane_of(connection).by_qp_number.insert(connection.qp_number(), connection);
+  connection.peer = &peer;
+  connection.rail().count_posted(notice.sent_early);
+  peer.connections.push_back(connection);
+  peer.connecting = false;
+  peer.handed_early = 0;
+  peer.backlog_size -= notice.sent_early;
+  for (size_t i = 0; i < notice.sent_early; ++i) finish(held, *peer.backlog.pop_front());
+  stall(connection);
+  Log().info("connected to %s over %s", peer.address.text().c_str(),
+             connection.rail().device().name.c_str());
+}
+
+void Engine::update_express(Peer& peer) const noexcept {
+  Connection* route = peer.route();
+  const bool open = route != nullptr && !route->failed() && peer.backlog.empty() && tx_ != nullptr;
+  peer.express = open ? route : nullptr;
+}
+
+Engine::Lane& Engine::lane_of(const Connection& connection) noexcept {
+  return lanes_[lanes_[0].rail == &connection.rail() ? 0 : 1];
+}
+
+// The first cause stands. tend() does the rest, as this may be in the middle of a batch.
+void Engine::fail(Connection& connection, Status status) noexcept {
+  if (connection.failed()) return;
+  connection.error = status;
+  update_express(*connection.peer);
+  stall(connection);
+}
+
+void Engine::fail_for_violation(Connection& connection, const char* what) {
+  connection.deaf = true;
+  fail(connection, Status::kProtocol);
+  Log().warn("%s sent %s", connection.peer->address.text().c_str(), what);
+}
+
+void Engine::fail_lane(Lane& lane, int error) {
+  if (!std::exchange(lane.broken, true)) {
+    Log().warn("ibv_poll_cq on %s failed: %d", lane.rail->device().name.c_str(), error);
+  }
+  for (auto& known : peers_.all()) {
+    for (Connection& connection : known.second.connections) {
+      if (&connection.rail() == lane.rail) fail(connection, Status::kIo);
+    }
+  }
+}
+
+// Some devices erase a queue pair's completions when it is destroyed, and others add more, so the
+// CQ is emptied on both sides of that. No credits go back meanwhile, so emptying it ends.
+void Engine::tear_down(Held& held, Connection& connection) {
+  Lane& lane = lane_of(connection);
+  const auto drain = [&] {
+    while (poll_lane(held, lane)) {
+    }
+  };
+  connector_.disconnect(connection);
+  drain();
+  connector_.destroy_qp(connection);
+  drain();
+  lane.by_qp_number.erase(connection.qp_number());
+  inbox_.forget(connection);
+
+  const Status error = connection.error;
+  size_t failures = 0;
+  const auto give_up = [&](Context& context) {
+    ++failures;
+    finish(held, context, error);
+  };
+  // These have their data; only the sender will not hear of it.
+  while (Context* receive = connection.answers.pop_front()) finish(held, *receive);
+  connection.abandon(give_up);
+  while (Context* receive = connection.pulls.pop_front()) give_up(*receive);
+  while (Context* send = connection.take_unanswered()) give_up(*send);
+
+  Peer& peer = *connection.peer;
+  if (peer.route() == &connection) {
+    failures += peer.backlog_size;
+    fail_backlog(held, peer, error);
+  }
+  peer.connections.remove(connection);
+  stalled_.remove(connection);
+  update_express(peer);
+  connector_.destroy(connection);
+  if (failures != 0 && !stopping_) {
+    Log().warn("the connection to %s ended (%s), and %zu operations with it",
+               peer.address.text().c_str(), describe(error), failures);
+  }
+}
+
+void Engine::fail_backlog(Held& held, Peer& peer, Status status) noexcept {
+  while (Context* send = peer.backlog.pop_front()) finish(held, *send, status);
+  peer.backlog_size = peer.handed_early = 0;
+  peer.connecting = false;
+}
+
+}  // namespace weft::verbs::rdm

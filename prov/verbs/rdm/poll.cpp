@@ -1,0 +1,128 @@
+// The event loop.
+
+#include "prov/verbs/rdm/engine.hpp"
+
+namespace weft::verbs::rdm {
+namespace {
+
+constexpr int kPollBatch = 16;
+
+}  // namespace
+
+void Engine::drive() {
+  progress_.with_lock([this](Held& held) { poll(held); });
+}
+
+void Engine::poll(Held& held) {
+  poll_lane(held, lanes_[0]);
+  if (lanes_[1].rail != nullptr) poll_lane(held, lanes_[1]);
+  if (connector_.has_mail()) [[unlikely]] {
+    read_mail(held);
+  }
+  if (!stalled_.empty()) tend(held);
+}
+
+// Returns whether there may be more.
+bool Engine::poll_lane(Held& held, Lane& lane) {
+  std::array<ibv_wc, kPollBatch> batch;
+  const int count = ibv_poll_cq(lane.rail->cq(), kPollBatch, batch.data());
+  if (count <= 0) {
+    count == 0 ? lane.rail->repost_early() : fail_lane(lane, count);
+    return false;
+  }
+  for (const ibv_wc& completion : std::span(batch.data(), count)) {
+    Connection* connection = lane.by_qp_number.find(completion.qp_num);
+    if (connection == nullptr) [[unlikely]] {
+      connection = find_new_connection(held, lane, completion.qp_num);
+    }
+    if (SendQueue::is_send(completion)) {
+      if (connection != nullptr) on_sent(held, *connection, completion);
+      continue;
+    }
+    if (connection != nullptr && completion.status == IBV_WC_SUCCESS) [[likely]] {
+      on_packet(held, *connection, Rail::packet_of(completion));
+    } else if (connection != nullptr) {
+      fail(*connection, Status::kConnectionReset);
+    }
+    lane.rail->recycle(completion);
+  }
+  return count == kPollBatch;
+}
+
+// Null for the late completions of a queue pair that is gone.
+Connection* Engine::find_new_connection(Held& held, Lane& lane, uint32_t qp_number) {
+  static_cast<void>(attempt([&] {
+    connector_.saw_traffic(*lane.rail, qp_number);
+    read_mail(held);
+  }));
+  return lane.by_qp_number.find(qp_number);
+}
+
+void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completion) {
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+    const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
+    fail(connection, flushed ? Status::kConnectionReset : status_of(completion.status));
+  }
+  connection.retire(completion, [&](Context& context) {
+    if (context.status != Status::kOk) context.status = connection.error;
+    (context.flags & FI_RECV) != 0 ? answer(context, connection) : finish(held, context);
+  });
+}
+
+// What arrived before a connection failed still counts, unless its failure was over a packet.
+inline void Engine::on_packet(Held& held, Connection& connection, Bytes packet) {
+  Header header;
+  if (connection.deaf) return;
+  if (packet.size() < sizeof header) return fail_for_violation(connection, "a short packet");
+  std::memcpy(&header, packet.data(), sizeof header);
+  if (!connection.count_arrival(header)) return fail_for_violation(connection, "too many credits");
+  if (connection.must_return_credits()) stall(connection);
+  const Bytes payload = packet.subspan(sizeof header);
+  switch (header.op) {
+    case Op::kOffer:
+      if (!Offer::parse(payload) || (header.flags & Header::kWantsDone) == 0) break;
+      [[fallthrough]];
+    case Op::kEager: return on_message(held, connection, header, payload);
+    case Op::kDone: return on_done(held, connection, header);
+    case Op::kCredit: return;
+  }
+  fail_for_violation(connection, "a malformed packet");
+}
+
+inline void Engine::on_message(Held& held, Connection& connection, const Header& header,
+                               Bytes payload) {
+  if (stopping_) return;
+  const bool tagged = (header.flags & Header::kTagged) != 0;
+  if (Context* receive = inbox_.posted(tagged).take_match(connection.peer, header.tag)) {
+    return deliver(held, *receive, &connection, header, payload);
+  }
+  const Status status = attempt([&] { inbox_.park(connection, header, payload); });
+  if (status == Status::kOk) return;
+  connection.deaf = true;  // or later messages would overtake the lost one
+  fail(connection, status);
+}
+
+void Engine::tend(Held& held) {
+  for (Connection& connection : stalled_) {
+    const bool done = connection.failed() || flush(held, connection);
+    if (connection.failed()) {
+      tear_down(held, connection);
+    } else if (done) {
+      stalled_.remove(connection);
+    }
+  }
+}
+
+// Returns whether nothing is left waiting. Credits come last, as any other packet carries them.
+bool Engine::flush(Held& held, Connection& connection) {
+  const bool answered = post_answers(held, connection);
+  const bool pulled = post_pulls(connection);
+  const bool sent = connection.peer->route() != &connection || flush_backlog(held, connection);
+  if (connection.must_return_credits() && connection.can_send(Op::kCredit, 0)) {
+    const Status status = connection.send({.op = Op::kCredit}, {}, 0, false);
+    if (status != Status::kOk) fail(connection, status);
+  }
+  return answered && pulled && sent && !connection.must_return_credits();
+}
+
+}  // namespace weft::verbs::rdm

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <vector>
+
+#include "prov/verbs/protection.hpp"
+#include "prov/verbs/rdm/wire.hpp"
+#include "prov/verbs/settings.hpp"
+
+namespace weft::verbs::rdm {
+
+// Holds a packet that is too large to send inline, until the device has read it.
+struct SendBuffer : ListHook<> {
+  std::byte* data;
+  uint64_t request;  // its number in the send queue
+};
+
+// What an endpoint has on one device, for all of its connections there: a CQ, a shared receive
+// queue, and registered buffers. The connection thread uses only the const members.
+//
+// Idle connections keep whatever their last, unsignaled sends hold. So that this never adds up to
+// everything, every send is signaled while less than half of a resource is free.
+class Rail {
+ public:
+  Rail(const Protection& protection, const Settings& settings);
+  Rail(const Rail&) = delete;
+  Rail& operator=(const Rail&) = delete;
+
+  const Protection& protection() const noexcept { return protection_; }
+  const Device& device() const noexcept { return protection_.device; }
+  ibv_cq* cq() const noexcept { return cq_.get(); }
+  ibv_srq* srq() const noexcept { return srq_.get(); }
+
+  // Every request that is not yet retired could fail, and then needs a place in the CQ.
+  bool has_room() const noexcept { return requests_ < 2 * plentiful_requests_; }
+  bool has_plenty_of_room() const noexcept { return requests_ < plentiful_requests_; }
+  void count_posted(size_t count) noexcept { requests_ += count; }
+  void count_retired(size_t count) noexcept { requests_ -= count; }
+
+  bool has_buffer() const noexcept { return free_count_ != 0; }
+  bool has_plenty_of_buffers() const noexcept { return 2 * free_count_ > kSendBuffers; }
+  SendBuffer& take_buffer() noexcept {
+    --free_count_;
+    return *free_.pop_front();
+  }
+  void give_buffer(SendBuffer& buffer) noexcept {
+    ++free_count_;
+    free_.push_front(buffer);
+  }
+
+  // Prebuilt requests, good until the next call. An inline one sends from inline_packet().
+  std::byte* inline_packet() noexcept { return inline_packet_.data(); }
+  ibv_send_wr& inline_request(size_t size) noexcept {
+    inline_.sge.length = static_cast<uint32_t>(size);
+    return inline_.request;
+  }
+  ibv_send_wr& buffered_request(const SendBuffer& buffer, size_t size) noexcept {
+    buffered_.sge.addr = reinterpret_cast<uintptr_t>(buffer.data);
+    buffered_.sge.length = static_cast<uint32_t>(size);
+    return buffered_.request;
+  }
+
+  // A receive's wr_id is its buffer.
+  static Bytes packet_of(const ibv_wc& completion) noexcept {
+    return {reinterpret_cast<const std::byte*>(completion.wr_id), completion.byte_len};
+  }
+  void recycle(const ibv_wc& completion) noexcept { recycle(completion.wr_id); }
+  // For an idle moment, when posting a part of a batch delays no message.
+  void repost_early() noexcept {
+    if (recycled_ >= kRepostBatch / 2) repost();
+  }
+
+ private:
+  static constexpr size_t kSendBuffers = 128;
+  static constexpr size_t kRepostBatch = 32;
+
+  template <class Request>
+  struct Prebuilt {
+    Request request;
+    ibv_sge sge;
+  };
+
+  void recycle(uintptr_t buffer) noexcept {
+    Prebuilt<ibv_recv_wr>& next = receives_[kRepostBatch - ++recycled_];
+    next.request.wr_id = next.sge.addr = buffer;
+    if (recycled_ == kRepostBatch) repost();
+  }
+  void repost() noexcept;
+  void prebuild_requests() noexcept;
+
+  size_t requests_ = 0;
+  size_t plentiful_requests_ = 0;
+  Prebuilt<ibv_send_wr> inline_{};
+  alignas(Header) std::array<std::byte, Device::kWantedInline> inline_packet_{};
+  Prebuilt<ibv_send_wr> buffered_{};
+  size_t recycled_ = 0;
+  std::array<Prebuilt<ibv_recv_wr>, kRepostBatch> receives_{};  // a chain, filled from its end
+  size_t free_count_ = 0;
+  List<SendBuffer> free_;
+  std::array<SendBuffer, kSendBuffers> send_buffers_{};
+
+  const Protection& protection_;
+  size_t receive_buffers_;
+  size_t packet_size_;
+  size_t stride_;
+  Mapping memory_;
+  Handle<ibv_mr> region_;
+  Handle<ibv_cq> cq_;
+  Handle<ibv_srq> srq_;
+};
+
+using Rails = std::vector<std::unique_ptr<Rail>>;
+
+}  // namespace weft::verbs::rdm

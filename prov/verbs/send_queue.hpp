@@ -1,0 +1,99 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <bit>
+
+#include "core/context.hpp"
+
+namespace weft::verbs {
+
+// What a failed work completion means to the application.
+Status status_of(ibv_wc_status status) noexcept;
+
+// The accounts of a queue pair's send queue. Requests are numbered, and most are unsignaled: a
+// completion retires its own request and all before it.
+class SendQueue {
+ public:
+  // Often enough that a full queue always holds a signaled request.
+  static size_t signal_interval(size_t depth) noexcept {
+    return std::bit_floor(std::clamp<size_t>(depth / 4, 1, 64));
+  }
+
+  // The lowest bit of a wr_id tells a send from a receive, even in a failed completion.
+  static bool is_send(const ibv_wc& completion) noexcept { return (completion.wr_id & 1) != 0; }
+
+  void attach(ibv_qp* qp, size_t depth) noexcept {
+    qp_ = qp;
+    limit_ = depth;
+    signal_mask_ = signal_interval(depth) - 1;
+  }
+
+  bool full() const noexcept { return posted_ == limit_; }
+  uint64_t posted() const noexcept { return posted_; }
+  uint64_t retired() const noexcept { return retired_; }
+  uint64_t outstanding() const noexcept { return posted_ - retired_; }
+
+  // The queue must not be full. `flags` may include IBV_SEND_SIGNALED.
+  Status post(ibv_send_wr& request, unsigned flags) noexcept {
+    const uint64_t number = posted_ + 1;
+    if ((number & signal_mask_) == 0) flags |= IBV_SEND_SIGNALED;
+    request.wr_id = number << 1 | 1;
+    request.send_flags = flags;
+    ibv_send_wr* refused;
+    if (const int error = ibv_post_send(qp_, &request, &refused)) [[unlikely]] {
+      return post_failed(error);
+    }
+    posted_ = number;
+    return Status::kOk;
+  }
+
+  // The operation ends when the request just posted does.
+  void await(Context& context) noexcept {
+    context.order = posted_;
+    waiting_.push_back(context);
+  }
+
+  // Calls `ended` for each operation that the completion ends, with its status set.
+  template <class Fn>
+  void retire(const ibv_wc& completion, Fn ended) {
+    const uint64_t number = completion.wr_id >> 1;
+    if (number <= retired_) return;
+    limit_ += number - retired_;
+    retired_ = number;
+    while (!waiting_.empty() && waiting_.front().order <= number) {
+      Context& context = *waiting_.pop_front();
+      if (context.order == number && completion.status != IBV_WC_SUCCESS) {
+        context.status = status_of(completion.status);
+      }
+      ended(context);
+    }
+  }
+
+  // For after the queue pair is destroyed, which may take completions with it.
+  template <class Fn>
+  void abandon(Status status, Fn ended) {
+    retired_ = limit_ = posted_;
+    while (Context* context = waiting_.pop_front()) {
+      context->status = status;
+      ended(*context);
+    }
+  }
+
+  // Has the device say when everything posted so far has arrived, by a signaled write of no bytes.
+  // Returns whether it posted one. Call it again after each poll, until nothing is outstanding.
+  bool request_receipt() noexcept;
+
+ private:
+  [[gnu::cold]] static Status post_failed(int error) noexcept;
+
+  ibv_qp* qp_ = nullptr;
+  uint64_t posted_ = 0;
+  uint64_t limit_ = 0;
+  uint64_t signal_mask_ = 0;
+  uint64_t retired_ = 0;
+  uint64_t receipt_ = 0;
+  List<Context> waiting_;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,121 @@
+#include "prov/verbs/settings.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+
+#include "core/log.hpp"
+#include "prov/verbs/rdm/wire.hpp"
+
+namespace weft::verbs {
+namespace {
+
+struct Number {
+  const char* name;
+  uint32_t Settings::*field;
+  uint32_t least;
+  uint32_t standard;
+  uint32_t most;
+  const char* help;
+};
+
+constexpr std::array kNumbers{
+    Number{"EAGER_SIZE", &Settings::eager_size, rdm::kLeastEagerSize, 8192, 1 << 20,
+           "Largest RDM message, in bytes, that is copied instead of being read by RDMA"},
+    Number{"CREDITS", &Settings::credits, rdm::kLeastCredits, 128, 4096,
+           "Messages that one peer may leave unconsumed at an RDM endpoint"},
+    Number{"RECEIVE_BUFFERS", &Settings::receive_buffers, 64, 512, 16384,
+           "Receive buffers that an RDM endpoint shares among its peers, on each device"},
+};
+
+std::string_view trim(std::string_view text) noexcept {
+  constexpr const char* kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+// Empty if it is not set. All are read as text, because libfabric reads "12x" or "x" as a number.
+std::string text_of(const char* name) {
+  char* value = nullptr;
+  if (fi_param_get_str(&provider, name, &value) != 0 || value == nullptr) return {};
+  return std::string(trim(value));
+}
+
+bool is_one_of(const std::string& text, std::initializer_list<const char*> words) noexcept {
+  return std::any_of(words.begin(), words.end(),
+                     [&](const char* word) { return strcasecmp(word, text.c_str()) == 0; });
+}
+
+uint32_t read_number(const Number& number) {
+  const std::string text = text_of(number.name);
+  if (text.empty()) return number.standard;
+  uint32_t value = 0;
+  const char* end = text.data() + text.size();
+  const bool whole = std::from_chars(text.data(), end, value).ptr == end;
+  if (whole && value >= number.least && value <= number.most) return value;
+  Log().warn("FI_WEFT_%s='%s' is not a number from %u to %u: using %u", number.name, text.c_str(),
+             number.least, number.most, number.standard);
+  return number.standard;
+}
+
+std::vector<std::string> read_devices() {
+  const std::string list = text_of("DEVICE");
+  std::vector<std::string> names;
+  for (size_t start = 0; start < list.size();) {
+    const size_t end = std::min(list.find_first_of(", \t", start), list.size());
+    if (end != start) names.push_back(list.substr(start, end - start));
+    start = end + 1;
+  }
+  return names;
+}
+
+std::optional<LockKind> read_lock() {
+  const std::string text = text_of("LOCK");
+  if (is_one_of(text, {"mutex"})) return LockKind::kMutex;
+  if (is_one_of(text, {"spin"})) return LockKind::kSpin;
+  if (!text.empty()) Log().warn("FI_WEFT_LOCK='%s' is not mutex or spin: ignored", text.c_str());
+  return std::nullopt;
+}
+
+bool read_layering() {
+  const std::string text = text_of("LAYERING");
+  if (is_one_of(text, {"1", "yes", "true", "on"})) return true;
+  if (!is_one_of(text, {"", "0", "no", "false", "off"})) {
+    Log().warn("FI_WEFT_LAYERING='%s' is not 0 or 1: using 0", text.c_str());
+  }
+  return false;
+}
+
+}  // namespace
+
+void Settings::define() {
+  fi_param_define(&provider, "DEVICE", FI_PARAM_STRING,
+                  "Devices to use, separated by commas, such as mlx5_0,soft0 (default: all)");
+  fi_param_define(&provider, "LOCK", FI_PARAM_STRING,
+                  "Lock of the progress engine: mutex or spin (default: none under "
+                  "FI_THREAD_DOMAIN, otherwise mutex)");
+  fi_param_define(&provider, "LAYERING", FI_PARAM_STRING,
+                  "1 lets utility providers such as ofi_rxm run over weft (default: 0)");
+  for (const Number& number : kNumbers) {
+    fi_param_define(&provider, number.name, FI_PARAM_STRING, "%s: %u to %u (default: %u)",
+                    number.help, number.least, number.most, number.standard);
+  }
+}
+
+Settings Settings::read() {
+  Settings settings{.devices = read_devices(), .lock = read_lock(), .layering = read_layering()};
+  for (const Number& number : kNumbers) settings.*number.field = read_number(number);
+  return settings;
+}
+
+bool Settings::allows(const std::string& device) const {
+  return devices.empty() || std::find(devices.begin(), devices.end(), device) != devices.end();
+}
+
+LockKind Settings::lock_for(fi_threading threading) const noexcept {
+  return lock.value_or(threading == FI_THREAD_DOMAIN ? LockKind::kNoop : LockKind::kMutex);
+}
+
+}  // namespace weft::verbs

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "util/genlock.hpp"
+
+namespace weft::verbs {
+
+// The FI_WEFT_* variables. A bad value is named in a warning, and the default stands.
+struct Settings {
+  static void define();
+  static Settings read();
+
+  bool allows(const std::string& device) const;
+  // No lock where the application serializes all calls, unless one is asked for.
+  LockKind lock_for(fi_threading threading) const noexcept;
+
+  std::vector<std::string> devices;  // empty for all
+  std::optional<LockKind> lock;
+  bool layering = false;
+  uint32_t eager_size = 0;
+  uint32_t credits = 0;
+  uint32_t receive_buffers = 0;
+};
+
+}  // namespace weft::verbs
