@@ -3,7 +3,6 @@
 #include <sys/epoll.h>
 
 #include <array>
-#include <optional>
 
 #include "util/deadline.hpp"
 #include "util/thread.hpp"
@@ -45,15 +44,15 @@ void Agent::unwatch(int fd) noexcept {
 
 void Agent::run() noexcept {
   std::array<epoll_event, 32> events{};
-  std::optional<Deadline> next_tick;
+  Deadline next_tick;
   while (!stopping_) {
-    if (!next_tick && tick_requested_) next_tick.emplace(kTickDelay);
+    if (next_tick.never() && tick_requested_) next_tick = Deadline(kTickDelay);
     const int count = epoll_wait(epoll_.get(), events.data(), events.size(),
-                                 next_tick ? next_tick->remaining_milliseconds() : -1);
+                                 next_tick.remaining_milliseconds());
     const std::lock_guard guard(device_mutex_);
     for (int i = 0; i < count; ++i) dispatch(events[i].data.fd);
-    if (next_tick && next_tick->passed()) {
-      next_tick.reset();
+    if (next_tick.passed()) {
+      next_tick = Deadline();
       tick_requested_ = false;
       tick_();
     }

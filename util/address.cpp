@@ -86,8 +86,8 @@ std::string Address::host_text() const {
 }
 
 std::string Address::text() const {
-  const std::string name = family() == AF_INET ? host_text() : "[" + host_text() + "]";
-  return name + ":" + std::to_string(port());
+  std::string text = family() == AF_INET ? "" : "[";
+  return text.append(host_text()).append(family() == AF_INET ? ":" : "]:") + std::to_string(port());
 }
 
 std::strong_ordering Address::operator<=>(const Address& other) const noexcept {

@@ -19,10 +19,11 @@ class Deadline {
     return milliseconds < 0 ? Deadline() : Deadline(std::chrono::milliseconds(milliseconds));
   }
 
+  bool never() const noexcept { return end_ == Clock::time_point::max(); }
   bool passed() const noexcept { return Clock::now() >= end_; }
 
   int remaining_milliseconds() const noexcept {
-    if (end_ == Clock::time_point::max()) return -1;
+    if (never()) return -1;
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(end_ - Clock::now());
     return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
   }

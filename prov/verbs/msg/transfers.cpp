@@ -72,7 +72,9 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
 void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
   Context& context = receives().take(completion);
   context.flags |= rx_.flags.forced;
-  context.status = status_of(completion.status);
+  // Soft-RoCE reports a buffer that is too short as a malformed request, which ours never are.
+  const bool too_short = completion.status == IBV_WC_LOC_QP_OP_ERR;
+  context.status = too_short ? Status::kTruncated : status_of(completion.status);
   if (context.status == Status::kOk) {
     context.received = completion.byte_len;
     if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
