@@ -46,3 +46,8 @@ if open_mpi.found()
   subdir('examples')
   subdir('tests/mpi')
 endif
+
+catch2 = dependency('catch2', include_type: 'system', required: get_option('tests'))
+if catch2.found()
+  subdir('tests')
+endif

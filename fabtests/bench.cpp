@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t max_window = 64;
 constexpr size_t max_window_bytes = size_t{64} << 20;
-constexpr size_t polls_between_checks = 1 << 14;
+constexpr size_t spins_per_yield = 1 << 14;
 constexpr uint64_t tag = 1;
 
 // The timed loops for one message size. They call libfabric directly, and only count completions.
@@ -120,8 +120,8 @@ class Loops {
       }
       check_status(count, -FI_EAGAIN, "fi_cq_read");
     }
-    if (polls % polls_between_checks != 0) return;
-    if (polls == polls_between_checks) restart_deadline();
+    if (polls % spins_per_yield != 0) return;
+    if (polls == spins_per_yield) restart_deadline();
     check_deadline("a completion");
     check_peer();
     sched_yield();  // the peer may be waiting for this CPU

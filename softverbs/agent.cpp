@@ -47,8 +47,8 @@ void Agent::run() noexcept {
   Deadline next_tick;
   while (!stopping_) {
     if (next_tick.never() && tick_requested_) next_tick = Deadline(kTickDelay);
-    const int count = epoll_wait(epoll_.get(), events.data(), events.size(),
-                                 next_tick.remaining_milliseconds());
+    const int count =
+        epoll_wait(epoll_.get(), events.data(), events.size(), next_tick.remaining_milliseconds());
     const std::lock_guard guard(device_mutex_);
     for (int i = 0; i < count; ++i) dispatch(events[i].data.fd);
     if (next_tick.passed()) {

@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <thread>
 
 #include "util/assert.hpp"
+#include "util/mutex.hpp"
 #include "util/spinlock.hpp"
 
 namespace weft {
@@ -83,7 +83,7 @@ class Genlock {
 
   const LockKind kind_;
   Spinlock spinlock_;
-  std::mutex mutex_;
+  Mutex mutex_;
 #ifndef NDEBUG
   std::atomic<std::thread::id> owner_{std::thread::id()};
 #endif

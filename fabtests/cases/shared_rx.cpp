@@ -90,7 +90,7 @@ void several_endpoints(Side& side) {
   }
 }
 
-void busy_close(Side& side) {
+void srx_busy_close(Side& side) {
   const Star star(side, 16);
   if (!star.client) {
     check_status(fi_close(&star.context->handle()), -FI_EBUSY, "closing a bound shared context");
@@ -163,7 +163,7 @@ void full_queue(Side& side) {
 void add_shared_rx_cases(Catalog& catalog) {
   using namespace flavor;
   catalog.add({msg, no_mr_local}, "srx_endpoints", several_endpoints);
-  catalog.add({msg}, "srx_busy_close", busy_close);
+  catalog.add({msg}, "srx_busy_close", srx_busy_close);
   catalog.add({msg}, "srx_endpoint_closes", endpoint_closes);
   catalog.add({msg}, "srx_threads", posting_threads);
   catalog.add({msg}, "srx_full", full_queue);

@@ -197,7 +197,7 @@ void split(const Group& group) {
   }
 }
 
-constexpr Case kCases[] = {
+constexpr Case kCollectiveCases[] = {
     {"collective/barrier", barrier},   {"collective/bcast", broadcast},
     {"collective/reduce", reduce},     {"collective/allreduce", allreduce},
     {"collective/scan", scan},         {"collective/gather", gather},
@@ -208,6 +208,6 @@ constexpr Case kCases[] = {
 
 }  // namespace
 
-Cases collective_cases() { return kCases; }
+Cases collective_cases() { return kCollectiveCases; }
 
 }  // namespace weft::mpi_test

@@ -9,8 +9,6 @@
 namespace weft::mpi_test {
 namespace {
 
-constexpr int kTag = 2;
-
 // A committed datatype over bytes, with the offset of each byte in the order it travels.
 class Layout {
  public:
@@ -156,7 +154,7 @@ void structure(const Group& group) {
   MPI_Type_free(&type);
 }
 
-constexpr Case kCases[] = {
+constexpr Case kDatatypeCases[] = {
     {"datatype/strided", strided},
     {"datatype/indexed", indexed},
     {"datatype/struct", structure},
@@ -164,6 +162,6 @@ constexpr Case kCases[] = {
 
 }  // namespace
 
-Cases datatype_cases() { return kCases; }
+Cases datatype_cases() { return kDatatypeCases; }
 
 }  // namespace weft::mpi_test

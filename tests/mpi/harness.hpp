@@ -9,6 +9,9 @@
 
 namespace weft::mpi_test {
 
+// For the cases that do not care which.
+inline constexpr int kTag = 3;
+
 // The ranks that run a case, on a communicator of its own. Most cases treat them as a ring,
 // sending to the right and receiving from the left, which suits any number of ranks.
 struct Group {

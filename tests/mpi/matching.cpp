@@ -6,7 +6,6 @@
 namespace weft::mpi_test {
 namespace {
 
-constexpr int kTag = 3;
 constexpr int kLongQueue = 2500;  // beyond the usual receive queue sizes and credit windows
 
 // Runs the two halves in both orders: the receives are posted first, then the messages come first.
@@ -193,7 +192,7 @@ void truncation(const Group& group) {
   }
 }
 
-constexpr Case kCases[] = {
+constexpr Case kMatchingCases[] = {
     {"match/order-across-sizes", order_across_sizes},
     {"match/order-across-wildcards", order_across_wildcards},
     {"match/by-source", by_source},
@@ -207,6 +206,6 @@ constexpr Case kCases[] = {
 
 }  // namespace
 
-Cases matching_cases() { return kCases; }
+Cases matching_cases() { return kMatchingCases; }
 
 }  // namespace weft::mpi_test

@@ -8,8 +8,6 @@
 namespace weft::mpi_test {
 namespace {
 
-constexpr int kTag = 1;
-
 void blocking(const Group& group) {
   for (const size_t size : every_size(group.max_size)) {
     Payload payload({group.rank, kTag, size});
@@ -170,7 +168,7 @@ void persistent(const Group& group) {
   }
 }
 
-constexpr Case kCases[] = {
+constexpr Case kPointToPointCases[] = {
     {"send/all-pairs", all_pairs},
     {"send/blocking", blocking},
     {"send/blocking-stream", blocking_stream},
@@ -187,6 +185,6 @@ constexpr Case kCases[] = {
 
 }  // namespace
 
-Cases point_to_point_cases() { return kCases; }
+Cases point_to_point_cases() { return kPointToPointCases; }
 
 }  // namespace weft::mpi_test

@@ -8,7 +8,6 @@
 namespace weft::mpi_test {
 namespace {
 
-constexpr int kTag = 4;
 constexpr int kUnusedTag = 5;
 
 bool is_waiting(int from, int tag, MPI_Comm comm) {
@@ -189,7 +188,7 @@ void cancel_racing(const Group& group) {
   check(!is_waiting(group.left(), kTag, group.comm), "no message to be left over");
 }
 
-constexpr Case kCases[] = {
+constexpr Case kProbeCases[] = {
     {"probe/nothing", probe_nothing},           {"probe/blocking", probe_blocking},
     {"probe/polling", probe_polling},           {"probe/matched-blocking", matched_blocking},
     {"probe/matched-polling", matched_polling}, {"cancel/unmatched", cancel_unmatched},
@@ -198,6 +197,6 @@ constexpr Case kCases[] = {
 
 }  // namespace
 
-Cases probe_cancel_cases() { return kCases; }
+Cases probe_cancel_cases() { return kProbeCases; }
 
 }  // namespace weft::mpi_test

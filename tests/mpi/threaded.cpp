@@ -57,7 +57,7 @@ void senders_and_receivers(const Group& group) {
   });
 }
 
-void all_pairs(const Group& group) {
+void threaded_all_pairs(const Group& group) {
   in_parallel([&](int thread) {
     Batch batch(group.comm);
     for (const size_t size : {size_t{40}, group.clamp(5000), group.clamp(70'000)}) {
@@ -111,8 +111,8 @@ void collectives(const Group& group) {
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
 }
 
-constexpr Case kCases[] = {
-    {"threads/all-pairs", all_pairs},
+constexpr Case kThreadedCases[] = {
+    {"threads/all-pairs", threaded_all_pairs},
     {"threads/streams", streams},
     {"threads/senders-and-receivers", senders_and_receivers},
     {"threads/competing-claims", competing_claims},
@@ -121,6 +121,6 @@ constexpr Case kCases[] = {
 
 }  // namespace
 
-Cases threaded_cases() { return kCases; }
+Cases threaded_cases() { return kThreadedCases; }
 
 }  // namespace weft::mpi_test

@@ -15,7 +15,8 @@ Buffers::Buffers(const Domain& domain, const Transfer& transfer, int access) {
   void** descriptors = domain.registers_locally() ? transfer.descriptors : nullptr;
   for (size_t i = 0; i < transfer.iovs.size(); ++i) {
     const iovec& iov = transfer.iovs[i];
-    if (iov.iov_len == 0) continue;
+    // A null receive buffer has no room, whatever its length. libfabric's own tests post such.
+    if (iov.iov_len == 0 || (iov.iov_base == nullptr && (transfer.flags & FI_RECV) != 0)) continue;
     if (descriptors != nullptr && descriptors[i] != nullptr) {
       add(iov, Mr::local_key(descriptors[i]));
       continue;

@@ -6,7 +6,7 @@
 namespace weft::verbs::msg {
 namespace {
 
-constinit fi_ops_ep ep_ops = optionless_ep_ops();
+constinit fi_ops_ep shared_rx_ops = optionless_ep_ops();
 constinit fi_ops_msg receive_ops =
     TransferForms<SharedRx>::add_receives(unsupported_ops<fi_ops_msg>());
 
@@ -36,7 +36,7 @@ SharedRx::SharedRx(Domain& domain, const fi_rx_attr& attr, void* context)
   srq_ = rail.device.create_srq(rail.pd.get(), queue_.depth(),
                                 std::min<size_t>(kIovLimit, rail.device.limits.max_srq_sge));
   clear_ops(*this);
-  ops = &ep_ops;
+  ops = &shared_rx_ops;
   msg = &receive_ops;
 }
 

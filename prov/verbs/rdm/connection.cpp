@@ -44,7 +44,7 @@ bool Connection::can_send(Op op, size_t size) const noexcept {
          (size < inline_bound_ || (buffers_held_ < kMostBuffers && rail_->has_buffer()));
 }
 
-Status Connection::send(Header header, Iovs payload, size_t size, bool signal) noexcept {
+Status Connection::send(const Header& header, Iovs payload, size_t size, bool signal) noexcept {
   SendBuffer* buffer = size < inline_bound_ ? nullptr : &rail_->take_buffer();
   std::byte* packet = buffer != nullptr ? buffer->data : rail_->inline_packet();
   put_header(packet, header);

@@ -32,7 +32,7 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     return size < inline_bound_ && credits_ > kReservedCredits && !sends_.full() &&
            rail_->has_plenty_of_room();
   }
-  Status send_express(Header header, const iovec& payload) noexcept {
+  Status send_express(const Header& header, const iovec& payload) noexcept {
     std::byte* packet = rail_->inline_packet();
     put_header(packet, header);
     copy_bytes(packet + sizeof header, payload.iov_base, payload.iov_len);
@@ -47,7 +47,7 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   bool can_post() const noexcept { return !failed() && !sends_.full() && rail_->has_room(); }
   Status post(ibv_send_wr& request, unsigned flags) noexcept;
   bool can_send(Op op, size_t size) const noexcept;
-  Status send(Header header, Iovs payload, size_t size, bool signal) noexcept;
+  Status send(const Header& header, Iovs payload, size_t size, bool signal) noexcept;
   // The operation ends when the request just posted, which must be signaled, does.
   void await(Context& context) noexcept { sends_.await(context); }
 
@@ -91,9 +91,10 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   List<Context> answers;  // receives that end once their kDone is posted
 
  private:
-  void put_header(std::byte* packet, Header header) noexcept {
-    header.credits = static_cast<uint16_t>(std::exchange(owed_, 0));
-    std::memcpy(packet, &header, sizeof header);
+  // Field by field: a copy of the whole would wait for the narrow stores that built it.
+  void put_header(std::byte* packet, const Header& header) noexcept {
+    const auto credits = static_cast<uint16_t>(std::exchange(owed_, 0));
+    new (packet) Header{header.op, header.flags, credits, header.id, header.tag, header.data};
   }
   void release(uint64_t retired_before) noexcept;
 

@@ -83,7 +83,8 @@ Status Endpoint::send(Held& held, const Transfer& transfer) {
   if (Connection* route = engine_.express_route(transfer)) [[likely]] {
     return engine_.send_express(held, *route, transfer);
   }
-  return enabled_ && tx_.cq ? engine_.send(held, transfer) : refuse_transfer(tx_);
+  // A copy, so that on the express path the transfer never has to leave the registers.
+  return enabled_ && tx_.cq ? engine_.send(held, Transfer(transfer)) : refuse_transfer(tx_);
 }
 
 Status Endpoint::receive(Held& held, const Transfer& transfer) {

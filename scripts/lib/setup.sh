@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# Installing packages and building. Sourced from the top of the checkout.
+
+build_packages=(g++ meson ninja-build pkg-config libfabric-dev libibverbs-dev librdmacm-dev
+    openmpi-bin libopenmpi-dev)
+
+# Installs those of the Debian packages that are missing.
+require_packages() {
+    local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian: going on as if these are installed: $*" >&2
+        return
+    fi
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    echo "Installing ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Sets up build/NAME. Only the release build compiles each file alone, which shows that each has
+# its includes: the others merge them, and take a sixth of the time.
+configure() {
+    local name=$1 compiler=clang++ options=(-Dwerror=true -Dauto_features=enabled)
+    local merged=(-Dbuildtype=debug -Dunity=on -Dunity_size=100)
+    local sanitized=("${merged[@]}" -Doptimization=1 -Db_lundef=false -Dmpi=disabled)
+    case $name in
+        demo) compiler=g++ options=(-Dunity=on -Dunity_size=100 -Dmpi=enabled -Dtests=disabled
+            -Dfabtests=disabled) ;;
+        release) compiler=g++ ;;
+        debug) compiler=g++ options+=("${merged[@]}") ;;
+        asan) options+=("${sanitized[@]}" "-Db_sanitize=address,undefined") ;;
+        tsan) options+=("${sanitized[@]}" -Db_sanitize=thread) ;;
+        clang) options+=("${merged[@]}") ;;
+    esac
+    [[ -f build/$name/build.ninja ]] || CXX=$compiler meson setup "build/$name" "${options[@]}"
+}
+
+# build NAME [TARGET...]
+build() {
+    configure "$1" && ninja -C "build/$1" "${@:2}"
+}

@@ -1,0 +1,40 @@
+catch_major = catch2.version().split('.')[0]
+if catch_major.to_int() >= 3
+  catch_main = dependency('catch2-with-main', include_type: 'system')
+else
+  catch_main = meson.get_compiler('cpp').find_library('Catch2WithMain')
+endif
+
+test_sources = files(
+  'provider/discovery_test.cpp',
+  'provider/fixture.cpp',
+  'provider/msg_test.cpp',
+  'provider/rdm_test.cpp',
+  'provider/wire_test.cpp',
+  'support/soft_peer.cpp',
+  'unit/containers_test.cpp',
+  'unit/genlock_test.cpp',
+  'unit/matching_test.cpp',
+  'unit/softverbs_test.cpp',
+)
+if get_option('b_sanitize') == 'none'
+  test_sources += files('provider/allocation_test.cpp')
+endif
+
+test(
+  'weft-tests',
+  executable(
+    'weft-tests',
+    test_sources,
+    cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
+    dependencies: [catch2, catch_main, core, softverbs],
+    override_options: 'optimization=0',
+  ),
+  depends: plugin,
+  env: {
+    'FI_PROVIDER_PATH': meson.project_build_root() / 'prov/verbs',
+    'FI_LOG_LEVEL': 'warn',
+    'FI_LOG_PROV': 'weft',
+  },
+  timeout: 600,
+)

@@ -1,0 +1,91 @@
+#include "tests/provider/fixture.hpp"
+
+namespace weft::test {
+namespace {
+
+std::vector<std::string> rdm_providers() {
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  const OwnedInfo list = query(hints.get());
+  std::vector<std::string> names;
+  for (const fi_info* info = list.get(); info != nullptr; info = info->next) {
+    names.emplace_back(info->fabric_attr->prov_name);
+  }
+  return names;
+}
+
+}  // namespace
+
+TEST_CASE("nothing is layered over weft unless that is asked for") {
+  CHECK(rdm_providers() == std::vector<std::string>{"weft"});
+  const Variable layering("FI_WEFT_LAYERING", GENERATE("1", " Yes\r"));
+  const std::vector<std::string> names = rdm_providers();
+  CHECK(std::count(names.begin(), names.end(), "weft;ofi_rxm") > 0);
+}
+
+TEST_CASE("RDM asks for no mode bits and no registration") {
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  hints->caps |= FI_REMOTE_COMM;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ALLOCATED;
+  const OwnedInfo info = query(hints.get());
+  REQUIRE(info != nullptr);
+  CHECK(info->mode == 0);
+  CHECK(info->domain_attr->mr_mode == 0);
+  CHECK(info->ep_attr->max_msg_size > uint64_t{4} << 30);
+}
+
+TEST_CASE("what weft cannot do is not offered") {
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  SECTION("a capability") {
+    hints->caps |= GENERATE(FI_RMA, FI_ATOMIC, FI_MULTI_RECV, FI_SOURCE, FI_HMEM);
+  }
+  SECTION("automatic progress") { hints->domain_attr->data_progress = FI_PROGRESS_AUTO; }
+  SECTION("counters") { hints->domain_attr->cntr_cnt = 1; }
+  SECTION("a shared context") { hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT; }
+  CHECK(query(hints.get()) == nullptr);
+}
+
+TEST_CASE("FI_WEFT_DEVICE is a list of names") {
+  const CapturedErrors log;
+  SECTION("with soft0") {
+    const Variable devices("FI_WEFT_DEVICE", GENERATE("absent0,soft0", " soft0 , absent0,\r"));
+    CHECK(query(make_hints(FI_EP_RDM).get()) != nullptr);
+  }
+  SECTION("without it") {
+    const Variable devices("FI_WEFT_DEVICE", "absent0");
+    CHECK(query(make_hints(FI_EP_RDM).get()) == nullptr);
+  }
+  CHECK(log.count("FI_WEFT_DEVICE names 'absent0'") > 0);
+  CHECK(log.count("names 'soft0'") == 0);
+}
+
+TEST_CASE("a bad setting is named in a warning, and the default stands") {
+  using Setting = std::pair<std::string, std::string>;
+  const Setting setting =
+      GENERATE(Setting("FI_WEFT_LOCK", "none"), Setting("FI_WEFT_LAYERING", "2"),
+               Setting("FI_WEFT_CREDITS", "31"), Setting("FI_WEFT_CREDITS", "%s%n"),
+               Setting("FI_WEFT_EAGER_SIZE", "8192k"), Setting("FI_WEFT_EAGER_SIZE", "99999999999"),
+               Setting("FI_WEFT_RECEIVE_BUFFERS", "-64"));
+  const Variable variable(setting.first.c_str(), setting.second.c_str());
+  const CapturedErrors log;
+  const Rdm rdm;
+  const Rdm other;
+  rdm.deliver(other, rdm.insert(other.name()), 1000);
+  CHECK(log.count(setting.first + "='" + setting.second + "'") > 0);
+}
+
+TEST_CASE("libfabric lists the settings") {
+  fi_param* params = nullptr;
+  int count = 0;
+  REQUIRE(fi_getparams(&params, &count) == 0);
+  std::vector<std::string> names;
+  for (const fi_param& param : std::span(params, count)) {
+    if (std::string(param.name).starts_with("FI_WEFT_")) names.emplace_back(param.name + 8);
+  }
+  fi_freeparams(params);
+  CHECK(names == std::vector<std::string>{"DEVICE", "LOCK", "LAYERING", "EAGER_SIZE", "CREDITS",
+                                          "RECEIVE_BUFFERS"});
+}
+
+}  // namespace weft::test

@@ -1,0 +1,68 @@
+#include "tests/provider/fixture.hpp"
+
+namespace weft::test {
+
+TEST_CASE("a full shared receive context answers a negative -FI_EAGAIN") {
+  Stack stack(query(make_hints(FI_EP_MSG).get()));
+  fi_rx_attr attr{.size = 16};
+  fid_ep* shared = nullptr;
+  REQUIRE(fi_srx_context(stack.domain, &attr, &shared, nullptr) == 0);
+  stack.opened.push_back(&shared->fid);
+  for (size_t i = 0; i < attr.size; ++i)
+    REQUIRE(fi_recv(shared, nullptr, 0, nullptr, 0, nullptr) == 0);
+  CHECK(fi_recv(shared, nullptr, 0, nullptr, 0, nullptr) == -FI_EAGAIN);
+}
+
+TEST_CASE("a null receive buffer may be posted with any length, as fi_shared_ctx does") {
+  Stack stack(query(make_hints(FI_EP_MSG).get()));
+  fid_ep* shared = nullptr;
+  REQUIRE(fi_srx_context(stack.domain, nullptr, &shared, nullptr) == 0);
+  stack.opened.push_back(&shared->fid);
+  CHECK(fi_recv(shared, nullptr, 1024, nullptr, 0, nullptr) == 0);
+}
+
+TEST_CASE("the largest queues that are offered can be opened, several times over") {
+  const OwnedInfo hints = make_hints(FI_EP_MSG);
+  size_t size = 1 << 20;
+  for (; size > 0; size -= size / 16) {
+    hints->tx_attr->size = hints->rx_attr->size = size;
+    if (query(hints.get()) != nullptr) break;
+  }
+  REQUIRE(size < 1 << 20);
+  Stack stack(query(hints.get()));
+  fi_eq_attr attr{};
+  fid_eq* eq = nullptr;
+  REQUIRE(fi_eq_open(stack.fabric, &attr, &eq, nullptr) == 0);
+  stack.opened.push_back(&eq->fid);
+  for (int i = 0; i < 3; ++i) {
+    fid_ep* ep = nullptr;
+    REQUIRE(fi_endpoint(stack.domain, stack.info.get(), &ep, nullptr) == 0);
+    stack.opened.push_back(&ep->fid);
+    REQUIRE(fi_ep_bind(ep, &eq->fid, 0) == 0);
+    REQUIRE(fi_ep_bind(ep, &stack.cq->fid, FI_TRANSMIT | FI_RECV) == 0);
+    CHECK(fi_enable(ep) == 0);
+  }
+}
+
+// Nothing is sent: soft0 has no network, and the address is one reserved for documentation.
+TEST_CASE("on soft0, a peer on another host is unreachable, and one log line says why") {
+  const Address remote = Address::from_host(bytes_of(htonl(0xCB007101)), 7);
+  const CapturedErrors log;
+  SECTION("MSG") {
+    Stack stack(query(make_hints(FI_EP_MSG).get()));
+    fid_ep* ep = nullptr;
+    REQUIRE(fi_endpoint(stack.domain, stack.info.get(), &ep, nullptr) == 0);
+    stack.opened.push_back(&ep->fid);
+    CHECK(fi_connect(ep, remote.data(), nullptr, 0) == -FI_EHOSTUNREACH);
+  }
+  SECTION("RDM") {
+    const Rdm rdm;
+    const fi_addr_t peer = rdm.insert(remote);
+    CHECK(fi_tinject(rdm.ep, "x", 1, peer, 0) == -FI_EHOSTUNREACH);
+    CHECK(fi_tsend(rdm.ep, "x", 1, nullptr, peer, 0, nullptr) == -FI_EHOSTUNREACH);
+  }
+  CHECK(log.count("cannot reach 203.0.113.1:7: no RDMA device was found") == 1);
+  CHECK(log.count(":weft:core:") == 1);
+}
+
+}  // namespace weft::test

@@ -1,0 +1,139 @@
+// An RDM endpoint against a peer, written in plain verbs, that does not follow the protocol.
+
+#include "prov/verbs/rdm/wire.hpp"
+
+#include "tests/provider/fixture.hpp"
+
+namespace weft::test {
+namespace {
+
+using verbs::rdm::Header;
+using verbs::rdm::Hello;
+using verbs::rdm::Op;
+using verbs::rdm::Segment;
+
+constexpr Hello kGoodHello{.magic = Hello::kMagic,
+                           .version = verbs::rdm::kWireVersion,
+                           .instance = 1,
+                           .eager_size = 256,
+                           .credits = 32,
+                           .port = 1};
+
+struct Packet {
+  Header header{};
+  Segment segment{};
+  size_t size = sizeof(Header);
+};
+
+void join(SoftPeer& stranger, const Rdm& rdm, const Hello& hello = kGoodHello) {
+  stranger.start_connecting(rdm.name(), bytes_of(hello));
+  stranger.expect(RDMA_CM_EVENT_ESTABLISHED);
+}
+
+void send_packet(const SoftPeer& stranger, const Packet& packet) {
+  const ibv_sge sge{reinterpret_cast<uintptr_t>(&packet), static_cast<uint32_t>(packet.size)};
+  REQUIRE(stranger.send(sge, IBV_SEND_INLINE) == 0);
+}
+
+void check_still_works(const Rdm& rdm) {
+  const Rdm honest;
+  honest.deliver(rdm, honest.insert(rdm.name()), 20000);
+}
+
+}  // namespace
+
+TEST_CASE("a caller with an unusable hello is turned away") {
+  Hello hello = kGoodHello;
+  SECTION("not weft") { hello.magic = 0; }
+  SECTION("another version") { ++hello.version; }
+  SECTION("no credits") { hello.credits = 0; }
+  SECTION("no room") { hello.eager_size = 1; }
+  const Rdm rdm;
+  const CapturedErrors log;
+  SoftPeer stranger;
+  stranger.start_connecting(rdm.name(), bytes_of(hello));
+  const auto answer = Hello::parse(stranger.expect(RDMA_CM_EVENT_REJECTED));
+  CHECK(answer.value_or(Hello{}).answer == Hello::Answer::kOtherVersion);
+  CHECK(log.count("turned away") == 1);
+  check_still_works(rdm);
+}
+
+TEST_CASE("a malformed packet ends its connection, and nothing else") {
+  constexpr Header kOffer{.op = Op::kOffer, .flags = Header::kTagged | Header::kWantsDone};
+  constexpr size_t kWhole = sizeof(Header) + sizeof(Segment);
+  Packet packet;
+  SECTION("too short") { packet.size = 5; }
+  SECTION("an unknown operation") { packet.header.op = static_cast<Op>(99); }
+  SECTION("credits that were never used") { packet.header = {.op = Op::kCredit, .credits = 1}; }
+  SECTION("an answer to nothing") { packet.header = {.op = Op::kDone, .id = 5}; }
+  SECTION("half a segment") { packet = {kOffer, {}, kWhole - 1}; }
+  SECTION("an endless segment") { packet = {kOffer, {.length = UINT64_MAX}, kWhole}; }
+  SECTION("an offer that wants no answer") { packet = {{.op = Op::kOffer}, {}, kWhole}; }
+  const Rdm rdm;
+  const CapturedErrors log;
+  SoftPeer stranger;
+  join(stranger, rdm);
+  send_packet(stranger, packet);
+  REQUIRE(eventually([&] { return rdm.drive(), log.count("127.0.0.1:1 sent ") == 1; }));
+  stranger.expect(RDMA_CM_EVENT_DISCONNECTED);
+  check_still_works(rdm);
+}
+
+TEST_CASE("an offer with a false key fails its receive") {
+  const Rdm rdm;
+  const CapturedErrors log;
+  SoftPeer stranger;
+  join(stranger, rdm);
+  std::array<char, 100> buffer{};
+  REQUIRE(fi_trecv(rdm.ep, buffer.data(), buffer.size(), nullptr, FI_ADDR_UNSPEC, 0, 0, nullptr) ==
+          0);
+  send_packet(stranger, {{.op = Op::kOffer, .flags = Header::kTagged | Header::kWantsDone},
+                         {.address = 4096, .length = 100, .key = 12345},
+                         sizeof(Header) + sizeof(Segment)});
+  CHECK(rdm.next().err == FI_EACCES);
+  check_still_works(rdm);
+}
+
+TEST_CASE("a restarted peer replaces its old connection") {
+  const Rdm rdm;
+  SoftPeer before;
+  join(before, rdm);
+  Hello restarted = kGoodHello;
+  ++restarted.instance;
+  SoftPeer after;
+  join(after, rdm, restarted);
+  rdm.drive();
+  before.expect(RDMA_CM_EVENT_DISCONNECTED);
+  REQUIRE(after.receive(after.piece(0, 1000)) == 0);
+  REQUIRE(fi_tinject(rdm.ep, "abc", 3, rdm.insert(loopback(kGoodHello.port)), 0) == 0);
+  CHECK(after.completion().byte_len == sizeof(Header) + 3);
+}
+
+// The stranger's port decides whose address is the lower.
+TEST_CASE("of two crossed connections, the one from the lower address stands") {
+  const bool ours_is_lower = GENERATE(true, false);
+  SoftPeer listener;
+  const Address address = listener.listen();
+  const Rdm rdm(static_cast<uint16_t>(address.port() + (ours_is_lower ? -16000 : 17000)));
+  REQUIRE(fi_tinject(rdm.ep, "abc", 3, rdm.insert(address), 0) == 0);
+  listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST);
+
+  Hello hello = kGoodHello;
+  hello.port = address.port();
+  SoftPeer caller;
+  caller.start_connecting(rdm.name(), bytes_of(hello));
+  if (ours_is_lower) {
+    const auto answer = Hello::parse(caller.expect(RDMA_CM_EVENT_REJECTED));
+    CHECK(answer.value_or(Hello{}).answer == Hello::Answer::kCrossed);
+    REQUIRE(softverbs::reject(listener.id, nullptr, 0) == 0);
+    const CapturedErrors log;
+    CHECK(rdm.next().err == FI_ECONNREFUSED);
+  } else {
+    caller.expect(RDMA_CM_EVENT_ESTABLISHED);
+    listener.expect(RDMA_CM_EVENT_REJECTED);
+    REQUIRE(caller.receive(caller.piece(0, 1000)) == 0);
+    CHECK(caller.completion().byte_len == sizeof(Header) + 3);
+  }
+}
+
+}  // namespace weft::test

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# The test suites, as commands for `step`. They run the build that use_build has chosen.
+
+source scripts/lib/mpi.sh
+
+# Debian's libfabric loads a PSM library that would otherwise turn a crash into a stray file.
+export IPATH_NO_BACKTRACE=1
+export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
+address=127.0.0.1
+
+use_build() {
+    built=$PWD/build/$1
+    export FI_PROVIDER_PATH=$built/prov/verbs
+}
+
+# clang 14's sanitizers cannot start under the address randomization of recent kernels.
+run_program() { timeout 900 setarch --addr-no-randomize "$built/$1" "${@:2}"; }
+
+unit_tests() {
+    local output
+    output=$(FI_LOG_LEVEL=warn FI_LOG_PROV=weft run_program tests/weft-tests 2>&1) ||
+        { grep -v 'fi_getinfo_()' <<<"$output"; return 1; }
+    sed -n 's/^All tests passed .* in \([0-9]*\) test cases.*/\1 passed, 0 failed/p' <<<"$output"
+}
+
+# fabtests_on PROVIDER [OPTION...]
+fabtests_on() { run_program fabtests/weft-fabtests -p "$1" -s "$address" --no-skips "${@:2}"; }
+fabtests() { fabtests_on weft "$@"; }
+
+# known_good_on PROVIDER GLOB: all but the cases that the provider is known to fail.
+known_good_on() {
+    local known
+    mapfile -t known < <(awk -v name="$1" '$1 == name { print $2 }' fabtests/tcp-deviations.txt)
+    fabtests_on "$1" --only "$2" --skip rdm.huge "${known[@]}"
+}
+
+# ofi_rxm drives MSG endpoints, RMA and a shared receive context as an outside client.
+fabtests_under_rxm() {
+    FI_WEFT_LAYERING=1 FI_OFI_RXM_USE_SRX=1 fabtests_on 'weft;ofi_rxm' --only 'rdm.*.forms' \
+        'rdm.*sizes' 'rdm.*.ordering' 'rdm.*flood' 'rdm.crossed_first_sends' "$@"
+}
+
+# mpi_over DEVICE RANKS PROGRAM [ARG...]: fails unless every rank chose weft, and used DEVICE.
+mpi_over() {
+    local device=$1 ranks=$2 log status=0 choosers used
+    log=$(mktemp)
+    FI_LOG_LEVEL=info FI_LOG_PROV=weft \
+        weft_mpirun "$ranks" --mca opal_common_ofi_verbose 1 "${@:3}" >"$log" 2>&1 || status=$?
+    choosers=$(grep -c 'mtl:ofi:prov: weft$' "$log")
+    used=$(devices_in_log "$log")
+    cat "$log"
+    rm -f "$log"
+    echo "$choosers of $ranks ranks chose weft, and connected over: $used"
+    [[ $status == 0 && $choosers == "$ranks" && $used == "$device" ]]
+}
+
+# mpi_test DEVICE RANKS [OPTION...]
+mpi_test() { mpi_over "$1" "$2" "$built/tests/mpi/weft-mpi-test" "${@:3}"; }
+
+# netpipe DEVICE LARGEST_SIZE
+netpipe() {
+    local output
+    output=$(mpi_over "$1" 2 NPopenmpi -i -n 5 -u "$2" -o /dev/null) || { echo "$output"; return 1; }
+    echo "$output"
+    (($(grep -c 'Integrity check passed' <<<"$output") >= 30))
+}
+
+# The installed plug-in loads, exports one symbol, and needs only what the manual says.
+installed_plugin() (
+    set -o pipefail
+    root=$(mktemp -d)
+    trap 'rm -rf "$root"' EXIT
+    meson install -C "$built" --no-rebuild --destdir "$root" || exit
+    plugin=$(find "$root" -path '*/lib*/libfabric/libweft-fi.so')
+    FI_PROVIDER_PATH=${plugin%/*} fi_info -p weft | grep -x 'provider: weft' || exit
+    [[ $(nm -D --defined-only "$plugin" | cut -d' ' -f3) == fi_prov_ini ]] || exit
+    readelf -d "$plugin" | grep NODELETE || exit
+    ! readelf -d "$plugin" | grep NEEDED |
+        grep -Ev '\[(lib(fabric|ibverbs|rdmacm|stdc\+\+|gcc_s|c|m)\.so|ld-linux)'
+)
