@@ -48,7 +48,6 @@ void describe_rdm(fi_info& info) {
   info.ep_attr->protocol_version = rdm::kWireVersion;
   info.ep_attr->max_msg_size = rdm::kMaxMessage;
   info.domain_attr->cq_data_size = sizeof(uint64_t);
-  info.domain_attr->av_type = FI_AV_TABLE;
 }
 
 // The sizes leave room for a send queue's own requests, and let one device CQ hold both queues.

@@ -79,6 +79,8 @@ void Endpoint::on_event(const CmEvent& event) {
   switch (state_) {
     case State::kConnecting:
     case State::kAccepting: return on_connecting_event(event);
+    // The peer may have shut down at the same moment as we did, and we could not tell.
+    case State::kShuttingDown:
     case State::kConnected:
       state_ = State::kEnded;
       id_.disconnect();

@@ -23,7 +23,9 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
   ops = &ep_ops;
   cm = &endpoint_cm_ops;
   msg = &endpoint_msg_ops;
-  tx_.flags.allowed |= FI_FENCE;
+  // Nothing buffers a message between the device and its receive, so an acknowledged one has been
+  // delivered. Whether the peer's CPU can see it yet, verbs does not say, so this is not offered.
+  tx_.flags.allowed |= FI_FENCE | (device().iwarp ? 0 : FI_DELIVERY_COMPLETE);
   if ((info_->caps & FI_RMA) != 0) {
     if (!domain.uses_provider_keys())
       Log().fail(Status::kInvalid, "the domain's mr_mode rules out RMA");
@@ -144,7 +146,8 @@ void Endpoint::destroy_qp(Held& held) {
   const uint32_t number = qp_->qp_num;
   {
     const std::lock_guard guard(cm_mutex());
-    if (state_.exchange(State::kEnded) == State::kRequested) id_.reject({});
+    if (state_ == State::kRequested) id_.reject({});
+    state_ = state_ == State::kConnected ? State::kShuttingDown : State::kEnded;
     id_.disconnect();
     engine_.drain(held);
     id_.destroy_qp();

@@ -17,9 +17,7 @@ Status by_message(Endpoint& self, Held& held, const fi_msg_rma* message, uint64_
     return Log().refuse(Status::kInvalid, "msg must name one remote buffer");
   }
   const Iovs iovs(message->msg_iov, message->iov_count);
-  // A read is delivered when it completes.
-  const uint64_t allowed = self.tx_flags().allowed | (Kind == FI_READ ? FI_DELIVERY_COMPLETE : 0);
-  const Status status = check_arguments(iovs, flags, allowed);
+  const Status status = check_arguments(iovs, flags, self.tx_flags().allowed);
   if (status != Status::kOk) return status;
   return start(self, held,
                {iovs, message->desc, message->addr, message->context,
