@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <memory>
 #include <new>
 #include <system_error>
 
@@ -23,7 +24,8 @@ int errno_of(Fn call) noexcept {
 template <class T, class... Args>
 T* create(Args&&... args) noexcept {
   T* object = nullptr;
-  const int error = errno_of([&] { object = new T(std::forward<Args>(args)...); });
+  const int error =
+      errno_of([&] { object = std::make_unique<T>(std::forward<Args>(args)...).release(); });
   if (error != 0) errno = error;
   return object;
 }

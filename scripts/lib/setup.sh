@@ -1,12 +1,11 @@
 # shellcheck shell=bash
 # Installing packages and building. Sourced from the top of the checkout.
 
-build_packages=(g++ meson ninja-build pkg-config libfabric-dev libibverbs-dev librdmacm-dev
-    openmpi-bin libopenmpi-dev)
-
-# Installs those of the Debian packages that are missing.
+# Installs what is missing of the Debian packages that a build needs, and of any others named.
 require_packages() {
     local package missing=() as_root=()
+    set -- g++ meson ninja-build pkg-config libfabric-dev libibverbs-dev librdmacm-dev \
+        openmpi-bin libopenmpi-dev "$@"
     if ! command -v apt-get >/dev/null; then
         echo "This is not Debian: going on as if these are installed: $*" >&2
         return

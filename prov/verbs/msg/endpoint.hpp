@@ -36,7 +36,15 @@ class Endpoint final : public EndpointBase, private CmHandler {
   void on_completion(Held& held, const ibv_wc& completion);
 
  private:
-  enum class State { kIdle, kRequested, kConnecting, kAccepting, kConnected, kShuttingDown, kEnded };
+  enum class State {
+    kIdle,
+    kRequested,
+    kConnecting,
+    kAccepting,
+    kConnected,
+    kShuttingDown,
+    kEnded
+  };
 
   std::mutex& cm_mutex() const noexcept { return domain_->fabric().cm().mutex(); }
   const Device& device() const noexcept { return domain_->rails()[0].device; }
