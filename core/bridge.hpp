@@ -69,14 +69,14 @@ R enter(Handle* handle, Args... args) {
 
 // The twin of enter_held() for a real lock. Apart, it keeps the no-op path down to one branch.
 template <auto Fn, class R, class Handle, class... Args>
-[[gnu::noinline, gnu::flatten]] R enter_locked(Handle* handle, Args... args) {
+[[gnu::noinline]] R enter_locked(Handle* handle, Args... args) {
   auto& self = object_from<ObjectOf<Fn>>(handle);
   const auto call = [&](Held& held) -> Status { return std::invoke(Fn, self, held, args...); };
   return contain<R>([&] { return self.progress().with_lock(call); });
 }
 
 template <auto Fn, class R, class Handle, class... Args>
-[[gnu::flatten]] R enter_held(Handle* handle, Args... args) {
+R enter_held(Handle* handle, Args... args) {
   auto& self = object_from<ObjectOf<Fn>>(handle);
   if (!self.progress().is_noop()) return enter_locked<Fn, R>(handle, args...);
   const auto call = [&](Held& held) -> Status { return std::invoke(Fn, self, held, args...); };

@@ -50,8 +50,10 @@ struct TransferForms {
   static constexpr uint64_t kKind = sizeof...(Tag) == 0 ? FI_MSG : FI_TAGGED;
   using Message = std::conditional_t<kKind == FI_MSG, fi_msg, fi_msg_tagged>;
 
-  static Status send_one(T& self, Held& held, const void* buffer, size_t size, void* descriptor,
-                         fi_addr_t to, void* user, uint64_t flags, uint64_t data, Tag... tag) {
+  [[gnu::always_inline]] static Status send_one(T& self, Held& held, const void* buffer,
+                                                size_t size, void* descriptor, fi_addr_t to,
+                                                void* user, uint64_t flags, uint64_t data,
+                                                Tag... tag) {
     const iovec iov = make_iov(buffer, size);
     return self.send(held,
                      {{&iov, 1}, &descriptor, to, user, flags | kKind | FI_SEND, data, tag...});

@@ -32,7 +32,7 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     return size < inline_bound_ && credits_ > kReservedCredits && !sends_.full() &&
            rail_->has_plenty_of_room();
   }
-  Status send_express(const Header& header, const iovec& payload) noexcept {
+  [[gnu::always_inline]] Status send_express(const Header& header, const iovec& payload) noexcept {
     std::byte* packet = rail_->inline_packet();
     put_header(packet, header);
     copy_bytes(packet + sizeof header, payload.iov_base, payload.iov_len);

@@ -78,15 +78,6 @@ Status Endpoint::get_name(void* address, size_t* size) {
   return export_address(engine_.connector().name(), address, size);
 }
 
-// An endpoint that cannot send has no express routes.
-Status Endpoint::send(Held& held, const Transfer& transfer) {
-  if (Connection* route = engine_.express_route(transfer)) [[likely]] {
-    return engine_.send_express(held, *route, transfer);
-  }
-  // A copy, so that on the express path the transfer never has to leave the registers.
-  return enabled_ && tx_.cq ? engine_.send(held, Transfer(transfer)) : refuse_transfer(tx_);
-}
-
 Status Endpoint::receive(Held& held, const Transfer& transfer) {
   if (!enabled_ || !rx_.cq) return refuse_transfer(rx_);
   const bool probe = (transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0;

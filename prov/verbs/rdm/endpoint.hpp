@@ -17,7 +17,16 @@ class Endpoint final : public EndpointBase {
   Status get_name(void* address, size_t* size);
 
   Progress& progress() noexcept { return engine_.progress(); }
-  Status send(Held& held, const Transfer& transfer);
+
+  // An endpoint that cannot send has no express routes.
+  [[gnu::always_inline]] Status send(Held& held, const Transfer& transfer) {
+    if (Connection* route = engine_.express_route(transfer)) [[likely]] {
+      return engine_.send_express(held, *route, transfer);
+    }
+    // A copy, so that on the express path the transfer never has to leave the registers.
+    return enabled_ && tx_.cq ? engine_.send(held, Transfer(transfer)) : refuse_transfer(tx_);
+  }
+
   Status receive(Held& held, const Transfer& transfer);
   Status cancel(Held& held, void* user) { return engine_.cancel(held, user); }
 

@@ -29,13 +29,14 @@ class Engine {
   void drive();
 
   // The connection for a send that can leave at once, without a context. Otherwise null.
-  Connection* express_route(const Transfer& transfer) const noexcept {
+  [[gnu::always_inline]] Connection* express_route(const Transfer& transfer) const noexcept {
     if (transfer.iovs.size() != 1 || (transfer.flags & kRemoteCompletions) != 0) return nullptr;
     const Peer* peer = peers_.remembered(transfer.address);
     Connection* route = peer != nullptr ? peer->express : nullptr;
     return route != nullptr && route->can_send_express(transfer.iovs[0].iov_len) ? route : nullptr;
   }
-  Status send_express(Held& /*held*/, Connection& route, const Transfer& transfer) noexcept {
+  [[gnu::always_inline]] Status send_express(Held& /*held*/, Connection& route,
+                                             const Transfer& transfer) noexcept {
     const Status status = route.send_express(
         Header::for_message(transfer.flags, transfer.tag, transfer.data), transfer.iovs[0]);
     if (status != Status::kOk) [[unlikely]] {
