@@ -110,13 +110,14 @@ ssize_t Eq::read_error(fi_eq_err_entry* error, uint64_t flags) {
   const std::lock_guard guard(mutex_);
   if (events_.empty() || events_.front().status == Status::kOk) return -FI_EAGAIN;
   const Event& event = events_.front();
-  if (api_version_ >= FI_VERSION(1, 5) && error->err_data_size != 0 && error->err_data != nullptr) {
+  const bool has_size = api_version_ >= FI_VERSION(1, 5);
+  if (has_size && error->err_data_size != 0 && error->err_data != nullptr) {
     error->err_data_size = std::min(error->err_data_size, event.data.size());
     copy_bytes(error->err_data, event.data.data(), error->err_data_size);
   } else {
     lent_error_data_ = event.data;
     error->err_data = event.data.empty() ? nullptr : lent_error_data_.data();
-    error->err_data_size = event.data.size();
+    if (has_size) error->err_data_size = event.data.size();
   }
   error->fid = event.about;
   error->context = event.about->context;

@@ -9,6 +9,7 @@ test_sources = files(
   'provider/discovery_test.cpp',
   'provider/fixture.cpp',
   'provider/msg_test.cpp',
+  'provider/rdm_load_test.cpp',
   'provider/rdm_test.cpp',
   'provider/wire_test.cpp',
   'support/soft_peer.cpp',

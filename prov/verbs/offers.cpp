@@ -57,13 +57,15 @@ void describe_msg(fi_info& info, const Device& device) {
                               FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW;
   const ibv_device_attr& limits = device.limits;
   const size_t depth = std::min(limits.max_qp_wr, limits.max_cqe / 2);
+  // A device counts its smallest requests, and one with our inline data may take several places.
+  const size_t send_depth = std::min<size_t>(depth, std::max(limits.max_qp_wr / 8, 2));
   const size_t sges = std::min<size_t>(kIovLimit, limits.max_sge);
   // On iWARP a send may complete before the peer has it.
   *info.tx_attr = {.caps = FI_MSG | FI_SEND | FI_RMA | FI_READ | FI_WRITE,
                    .op_flags = kTxFlags | (device.iwarp ? 0 : FI_TRANSMIT_COMPLETE),
                    .msg_order = kOrder,
                    .inject_size = std::min<size_t>(kInjectSize, device.max_inline),
-                   .size = depth - SendQueue::signal_interval(depth),
+                   .size = send_depth - SendQueue::signal_interval(send_depth),
                    .iov_limit = sges,
                    .rma_iov_limit = 1};
   *info.rx_attr = {.caps = FI_MSG | FI_RECV | FI_RMA | FI_REMOTE_READ | FI_REMOTE_WRITE,

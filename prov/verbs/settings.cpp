@@ -28,6 +28,8 @@ constexpr std::array kNumbers{
            "Messages that one peer may leave unconsumed at an RDM endpoint"},
     Number{"RECEIVE_BUFFERS", &Settings::receive_buffers, 64, 512, 16384,
            "Receive buffers that an RDM endpoint shares among its peers, on each device"},
+    Number{"LINGER", &Settings::linger, 0, 30, 86400,
+           "Seconds that closing an RDM endpoint waits for its sends to reach busy peers"},
 };
 
 std::string_view trim(std::string_view text) noexcept {
@@ -53,7 +55,8 @@ uint32_t read_number(const Number& number) {
   if (text.empty()) return number.standard;
   uint32_t value = 0;
   const char* end = text.data() + text.size();
-  const bool whole = std::from_chars(text.data(), end, value).ptr == end;
+  const std::from_chars_result parsed = std::from_chars(text.data(), end, value);
+  const bool whole = parsed.ptr == end && parsed.ec == std::errc();
   if (whole && value >= number.least && value <= number.most) return value;
   Log().warn("FI_WEFT_%s='%s' is not a number from %u to %u: using %u", number.name, text.c_str(),
              number.least, number.most, number.standard);

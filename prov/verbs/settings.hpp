@@ -25,6 +25,7 @@ struct Settings {
   uint32_t eager_size = 0;
   uint32_t credits = 0;
   uint32_t receive_buffers = 0;
+  uint32_t linger = 0;  // seconds
 };
 
 }  // namespace weft::verbs

@@ -65,7 +65,7 @@ TEST_CASE("a bad setting is named in a warning, and the default stands") {
   const Setting setting =
       GENERATE(Setting("FI_WEFT_LOCK", "none"), Setting("FI_WEFT_LAYERING", "2"),
                Setting("FI_WEFT_CREDITS", "31"), Setting("FI_WEFT_CREDITS", "%s%n"),
-               Setting("FI_WEFT_EAGER_SIZE", "8192k"), Setting("FI_WEFT_EAGER_SIZE", "99999999999"),
+               Setting("FI_WEFT_EAGER_SIZE", "8192k"), Setting("FI_WEFT_LINGER", "99999999999"),
                Setting("FI_WEFT_RECEIVE_BUFFERS", "-64"));
   const Variable variable(setting.first.c_str(), setting.second.c_str());
   const CapturedErrors log;
@@ -85,7 +85,7 @@ TEST_CASE("libfabric lists the settings") {
   }
   fi_freeparams(params);
   CHECK(names == std::vector<std::string>{"DEVICE", "LOCK", "LAYERING", "EAGER_SIZE", "CREDITS",
-                                          "RECEIVE_BUFFERS"});
+                                          "RECEIVE_BUFFERS", "LINGER"});
 }
 
 }  // namespace weft::test

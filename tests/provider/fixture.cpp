@@ -49,17 +49,24 @@ Rdm::Rdm(uint16_t port, uint32_t version)
     : Stack(query(make_hints(FI_EP_RDM).get(), port, version)) {
   fi_av_attr attr{};
   REQUIRE(fi_av_open(domain, &attr, &av, nullptr) == 0);
-  REQUIRE(fi_endpoint(domain, info.get(), &ep, nullptr) == 0);
-  opened.insert(opened.end(), {&av->fid, &ep->fid});
-  REQUIRE(fi_ep_bind(ep, &av->fid, 0) == 0);
-  REQUIRE(fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV) == 0);
-  REQUIRE(fi_enable(ep) == 0);
+  opened.push_back(&av->fid);
+  ep = add_endpoint();
 }
 
-Address Rdm::name() const {
+fid_ep* Rdm::add_endpoint() {
+  fid_ep* added = nullptr;
+  REQUIRE(fi_endpoint(domain, info.get(), &added, nullptr) == 0);
+  opened.push_back(&added->fid);
+  REQUIRE(fi_ep_bind(added, &av->fid, 0) == 0);
+  REQUIRE(fi_ep_bind(added, &cq->fid, FI_TRANSMIT | FI_RECV) == 0);
+  REQUIRE(fi_enable(added) == 0);
+  return added;
+}
+
+Address name_of(fid* endpoint) {
   Address address;
   size_t size = sizeof address;
-  REQUIRE(fi_getname(&ep->fid, address.data(), &size) == 0);
+  REQUIRE(fi_getname(endpoint, address.data(), &size) == 0);
   return address;
 }
 

@@ -31,6 +31,8 @@ OwnedInfo make_hints(fi_ep_type type, const char* provider = "weft");
 // Null if there is none.
 OwnedInfo query(const fi_info* hints, uint16_t port = 0, uint32_t version = FI_VERSION(1, 17));
 
+Address name_of(fid* endpoint);
+
 // Everything up to a CQ. It closes what is added to `opened`, last first.
 class Stack {
  public:
@@ -52,7 +54,9 @@ class Rdm : public Stack {
  public:
   explicit Rdm(uint16_t port = 0, uint32_t version = FI_VERSION(1, 17));
 
-  Address name() const;
+  // Another one, on the same AV and CQ.
+  fid_ep* add_endpoint();
+  Address name() const { return name_of(&ep->fid); }
   fi_addr_t insert(const Address& address) const;
   // Sends `size` bytes to `to`, and checks them there.
   void deliver(const Rdm& to, fi_addr_t address, size_t size) const;

@@ -1,6 +1,33 @@
 #include "tests/provider/fixture.hpp"
 
 namespace weft::test {
+namespace {
+
+fid_eq* add_eq(Stack& stack) {
+  fi_eq_attr attr{};
+  fid_eq* eq = nullptr;
+  REQUIRE(fi_eq_open(stack.fabric, &attr, &eq, nullptr) == 0);
+  stack.opened.push_back(&eq->fid);
+  return eq;
+}
+
+fid_ep* add_msg_endpoint(Stack& stack, fid_eq* eq) {
+  fid_ep* ep = nullptr;
+  REQUIRE(fi_endpoint(stack.domain, stack.info.get(), &ep, nullptr) == 0);
+  stack.opened.push_back(&ep->fid);
+  REQUIRE(fi_ep_bind(ep, &eq->fid, 0) == 0);
+  REQUIRE(fi_ep_bind(ep, &stack.cq->fid, FI_TRANSMIT | FI_RECV) == 0);
+  return ep;
+}
+
+uint32_t next_event(fid_eq* eq) {
+  uint32_t type = 0;
+  fi_eq_cm_entry entry{};
+  REQUIRE(eventually([&] { return fi_eq_read(eq, &type, &entry, sizeof entry, 0) > 0; }));
+  return type;
+}
+
+}  // namespace
 
 TEST_CASE("a full shared receive context answers a negative -FI_EAGAIN") {
   Stack stack(query(make_hints(FI_EP_MSG).get()));
@@ -30,18 +57,40 @@ TEST_CASE("the largest queues that are offered can be opened, several times over
   }
   REQUIRE(size < 1 << 20);
   Stack stack(query(hints.get()));
-  fi_eq_attr attr{};
-  fid_eq* eq = nullptr;
-  REQUIRE(fi_eq_open(stack.fabric, &attr, &eq, nullptr) == 0);
-  stack.opened.push_back(&eq->fid);
-  for (int i = 0; i < 3; ++i) {
-    fid_ep* ep = nullptr;
-    REQUIRE(fi_endpoint(stack.domain, stack.info.get(), &ep, nullptr) == 0);
-    stack.opened.push_back(&ep->fid);
-    REQUIRE(fi_ep_bind(ep, &eq->fid, 0) == 0);
-    REQUIRE(fi_ep_bind(ep, &stack.cq->fid, FI_TRANSMIT | FI_RECV) == 0);
-    CHECK(fi_enable(ep) == 0);
-  }
+  fid_eq* eq = add_eq(stack);
+  for (int i = 0; i < 3; ++i) CHECK(fi_enable(add_msg_endpoint(stack, eq)) == 0);
+}
+
+TEST_CASE("a failed operation ends the connection for both sides") {
+  Stack stack(query(make_hints(FI_EP_MSG).get()));
+  fid_eq* eq = add_eq(stack);
+  SoftPeer peer;
+  fid_ep* ep = add_msg_endpoint(stack, eq);
+  REQUIRE(fi_connect(ep, peer.listen().data(), nullptr, 0) == 0);
+  peer.accept();
+  peer.expect(RDMA_CM_EVENT_ESTABLISHED);
+  REQUIRE(next_event(eq) == FI_CONNECTED);
+
+  const CapturedErrors log;
+  uint64_t room = 0;
+  REQUIRE(fi_recv(ep, &room, sizeof room, nullptr, 0, nullptr) == 0);
+  REQUIRE(peer.send(peer.piece(0, sizeof room + 1)) == 0);
+  CHECK(stack.next().err == FI_ETRUNC);
+  CHECK(next_event(eq) == FI_SHUTDOWN);
+  peer.expect(RDMA_CM_EVENT_DISCONNECTED);
+  CHECK(fi_inject(ep, "x", 1, 0) == -FI_ENOTCONN);
+}
+
+TEST_CASE("fi_shutdown is reported on our own side too") {
+  Stack stack(query(make_hints(FI_EP_MSG).get()));
+  fid_eq* eq = add_eq(stack);
+  SoftPeer peer;
+  fid_ep* ep = add_msg_endpoint(stack, eq);
+  REQUIRE(fi_connect(ep, peer.listen().data(), nullptr, 0) == 0);
+  peer.accept();
+  REQUIRE(next_event(eq) == FI_CONNECTED);
+  REQUIRE(fi_shutdown(ep, 0) == 0);
+  CHECK(next_event(eq) == FI_SHUTDOWN);
 }
 
 // Nothing is sent: soft0 has no network, and the address is one reserved for documentation.
@@ -50,9 +99,7 @@ TEST_CASE("on soft0, a peer on another host is unreachable, and one log line say
   const CapturedErrors log;
   SECTION("MSG") {
     Stack stack(query(make_hints(FI_EP_MSG).get()));
-    fid_ep* ep = nullptr;
-    REQUIRE(fi_endpoint(stack.domain, stack.info.get(), &ep, nullptr) == 0);
-    stack.opened.push_back(&ep->fid);
+    fid_ep* ep = add_msg_endpoint(stack, add_eq(stack));
     CHECK(fi_connect(ep, remote.data(), nullptr, 0) == -FI_EHOSTUNREACH);
   }
   SECTION("RDM") {

@@ -123,6 +123,22 @@ TEST_CASE("a peer that goes away fails what waited for it, and may come back") {
   sender.deliver(*receiver, peer, 100000);
 }
 
+TEST_CASE("delivery needs no receive to be posted, and a match does") {
+  const Rdm sender;
+  const Rdm receiver;
+  uint64_t value = 0;
+  const iovec iov = make_iov(&value, sizeof value);
+  std::array<int, 2> contexts{};
+  fi_msg_tagged message{.msg_iov = &iov, .iov_count = 1, .addr = sender.insert(receiver.name())};
+  message.context = &contexts[0];
+  REQUIRE(fi_tsendmsg(sender.ep, &message, FI_MATCH_COMPLETE) == 0);
+  message.context = &contexts[1];
+  REQUIRE(fi_tsendmsg(sender.ep, &message, FI_DELIVERY_COMPLETE) == 0);
+  CHECK(sender.next(&receiver).op_context == &contexts[1]);
+  for (int i = 0; i < 2; ++i) expect_sequence(receiver, 1);
+  CHECK(sender.next(&receiver).op_context == &contexts[0]);
+}
+
 TEST_CASE("a large message whose sender has gone fails its receive") {
   const Rdm receiver;
   std::vector<char> large(100000);

@@ -35,6 +35,12 @@ void send_packet(const SoftPeer& stranger, const Packet& packet) {
   REQUIRE(stranger.send(sge, IBV_SEND_INLINE) == 0);
 }
 
+ibv_wc next_at(const SoftPeer& stranger, const Rdm& rdm) {
+  ibv_wc completion{};
+  REQUIRE(eventually([&] { return rdm.drive(), ibv_poll_cq(stranger.cq, 1, &completion) == 1; }));
+  return completion;
+}
+
 void check_still_works(const Rdm& rdm) {
   const Rdm honest;
   honest.deliver(rdm, honest.insert(rdm.name()), 20000);
@@ -98,15 +104,20 @@ TEST_CASE("a restarted peer replaces its old connection") {
   const Rdm rdm;
   SoftPeer before;
   join(before, rdm);
+  const fi_addr_t peer = rdm.insert(loopback(kGoodHello.port));
+  REQUIRE(before.receive(before.piece(0, 1000)) == 0);
+  REQUIRE(fi_tinject(rdm.ep, "abc", 3, peer, 0) == 0);
+  REQUIRE(next_at(before, rdm).byte_len == sizeof(Header) + 3);
+
   Hello restarted = kGoodHello;
   ++restarted.instance;
   SoftPeer after;
   join(after, rdm, restarted);
-  rdm.drive();
-  before.expect(RDMA_CM_EVENT_DISCONNECTED);
   REQUIRE(after.receive(after.piece(0, 1000)) == 0);
-  REQUIRE(fi_tinject(rdm.ep, "abc", 3, rdm.insert(loopback(kGoodHello.port)), 0) == 0);
-  CHECK(after.completion().byte_len == sizeof(Header) + 3);
+  // With no progress in between, and still it must not go down the old connection.
+  REQUIRE(fi_tinject(rdm.ep, "abcd", 4, peer, 0) == 0);
+  before.expect(RDMA_CM_EVENT_DISCONNECTED);
+  CHECK(next_at(after, rdm).byte_len == sizeof(Header) + 4);
 }
 
 // The stranger's port decides whose address is the lower.

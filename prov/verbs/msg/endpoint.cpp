@@ -149,7 +149,10 @@ void Endpoint::destroy_qp(Held& held) {
     if (state_ == State::kRequested) id_.reject({});
     state_ = state_ == State::kConnected ? State::kShuttingDown : State::kEnded;
     id_.disconnect();
-    engine_.drain(held);
+  }
+  engine_.drain(held);
+  {
+    const std::lock_guard guard(cm_mutex());
     id_.destroy_qp();
   }
   qp_ = nullptr;

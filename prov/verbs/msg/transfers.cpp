@@ -64,6 +64,8 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
   if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) {
     Log().warn("an operation failed, which ends the connection: %s",
                ibv_wc_status_str(completion.status));
+    const std::lock_guard guard(cm_mutex());
+    id_.disconnect();
   }
   if (!SendQueue::is_send(completion)) return on_receive(held, completion);
   sends_.retire(completion, [&](Context& send) { finish(held, send, completion.status); });

@@ -20,13 +20,14 @@ void Connection::prepare(Rail& rail, ibv_qp* qp, const Hello& ours, const Hello&
   half_window_ = ours.credits / 2;
 }
 
-// The rail's own request and counts belong to the endpoint's thread, so this uses neither.
+// The rail's own request and counts belong to the endpoint's thread, so this uses neither. It
+// cannot know whether requests are scarce, and so always signals.
 bool Connection::send_early(Bytes packet) noexcept {
   if (packet.size() - sizeof(Header) >= inline_bound_) return false;
   if (credits_ <= kReservedCredits || sends_.full()) return false;
   ibv_sge sge{reinterpret_cast<uintptr_t>(packet.data()), static_cast<uint32_t>(packet.size())};
   ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND};
-  if (sends_.post(request, IBV_SEND_INLINE) != Status::kOk) return false;
+  if (sends_.post(request, IBV_SEND_INLINE | IBV_SEND_SIGNALED) != Status::kOk) return false;
   --credits_;
   return true;
 }
@@ -40,8 +41,13 @@ Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
 
 bool Connection::can_send(Op op, size_t size) const noexcept {
   const bool credited = op == Op::kCredit || credits_ > (op == Op::kDone ? 0 : kReservedCredits);
-  return credited && can_post() &&
-         (size < inline_bound_ || (buffers_held_ < kMostBuffers && rail_->has_buffer()));
+  return credited && can_post() && (size < inline_bound_ || can_take_buffer());
+}
+
+// While buffers are scarce, a connection waits for its signaled sends before it takes another.
+bool Connection::can_take_buffer() const noexcept {
+  if (rail_->has_plenty_of_buffers()) return buffers_held_ < kMostBuffers;
+  return rail_->has_buffer() && buffers_held_ <= buffers_unsignaled_;
 }
 
 Status Connection::send(const Header& header, Iovs payload, size_t size, bool signal) noexcept {

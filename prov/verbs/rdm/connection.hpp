@@ -96,6 +96,7 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     const auto credits = static_cast<uint16_t>(std::exchange(owed_, 0));
     new (packet) Header{header.op, header.flags, credits, header.id, header.tag, header.data};
   }
+  bool can_take_buffer() const noexcept;
   void release(uint64_t retired_before) noexcept;
 
   Rail* rail_ = nullptr;

@@ -8,8 +8,6 @@
 namespace weft::verbs::rdm {
 namespace {
 
-constexpr std::chrono::seconds kLinger{3};
-
 Rails open_rails(const Domain& domain) {
   Rails rails;
   for (const Protection& protection : domain.rails()) {
@@ -30,6 +28,7 @@ Engine::Engine(Domain& domain, const fi_info& info)
     : progress_(domain.lock_kind()),
       directed_((info.caps & FI_DIRECTED_RECV) != 0),
       backlog_limit_(std::max(info.tx_attr->size, default_queue_size(FI_EP_RDM))),
+      linger_(domain.settings().linger),
       rails_(open_rails(domain)),
       connector_(domain.fabric().cm(), rails_, domain.settings(), domain.interface().address) {
   for (size_t i = 0; i < rails_.size(); ++i) lanes_[i].rail = rails_[i].get();
@@ -47,6 +46,7 @@ void Engine::start(Av& av, Completions* tx, Completions* rx) {
 void Engine::stop() {
   progress_.with_lock([this](Held& held) {
     stopping_ = true;
+    tx_ = rx_ = nullptr;
     for (auto& known : peers_.all()) {
       Peer& peer = known.second;
       for (Context& send : peer.backlog) {
@@ -57,7 +57,7 @@ void Engine::stop() {
       }
     }
   });
-  const bool settled = poll_until(Deadline(kLinger), [this] {
+  const bool settled = poll_until(Deadline(linger_), [this] {
     return progress_.with_lock([this](Held& held) {
       poll(held);
       bool all = true;
@@ -65,7 +65,7 @@ void Engine::stop() {
       return all;
     });
   });
-  if (!settled) Log().warn("closing with sends that a peer has not taken");
+  if (!settled) Log().warn("closing drops sends that a peer has not taken: see FI_WEFT_LINGER");
 }
 
 }  // namespace weft::verbs::rdm

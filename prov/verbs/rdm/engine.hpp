@@ -31,6 +31,7 @@ class Engine {
   // The connection for a send that can leave at once, without a context. Otherwise null.
   [[gnu::always_inline]] Connection* express_route(const Transfer& transfer) const noexcept {
     if (transfer.iovs.size() != 1 || (transfer.flags & kRemoteCompletions) != 0) return nullptr;
+    if (connector_.has_mail()) return nullptr;  // it may say that this connection is lost
     const Peer* peer = peers_.remembered(transfer.address);
     Connection* route = peer != nullptr ? peer->express : nullptr;
     return route != nullptr && route->can_send_express(transfer.iovs[0].iov_len) ? route : nullptr;
@@ -71,7 +72,7 @@ class Engine {
   // Ends an operation, as its status says.
   void finish(Held& held, Context& context) noexcept {
     context.attachment.reset();
-    if (!stopping_) ((context.flags & FI_RECV) != 0 ? rx_ : tx_)->report(context);
+    if (Completions* queue = (context.flags & FI_RECV) != 0 ? rx_ : tx_) queue->report(context);
     held.free_context(context);
   }
   void finish(Held& held, Context& context, Status status) noexcept {
@@ -104,6 +105,7 @@ class Engine {
   void fail_backlog(Held& held, Peer& peer, Status status) noexcept;
 
   // send.cpp
+  bool can_hand_early(const Peer& peer, const Context& send) const noexcept;
   void enqueue(Peer& peer, Context& send);
   bool flush_backlog(Held& held, Connection& route);
   static bool can_start(const Connection& route, const Context& send) noexcept;
@@ -112,6 +114,7 @@ class Engine {
   // receive.cpp
   std::optional<const Peer*> source_of(const Transfer& transfer);
   void deliver(Held& held, Context& receive, Connection* from, const Header& header, Bytes payload);
+  void park(Held& held, Connection& from, Header header, Bytes payload);
   void deliver(Held& held, Context& receive, Parked& message);
 
   // rendezvous.cpp
@@ -133,6 +136,8 @@ class Engine {
   bool directed_;
   bool stopping_ = false;
   size_t backlog_limit_;
+  size_t handed_early_ = 0;  // over all peers
+  std::chrono::seconds linger_;
   List<Connection, Stalled> stalled_;
   std::array<Lane, kMaxRails> lanes_;
   Inbox inbox_;

@@ -24,7 +24,7 @@ void Engine::adopt(Held& held, const Notice& notice) {
   connection.rail().count_posted(notice.sent_early);
   peer.connections.push_back(connection);
   peer.connecting = false;
-  peer.handed_early = 0;
+  handed_early_ -= std::exchange(peer.handed_early, 0);
   peer.backlog_size -= notice.sent_early;
   for (size_t i = 0; i < notice.sent_early; ++i) finish(held, *peer.backlog.pop_front());
   stall(connection);
@@ -111,7 +111,8 @@ void Engine::tear_down(Held& held, Connection& connection) {
 
 void Engine::fail_backlog(Held& held, Peer& peer, Status status) noexcept {
   while (Context* send = peer.backlog.pop_front()) finish(held, *send, status);
-  peer.backlog_size = peer.handed_early = 0;
+  peer.backlog_size = 0;
+  handed_early_ -= std::exchange(peer.handed_early, 0);
   peer.connecting = false;
 }
 

@@ -96,7 +96,7 @@ inline void Engine::on_message(Held& held, Connection& connection, const Header&
   if (Context* receive = inbox_.posted(tagged).take_match(connection.peer, header.tag)) {
     return deliver(held, *receive, &connection, header, payload);
   }
-  const Status status = attempt([&] { inbox_.park(connection, header, payload); });
+  const Status status = attempt([&] { park(held, connection, header, payload); });
   if (status == Status::kOk) return;
   connection.deaf = true;  // or later messages would overtake the lost one
   fail(connection, status);

@@ -20,7 +20,7 @@ Rail::Rail(const Protection& protection, const Settings& settings)
       memory_((receive_buffers_ + kSendBuffers) * stride_),
       region_(protection.register_memory(memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE)) {
   const size_t requests = std::min(kMostRequests, device().limits.max_cqe - receive_buffers_);
-  plentiful_requests_ = requests / 2;
+  plentiful_requests_ = (requests - std::min(kMostEarlyRequests, requests / 2)) / 2;
   cq_ = device().create_cq(receive_buffers_ + requests);
   srq_ = device().create_srq(protection.pd.get(), receive_buffers_, 1);
   prebuild_requests();

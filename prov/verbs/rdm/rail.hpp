@@ -21,6 +21,9 @@ struct SendBuffer : ListHook<> {
 // everything, every send is signaled while less than half of a resource is free.
 class Rail {
  public:
+  // The CQ has room for this many beyond has_room(): those that the connection thread posts.
+  static constexpr size_t kMostEarlyRequests = 1024;
+
   Rail(const Protection& protection, const Settings& settings);
   Rail(const Rail&) = delete;
   Rail& operator=(const Rail&) = delete;

@@ -36,6 +36,17 @@ Status Engine::cancel(Held& held, const void* user) {
   return Status::kOk;
 }
 
+// As fi_cq(3) has it, a message that the provider holds has been delivered.
+void Engine::park(Held& held, Connection& from, Header header, Bytes payload) {
+  const bool answer_now = header.op == Op::kEager && (header.flags & Header::kDoneOnArrival) != 0;
+  if (answer_now) header.flags &= static_cast<uint8_t>(~Header::kWantsDone);
+  inbox_.park(from, header, payload);
+  if (!answer_now) return;
+  Context& silent_receive = held.alloc_context({.flags = FI_RECV});
+  silent_receive.id = header.id;
+  answer(silent_receive, from);
+}
+
 // The application may not call again for a while, so the sender is answered now.
 void Engine::deliver(Held& held, Context& receive, Parked& message) {
   deliver(held, receive, message.connection, message.header, message.payload());

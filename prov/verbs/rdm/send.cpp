@@ -30,7 +30,7 @@ Status Engine::send(Held& held, const Transfer& transfer) {
   if (peer == nullptr) return Status::kInvalid;
 
   // Whatever the send would wait for, only progress brings it. Clients do not always make any.
-  if (peer->express == nullptr) poll(held);
+  if (peer->express == nullptr || connector_.has_mail()) poll(held);
   if (peer->backlog_size >= backlog_limit_) return Status::kAgain;
   if (peer->route() == nullptr && !peer->connecting) {
     const Status status = connector_.connect(peer->address);
@@ -50,14 +50,23 @@ Status Engine::send(Held& held, const Transfer& transfer) {
   return Status::kOk;
 }
 
+// Any other send has a completion to wait for, so its application will call again.
+bool Engine::can_hand_early(const Peer& peer, const Context& send) const noexcept {
+  return peer.connecting && (send.flags & (FI_INJECT | FI_COMPLETION)) == FI_INJECT &&
+         peer.handed_early == peer.backlog_size && peer.handed_early < kMostHandedEarly &&
+         handed_early_ < Rail::kMostEarlyRequests &&
+         std::all_of(rails_.begin(), rails_.end(),
+                     [](const auto& rail) { return rail->has_room(); });
+}
+
 void Engine::enqueue(Peer& peer, Context& send) {
-  const bool inject = (send.flags & FI_INJECT) != 0;
-  if (inject) send.keep_copy();
-  const bool early = peer.connecting && inject && (send.flags & FI_COMPLETION) == 0 &&
-                     peer.handed_early == peer.backlog_size && peer.handed_early < kMostHandedEarly;
-  if (early &&
-      attempt([&] { connector_.send_early(peer.address, packet_of(send)); }) == Status::kOk) {
-    ++peer.handed_early;
+  if ((send.flags & FI_INJECT) != 0) send.keep_copy();
+  if (can_hand_early(peer, send)) {
+    static_cast<void>(attempt([&] {
+      connector_.send_early(peer.address, packet_of(send));
+      ++peer.handed_early;
+      ++handed_early_;
+    }));
   }
   peer.backlog.push_back(send);
   ++peer.backlog_size;
@@ -89,6 +98,7 @@ void Engine::start_send(Held& held, Connection& route, Context& send) {
     const Status status = attempt([&] { route.expect_answer(send); });
     if (status != Status::kOk) return finish(held, send, status);
     header.flags |= Header::kWantsDone;
+    if ((send.flags & FI_MATCH_COMPLETE) == 0) header.flags |= Header::kDoneOnArrival;
     header.id = send.id;
   }
   const bool awaited = !answered && (send.flags & FI_TRANSMIT_COMPLETE) != 0;

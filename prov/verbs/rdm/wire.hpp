@@ -28,7 +28,12 @@ enum class Op : uint8_t {
 };
 
 struct Header {
-  enum Flag : uint8_t { kTagged = 1, kHasData = 2, kWantsDone = 4 };
+  enum Flag : uint8_t {
+    kTagged = 1,
+    kHasData = 2,
+    kWantsDone = 4,
+    kDoneOnArrival = 8,  // even if no receive is posted yet
+  };
 
   static Header for_message(uint64_t flags, uint64_t tag, uint64_t data) noexcept {
     const unsigned kind = ((flags & FI_TAGGED) != 0 ? kTagged : 0) |
