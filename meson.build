@@ -19,7 +19,7 @@ add_project_arguments(
   language: 'cpp',
 )
 
-root_include = include_directories('.')
+root_include = include_directories('.', 'include')
 threads = dependency('threads')
 libfabric = dependency('libfabric', version: '>=1.17', include_type: 'system')
 rdma_core = declare_dependency(
@@ -28,6 +28,8 @@ rdma_core = declare_dependency(
     dependency('librdmacm', include_type: 'system'),
   ],
 )
+
+install_headers('include/weft/fi_ext_weft.h', subdir: 'weft')
 
 subdir('util')
 subdir('softverbs')

@@ -8,6 +8,8 @@
 #include <new>
 #include <system_error>
 
+#include "weft/fi_ext_weft.h"
+
 namespace weft {
 namespace {
 
@@ -25,7 +27,7 @@ void write_line(fi_log_level level, const char* function, int line, const char* 
 // is the newest version that we are known to serve, whatever headers we were built with.
 constinit fi_provider provider{.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR),
                                .fi_version = FI_VERSION(2, 6),
-                               .name = "weft"};
+                               .name = FI_WEFT_PROV_NAME};
 
 void Log::info(const char* format, ...) const {
   va_list arguments;

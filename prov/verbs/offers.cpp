@@ -6,6 +6,7 @@
 #include "prov/verbs/cm_id.hpp"
 #include "prov/verbs/rdm/wire.hpp"
 #include "prov/verbs/send_queue.hpp"
+#include "weft/fi_ext_weft.h"
 
 namespace weft::verbs {
 namespace {
@@ -44,7 +45,7 @@ void describe_rdm(fi_info& info) {
                    .msg_order = FI_ORDER_SAS,
                    .size = kQueueLimit,
                    .iov_limit = kIovLimit};
-  info.ep_attr->protocol = rdm::kProtocol;
+  info.ep_attr->protocol = FI_PROTO_WEFT_RDM;
   info.ep_attr->protocol_version = rdm::kWireVersion;
   info.ep_attr->max_msg_size = rdm::kMaxMessage;
   info.domain_attr->cq_data_size = sizeof(uint64_t);

@@ -1,4 +1,5 @@
 #include "tests/provider/fixture.hpp"
+#include "weft/fi_ext_weft.h"
 
 namespace weft::test {
 namespace {
@@ -30,6 +31,7 @@ TEST_CASE("RDM asks for no mode bits and no registration") {
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ALLOCATED;
   const OwnedInfo info = query(hints.get());
   REQUIRE(info != nullptr);
+  CHECK(info->ep_attr->protocol == FI_PROTO_WEFT_RDM);
   CHECK(info->mode == 0);
   CHECK(info->domain_attr->mr_mode == 0);
   CHECK(info->ep_attr->max_msg_size > uint64_t{4} << 30);

@@ -27,6 +27,15 @@ uint32_t next_event(fid_eq* eq) {
   return type;
 }
 
+fid_ep* connect_to(SoftPeer& peer, Stack& stack, fid_eq* eq) {
+  fid_ep* ep = add_msg_endpoint(stack, eq);
+  REQUIRE(fi_connect(ep, peer.listen().data(), nullptr, 0) == 0);
+  peer.accept();
+  peer.expect(RDMA_CM_EVENT_ESTABLISHED);
+  REQUIRE(next_event(eq) == FI_CONNECTED);
+  return ep;
+}
+
 }  // namespace
 
 TEST_CASE("a full shared receive context answers a negative -FI_EAGAIN") {
@@ -65,11 +74,7 @@ TEST_CASE("a failed operation ends the connection for both sides") {
   Stack stack(query(make_hints(FI_EP_MSG).get()));
   fid_eq* eq = add_eq(stack);
   SoftPeer peer;
-  fid_ep* ep = add_msg_endpoint(stack, eq);
-  REQUIRE(fi_connect(ep, peer.listen().data(), nullptr, 0) == 0);
-  peer.accept();
-  peer.expect(RDMA_CM_EVENT_ESTABLISHED);
-  REQUIRE(next_event(eq) == FI_CONNECTED);
+  fid_ep* ep = connect_to(peer, stack, eq);
 
   const CapturedErrors log;
   uint64_t room = 0;
@@ -85,10 +90,7 @@ TEST_CASE("fi_shutdown is reported on our own side too") {
   Stack stack(query(make_hints(FI_EP_MSG).get()));
   fid_eq* eq = add_eq(stack);
   SoftPeer peer;
-  fid_ep* ep = add_msg_endpoint(stack, eq);
-  REQUIRE(fi_connect(ep, peer.listen().data(), nullptr, 0) == 0);
-  peer.accept();
-  REQUIRE(next_event(eq) == FI_CONNECTED);
+  fid_ep* ep = connect_to(peer, stack, eq);
   REQUIRE(fi_shutdown(ep, 0) == 0);
   CHECK(next_event(eq) == FI_SHUTDOWN);
 }

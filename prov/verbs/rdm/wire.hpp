@@ -10,7 +10,6 @@
 // turns away a peer of the other one. Any change needs a new kWireVersion.
 namespace weft::verbs::rdm {
 
-inline constexpr uint32_t kProtocol = 1U << 31 | 0x7765;  // in the range for providers' own
 inline constexpr uint16_t kWireVersion = 1;
 inline constexpr size_t kMaxMessage = size_t{1} << 47;
 
