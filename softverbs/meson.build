@@ -12,6 +12,7 @@ softverbs = declare_dependency(
     'keys.cpp',
     'link.cpp',
     'memory.cpp',
+    'profile.cpp',
     'qp.cpp',
     'receiver.cpp',
     'sender.cpp',
