@@ -22,7 +22,7 @@ fid_ep* add_msg_endpoint(Stack& stack, fid_eq* eq) {
 
 uint32_t next_event(fid_eq* eq) {
   uint32_t type = 0;
-  fi_eq_cm_entry entry{};
+  std::array<void*, 16> entry{};
   REQUIRE(eventually([&] { return fi_eq_read(eq, &type, &entry, sizeof entry, 0) > 0; }));
   return type;
 }
