@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "softverbs/async_events.hpp"
+#include "softverbs/profile.hpp"
 #include "softverbs/qp.hpp"
 #include "util/per_process.hpp"
 
@@ -13,7 +15,9 @@ namespace {
 constexpr uint32_t kPollsPerSweep = 1U << 14;
 
 size_t checked_size(int entries) {
-  if (entries < 1 || static_cast<uint32_t>(entries) > kMaxCqEntries) throw_errno(EINVAL, "CQ size");
+  if (entries < 1 || static_cast<uint32_t>(entries) > profile().max_cq_entries) {
+    throw_errno(EINVAL, "CQ size");
+  }
   return entries;
 }
 
@@ -25,10 +29,10 @@ void for_each_bit(uint64_t bits, Fn visit) {
 }  // namespace
 
 Cq::Cq(int entries, void* user_context, CompChannel* events)
-    : ibv_cq{.context = the_context(),
-             .channel = events,
-             .cq_context = user_context,
-             .cqe = entries},
+    : Extensible({.context = the_context(),
+                  .channel = events,
+                  .cq_context = user_context,
+                  .cqe = entries}),
       device_(per_process<Device>()),
       channel_use_(events),
       entries_(checked_size(entries)) {
@@ -158,8 +162,24 @@ void Cq::notify(bool solicited) noexcept {
   try {
     static_cast<CompChannel*>(channel)->events.push(this);
   } catch (const std::bad_alloc&) {
-    overrun_ = true;
+    overrun();
   }
+}
+
+void Cq::overrun() noexcept {
+  if (!std::exchange(overrun_, true)) raise_event(IBV_EVENT_CQ_ERR, static_cast<ibv_cq*>(this));
+}
+
+// Only wr_id, status, qp_num and vendor_err mean anything in a failed completion.
+void Cq::poison(ibv_wc& completion) noexcept {
+  if (!profile().poisons_errors) return;
+  completion.opcode = static_cast<ibv_wc_opcode>(0xDB);
+  completion.byte_len = completion.imm_data = completion.src_qp = completion.wc_flags = 0xDBDBDBDB;
+}
+
+void Cq::rejoin(Qp& qp, uint32_t member) noexcept {
+  const std::lock_guard guard(lock_);
+  members_[member] = &qp;
 }
 
 uint32_t Cq::join(Qp& qp) {

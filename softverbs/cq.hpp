@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "softverbs/event_queue.hpp"
+#include "softverbs/extensible.hpp"
 #include "softverbs/memory.hpp"
 #include "util/list.hpp"
 #include "util/ring.hpp"
@@ -29,7 +30,7 @@ enum class Caller { kPoller, kAgent };
 
 // A completion queue, and the engine of the queue pairs that use it: polling it is what moves
 // their messages. Its lock also guards their senders (send CQ) and receivers (receive CQ).
-class Cq : public ibv_cq, public Users {
+class Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
  public:
   Cq(int entries, void* user_context, CompChannel* events);
   ~Cq();
@@ -42,10 +43,13 @@ class Cq : public ibv_cq, public Users {
   int arm(bool solicited_only) noexcept;
   void tick() noexcept;
   uint32_t join(Qp& qp);  // returns the queue pair's member number
+  void rejoin(Qp& qp, uint32_t member) noexcept;
   void leave(Qp& qp, uint32_t member) noexcept;
 
   // Has a member visited soon. Any thread, any lock.
   void schedule(uint32_t member) noexcept;
+  // Has the agent advance the queue soon, in case nobody polls. Any thread, any lock.
+  void request_tick() noexcept;
 
   // The rest is called under the lock.
   bool armed() const noexcept { return armed_; }
@@ -53,10 +57,12 @@ class Cq : public ibv_cq, public Users {
   void push(const ibv_wc& completion, bool solicited, Sender* sender = nullptr,
             uint32_t send_slots = 0) noexcept {
     if (entries_.size() == static_cast<size_t>(cqe)) [[unlikely]] {
-      overrun_ = true;
-      return;
+      return overrun();
     }
-    entries_.push() = {completion, sender, send_slots};
+    Entry& entry = entries_.push() = {completion, sender, send_slots};
+    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+      poison(entry.completion);
+    }
     if (armed_) [[unlikely]] {
       notify(solicited || completion.status != IBV_WC_SUCCESS);
     }
@@ -66,6 +72,9 @@ class Cq : public ibv_cq, public Users {
   void visit(Qp& qp, Caller caller) noexcept;
 
   std::atomic<uint32_t> unacknowledged_events{0};
+  // For the extended interface: held from ibv_start_poll to ibv_end_poll, and what it guards.
+  Spinlock batch_lock;
+  ibv_wc current{};
 
  private:
   struct Entry {
@@ -82,7 +91,8 @@ class Cq : public ibv_cq, public Users {
   void cool(size_t index) noexcept;
   void cool_idle() noexcept;
   void notify(bool solicited) noexcept;
-  void request_tick() noexcept;
+  void overrun() noexcept;
+  static void poison(ibv_wc& completion) noexcept;
 
   std::shared_ptr<Device> device_;
   Use<CompChannel> channel_use_;

@@ -8,21 +8,25 @@
 #include <vector>
 
 #include "softverbs/agent.hpp"
+#include "softverbs/directory.hpp"
 #include "softverbs/keys.hpp"
 #include "softverbs/segment.hpp"
 #include "util/list.hpp"
+#include "util/spinlock.hpp"
 
 namespace weft::softverbs {
 
 class Cq;
 class Link;
+class Mw;
 
 // The one context of soft0. As in librdmacm, it lasts as long as the process.
 ibv_context* the_context() noexcept;
 
 // What a process's soft0 objects share. It lasts while any of them does.
 //
-// Lock order: the device's mutex, then one CQ's lock, then a receive queue's or an event queue's.
+// Lock order: the device's mutex, then one CQ's lock, then the window lock or a receive queue's,
+// then an event queue's.
 // The data path never takes the mutex. Everything below that is not const needs it.
 class Device {
  public:
@@ -37,7 +41,11 @@ class Device {
   std::shared_ptr<Node> map_peer(const Fd& file);
 
   uint32_t next_pd_number() noexcept { return ++pds_; }
-  uint32_t next_qp_number() noexcept { return qps_++ % 0xFFFF00 + 0x10; }
+  Directory& directory() noexcept { return directory_; }
+
+  // By the fixed part of their keys. Under window_lock(), not the mutex.
+  std::map<uint32_t, Mw*>& windows() noexcept { return windows_; }
+  Spinlock& window_lock() noexcept { return window_lock_; }
 
   uint32_t grant_key(uint32_t pd, const void* address, size_t length, uint32_t access) {
     return keys_.grant(pd, address, length, access);
@@ -61,7 +69,9 @@ class Device {
   std::vector<Cq*> cqs_;
   List<Link> links_;
   uint32_t pds_ = 0;
-  uint32_t qps_ = 0;
+  Directory directory_{*this};
+  Spinlock window_lock_;
+  std::map<uint32_t, Mw*> windows_;
   Agent agent_{mutex_, [this] { tick(); }};  // last, so that it stops first
 };
 

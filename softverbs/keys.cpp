@@ -15,12 +15,7 @@ uint32_t KeyTable::grant(uint32_t pd, const void* address, size_t length, uint32
     key = (revoked_.back() & ~kGenerationMask) | ((revoked_.back() + 1) & kGenerationMask);
     revoked_.pop_back();
   }
-  KeyEntry& entry = entry_of(node_, key);
-  entry.pd.store(pd, std::memory_order_relaxed);
-  entry.access.store(access, std::memory_order_relaxed);
-  entry.address.store(reinterpret_cast<uintptr_t>(address), std::memory_order_relaxed);
-  entry.length.store(length, std::memory_order_relaxed);
-  entry.key.store(key, std::memory_order_release);
+  publish_key(node_, pd, {reinterpret_cast<uintptr_t>(address), length, key}, access);
   return key;
 }
 

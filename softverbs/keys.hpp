@@ -12,6 +12,18 @@ inline KeyEntry& entry_of(NodeSegment& node, uint32_t key) noexcept {
   return node.keys[key >> kKeyGenerationBits];
 }
 
+constexpr uint32_t window_owner(uint32_t qp_number) noexcept { return 1U << 31 | qp_number; }
+
+inline void publish_key(NodeSegment& node, uint32_t pd, const RemoteRange& range,
+                        uint32_t access) noexcept {
+  KeyEntry& entry = entry_of(node, range.key);
+  entry.pd.store(pd, std::memory_order_relaxed);
+  entry.access.store(access, std::memory_order_relaxed);
+  entry.address.store(range.address, std::memory_order_relaxed);
+  entry.length.store(range.length, std::memory_order_relaxed);
+  entry.key.store(range.key, std::memory_order_release);
+}
+
 // Whether a live key of this protection domain covers the range with all the rights in `access`.
 inline bool key_allows(NodeSegment& node, uint32_t pd, const RemoteRange& range,
                        uint32_t access) noexcept {

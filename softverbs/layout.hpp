@@ -20,7 +20,7 @@ inline constexpr uint32_t kMaxCqs = 4096;
 // One memory region. `key` is zero while the entry is free.
 struct KeyEntry {
   std::atomic<uint32_t> key;
-  std::atomic<uint32_t> pd;
+  std::atomic<uint32_t> pd;  // for a window, window_owner() of its queue pair
   std::atomic<uint32_t> access;
   std::atomic<uint32_t> copiers;  // peers that may be copying; a killed one stays counted
   std::atomic<uint64_t> address;
@@ -53,6 +53,8 @@ enum class Record : uint8_t {
   kWriteNotice,  // the immediate of an RDMA write that has landed
   kStagedWrite,  // RDMA that the target carries out, where the kernel forbids cross-process copies
   kStagedRead,
+  kCompareSwap,  // atomics are always the target's work; their Operands follow the range
+  kFetchAdd,
 };
 
 struct RemoteRange {
@@ -61,17 +63,22 @@ struct RemoteRange {
   uint32_t key;
 };
 
+struct Operands {
+  uint64_t compare_or_add;
+  uint64_t swap;
+};
+
 // A small message and its header share one cache line; a larger payload is in Lane::data.
 // The payload of a record other than kSend is a RemoteRange.
 struct alignas(kCacheLine) Slot {
   static constexpr size_t kPayload = 52;
-  enum Flag : uint8_t { kMore = 1, kImmediate = 2, kSolicited = 4 };
+  enum Flag : uint8_t { kMore = 1, kImmediate = 2, kSolicited = 4, kInvalidate = 8 };
 
   std::atomic<uint32_t> sequence;  // the slot's position plus one, written last
   Record record;
   uint8_t flags;
   uint16_t length;
-  uint32_t immediate;
+  uint32_t immediate;  // or the key to invalidate
   std::array<std::byte, kPayload> payload;
 };
 static_assert(sizeof(Slot) == kCacheLine);
@@ -88,6 +95,11 @@ struct Lane {
   std::atomic<uint32_t> polled;      // its CQ polls the ring itself and needs no doorbell
   std::atomic<uint32_t> wants_kick;  // its sender waits for room, and nobody is polling
   std::atomic<uint32_t> kicked;      // a wake-up is on the way to its agent
+  std::atomic<uint32_t> ready;       // its queue pair has reached RTR
+  std::atomic<uint32_t> spoke;   // it has sent something, which iWARP's accepting side waits for
+  std::atomic<uint32_t> access;  // these three are its queue pair's attributes
+  std::atomic<uint32_t> rnr_retries;
+  std::atomic<uint32_t> rnr_timer;
 
   // How far this end has consumed the other end's rings.
   alignas(kCacheLine) std::atomic<uint32_t> consumed_slots;

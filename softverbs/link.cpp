@@ -44,7 +44,9 @@ void Link::kick() noexcept {
 
 Link::Copy Link::copy(bool write, Iovs local, const RemoteRange& remote) noexcept {
   Copy result = Copy::kRefused;
-  use_key(**peer_node_, peer_qp_.pd, remote, write, own_.copying,
+  const uint32_t access = write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
+  if ((peer_.access & access) == 0) return result;
+  use_key(**peer_node_, peer_qp_, remote, access, own_.copying,
           [&] { result = peer_.down != 0 ? Copy::kPeerDown : transfer(write, local, remote); });
   return result;
 }

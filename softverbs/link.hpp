@@ -27,6 +27,7 @@ class Link : public ListHook<> {
   void set_peer(const Fd& node_file, const QpInfo& info);
 
   int socket() const noexcept { return socket_.get(); }
+  bool connecting() const noexcept { return &own_ == segment_->lanes.data(); }
   Lane& own() const noexcept { return own_; }
   Lane& peer() const noexcept { return peer_; }
   const QpInfo& peer_qp() const noexcept { return peer_qp_; }
@@ -46,10 +47,10 @@ class Link : public ListHook<> {
   // RDMA without the target's help. kForbidden means that the kernel does not allow it.
   Copy copy(bool write, Iovs local, const RemoteRange& remote) noexcept;
 
-  // Calls `copy` if one of this process's keys lets the peer read or write the range.
+  // Calls `copy` if one of this process's keys gives the peer `access` to the range.
   template <class Fn>
-  bool use_own_key(uint32_t pd, const RemoteRange& range, bool write, Fn copy) noexcept {
-    return use_key(device_.node(), pd, range, write, own_.serving, copy);
+  bool use_own_key(const QpInfo& qp, const RemoteRange& range, uint32_t access, Fn copy) noexcept {
+    return use_key(device_.node(), qp, range, access, own_.serving, copy);
   }
 
   // Returns once no copy on this link goes through our `key` (any key, for zero).
@@ -59,13 +60,13 @@ class Link : public ListHook<> {
   // The copier announces itself before it checks the key, and the owner kills the key before it
   // looks for copiers, so one of the two always sees the other.
   template <class Fn>
-  static bool use_key(NodeSegment& node, uint32_t pd, const RemoteRange& range, bool write,
-                      std::atomic<uint32_t>& announcement, Fn copy) noexcept {
+  static bool use_key(NodeSegment& node, const QpInfo& owner, const RemoteRange& range,
+                      uint32_t access, std::atomic<uint32_t>& announcement, Fn copy) noexcept {
     KeyEntry& entry = entry_of(node, range.key);
     announcement = range.key;
     ++entry.copiers;
-    const bool allowed =
-        key_allows(node, pd, range, write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
+    const bool allowed = key_allows(node, owner.pd, range, access) ||
+                         key_allows(node, window_owner(owner.number), range, access);
     if (allowed) copy();
     --entry.copiers;
     announcement = 0;

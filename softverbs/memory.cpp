@@ -6,10 +6,11 @@ namespace weft::softverbs {
 namespace {
 
 void check_access(uint32_t access) {
-  constexpr uint32_t kKnown = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-                              IBV_ACCESS_REMOTE_READ | IBV_ACCESS_OPTIONAL_RANGE;
+  constexpr uint32_t kWrites = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+  constexpr uint32_t kKnown = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | kWrites |
+                              IBV_ACCESS_MW_BIND | IBV_ACCESS_OPTIONAL_RANGE;
   if ((access & ~kKnown) != 0) throw_errno(EOPNOTSUPP, "access flags");
-  if ((access & IBV_ACCESS_REMOTE_WRITE) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
+  if ((access & kWrites) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
     throw_errno(EINVAL, "remote write without local write");
   }
 }

@@ -19,7 +19,7 @@ class Pd : public ibv_pd, public Users {
   std::shared_ptr<Device> device_;
 };
 
-class Mr : public ibv_mr {
+class Mr : public ibv_mr, public Users {
  public:
   Mr(Pd& domain, void* address, size_t size, uint32_t access);
   ~Mr();

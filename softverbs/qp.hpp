@@ -1,44 +1,76 @@
 #pragma once
 
-#include <optional>
-
 #include "softverbs/cq.hpp"
+#include "softverbs/datagram.hpp"
+#include "softverbs/extended.hpp"
+#include "softverbs/extensible.hpp"
+#include "softverbs/pairing.hpp"
 #include "softverbs/receiver.hpp"
 #include "softverbs/sender.hpp"
 
 namespace weft::softverbs {
 
-// A reliable connected queue pair. Its two halves are under different locks when its CQs differ,
-// and meet only in the `failed` flag.
-class Qp : public ibv_qp {
+// An RC or UD queue pair. Its two halves are under different locks when its CQs differ, and meet
+// only in the `failed` flag. Its state and attributes are under the device's mutex.
+class Qp : public Extensible<ibv_qp, ibv_qp_ex> {
  public:
   Qp(Pd& domain, const ibv_qp_init_attr& init);
   ~Qp();
 
   Sender& sender() noexcept { return sender_; }
   Receiver& receiver() noexcept { return receiver_; }
+  Pairing& pairing() noexcept { return pairing_; }
   uint32_t receive_member() const noexcept { return receive_member_; }
   QpInfo info() const noexcept;
 
   int post_send(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
+    if (qp_type == IBV_QPT_UD) [[unlikely]] {
+      return post_datagrams(wr, bad);
+    }
     const std::lock_guard guard(send_side().lock());
     return sender_.post(wr, bad);
   }
+  // Whether post_send() would take the whole chain.
+  int check_all(const ibv_send_wr* wr) noexcept;
   int post_receive(ibv_recv_wr* wr, ibv_recv_wr** bad) noexcept;
+
+  // These take the device's mutex. modify() is for the connection manager, and checks nothing.
+  int modify_checked(const ibv_qp_attr& attr, int mask) noexcept;
   int modify(const ibv_qp_attr& attr, int mask) noexcept;
+  void query(ibv_qp_attr& attr, ibv_qp_init_attr& init) noexcept;
 
   bool failed() const noexcept { return failed_.load(std::memory_order_relaxed); }
   // Enters the error state. Each half flushes when it is next advanced. Any thread, any lock.
   void fail() noexcept;
 
   // These take the CQs' locks in turn.
-  void connect(std::shared_ptr<Link> link) noexcept;  // under the device's mutex
   void advance() noexcept;
   void fail_and_flush() noexcept;
+
+  // And these are called under the device's mutex too.
+  void set_rnr_retries(uint8_t count) noexcept { attr_.rnr_retry = count % 8; }
+  void connect(std::shared_ptr<Link> link) noexcept;  // straight to RTS
+  void deliver(const Datagram::Header& header, Bytes payload) noexcept;
+
+  std::unique_ptr<RequestBuilder> builder;  // null without the extended interface
 
  private:
   Cq& send_side() const noexcept { return static_cast<Cq&>(*send_cq); }
   Cq& receive_side() const noexcept { return static_cast<Cq&>(*recv_cq); }
+  ReceiveQueue& receives() noexcept;
+  Pd& receive_domain() const noexcept;
+
+  void join_cqs();
+  void leave_cqs() noexcept;
+  void apply(const ibv_qp_attr& attr, int mask, std::unique_lock<std::mutex>& guard);
+  void attach(std::shared_ptr<Link> link) noexcept;
+  void publish_attributes() noexcept;
+  void start_sending() noexcept;
+  void reset();
+
+  int post_datagrams(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
+  int post_datagram(const ibv_send_wr& wr) noexcept;
+  ibv_wc_status send_datagram(const ibv_send_wr& wr, uint64_t length) noexcept;
 
   Device& device_;
   std::array<Use<Users>, 4> uses_;
@@ -50,6 +82,10 @@ class Qp : public ibv_qp {
   ReceiveQueue own_receives_;
   Sender sender_;
   Receiver receiver_;
+  Pairing pairing_;
+  ibv_qp_init_attr init_;
+  ibv_qp_attr attr_;
+  std::mutex datagram_turn_;
 };
 
 }  // namespace weft::softverbs

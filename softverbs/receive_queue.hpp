@@ -5,8 +5,10 @@
 #include <array>
 #include <mutex>
 
+#include "softverbs/async_events.hpp"
 #include "softverbs/limits.hpp"
 #include "softverbs/memory.hpp"
+#include "softverbs/profile.hpp"
 #include "softverbs/sges.hpp"
 #include "util/ring.hpp"
 #include "util/spinlock.hpp"
@@ -51,7 +53,30 @@ class ReceiveQueue {
     receive.count = headers_.front().count;
     headers_.pop();
     for (uint32_t i = 0; i < receive.count; ++i, sges_.pop()) receive.elements[i] = sges_.front();
+    if (headers_.size() < limit_) [[unlikely]] {
+      limit_ = 0;
+      raise_event(IBV_EVENT_SRQ_LIMIT_REACHED, armed_by_);
+    }
     return true;
+  }
+
+  void clear() noexcept {
+    for (Receive discarded{}; take(discarded);) {
+    }
+  }
+
+  // Has one event raised when fewer than `limit` receives are left. False if that is out of range.
+  bool arm(ibv_srq& owner, uint32_t limit) noexcept {
+    const std::lock_guard guard(lock_);
+    if (limit > depth_) return false;
+    limit_ = limit;
+    armed_by_ = &owner;
+    return true;
+  }
+
+  ibv_srq_attr attributes() noexcept {
+    const std::lock_guard guard(lock_);
+    return {depth_, max_sges_, limit_};
   }
 
  private:
@@ -61,13 +86,17 @@ class ReceiveQueue {
   };
 
   static uint32_t checked(uint32_t depth, uint32_t max_sges) {
-    if (depth > kMaxWorkRequests || max_sges > kMaxSges) throw_errno(EINVAL, "receive queue size");
+    if (depth > profile().max_work_requests || max_sges > profile().max_sges) {
+      throw_errno(EINVAL, "receive queue size");
+    }
     return depth;
   }
 
   Spinlock lock_;
   uint32_t depth_;
   uint32_t max_sges_;
+  uint32_t limit_ = 0;
+  ibv_srq* armed_by_ = nullptr;
   Ring<Header> headers_;
   Ring<ibv_sge> sges_;
 };
@@ -77,11 +106,17 @@ class Srq : public ibv_srq, public Users {
   Srq(Pd& domain, const ibv_srq_init_attr& init)
       : ibv_srq{.context = domain.context, .srq_context = init.srq_context, .pd = &domain},
         pd_use_(&domain),
-        queue_(init.attr.max_wr, init.attr.max_sge) {}
+        queue_(checked(init.attr.max_wr), init.attr.max_sge) {}
 
   ReceiveQueue& queue() noexcept { return queue_; }
 
  private:
+  static uint32_t checked(uint32_t depth) {
+    if (!profile().shared_receives) throw_errno(EOPNOTSUPP, "shared receive queues");
+    if (depth == 0) throw_errno(EINVAL, "an empty shared receive queue");
+    return depth;
+  }
+
   Use<Pd> pd_use_;
   ReceiveQueue queue_;
 };

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "softverbs/datagram.hpp"
 #include "softverbs/link.hpp"
 #include "softverbs/receive_queue.hpp"
+#include "util/deadline.hpp"
 
 namespace weft::softverbs {
 
@@ -9,7 +11,7 @@ class Cq;
 class Qp;
 
 // The receiving half of a queue pair: it moves records from the peer's ring into posted
-// receives. A record with no receive to go to waits in the ring, as under endless RNR retry.
+// receives. A record with no receive to go to waits in the ring, for as long as RNR retry would.
 // Everything here runs under the receive CQ's lock.
 class Receiver {
  public:
@@ -20,6 +22,7 @@ class Receiver {
 
   bool has_mail() const noexcept { return next_->sequence.load() == position_ + 1; }
   void advance() noexcept;
+  void receive_datagram(const Datagram::Header& header, Bytes payload) noexcept;
 
   bool hot() const noexcept { return hot_; }
   void set_hot(bool hot) noexcept;
@@ -28,17 +31,20 @@ class Receiver {
   }
 
  private:
-  enum class Outcome { kConsumed, kNoReceive, kRefused };
+  enum class Outcome { kConsumed, kNoReceive, kRefused, kSenderGaveUp };
 
   void consume_batch(uint32_t limit) noexcept;
   Outcome consume(const Slot& slot) noexcept;
   Outcome receive_send(const Slot& slot) noexcept;
   Outcome receive_write_notice(const Slot& slot) noexcept;
-  Outcome serve_staged(const Slot& slot, bool write) noexcept;
+  Outcome serve(const Slot& slot, uint32_t access) noexcept;
+  Outcome wait_for_receive() noexcept;
+  void flush() noexcept;
   std::byte* next_chunk(uint32_t length) noexcept;
   void complete(const Slot& slot, ibv_wc_opcode opcode, uint64_t length) noexcept;
   void fail_receive(ibv_wc_status status) noexcept;
   Outcome refuse(ibv_wc_status for_sender) noexcept;
+  Outcome refuse_unnoticed(ibv_wc_status for_sender) noexcept;
   void stop() noexcept;
 
   const Slot* next_;  // a slot that never fills, before attach() and after stop()
@@ -55,6 +61,9 @@ class Receiver {
   uint32_t queue_pd_;
   Link* link_ = nullptr;
   Receive current_{};
+  bool flushed_ = false;
+  uint32_t waiting_at_ = 0;  // the position plus one of the record that `rnr_deadline_` is for
+  Deadline rnr_deadline_;
 };
 
 }  // namespace weft::softverbs

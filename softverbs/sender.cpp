@@ -11,60 +11,98 @@ constexpr std::chrono::microseconds kLaterKicks{2000};
 constexpr uint32_t kPollsPerClockRead = 8;
 
 const ibv_qp_cap& checked(const ibv_qp_cap& cap) {
-  if (cap.max_send_wr > kMaxWorkRequests || cap.max_send_sge > kMaxSges ||
-      cap.max_inline_data > kMaxInline) {
+  const Profile& limits = profile();
+  if (cap.max_send_wr > limits.max_work_requests || cap.max_send_sge > limits.max_sges ||
+      cap.max_inline_data > limits.max_inline) {
     throw_errno(EINVAL, "send queue size");
   }
   return cap;
 }
 
-ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) noexcept {
-  if (opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM) return IBV_WC_SEND;
-  return opcode == IBV_WR_RDMA_READ ? IBV_WC_RDMA_READ : IBV_WC_RDMA_WRITE;
+uint32_t opcodes_for(ibv_qp_type type) noexcept {
+  const Profile& device = profile();
+  const auto when = [](bool present, auto... opcode) {
+    return present ? ((1U << opcode) | ...) : 0;
+  };
+  const bool connected = type == IBV_QPT_RC;
+  return when(true, IBV_WR_SEND) | when(device.immediates, IBV_WR_SEND_WITH_IMM) |
+         when(connected, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ) |
+         when(connected && device.immediates, IBV_WR_RDMA_WRITE_WITH_IMM) |
+         when(connected && device.atomics, IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD) |
+         when(connected && device.windows, IBV_WR_LOCAL_INV, IBV_WR_BIND_MW, IBV_WR_SEND_WITH_INV);
 }
+
+// By ibv_wr_opcode.
+constexpr std::array kCompletionOpcodes{
+    IBV_WC_RDMA_WRITE, IBV_WC_RDMA_WRITE, IBV_WC_SEND,      IBV_WC_SEND,    IBV_WC_RDMA_READ,
+    IBV_WC_COMP_SWAP,  IBV_WC_FETCH_ADD,  IBV_WC_LOCAL_INV, IBV_WC_BIND_MW, IBV_WC_SEND};
 
 }  // namespace
 
-Sender::Sender(Qp& qp, Cq& cq, Pd& pd, const ibv_qp_init_attr& init)
+Sender::Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init)
     : qp_(qp),
       cq_(cq),
-      transmitter_(pd),
+      transmitter_(qp),
       limits_(checked(init.cap)),
+      opcodes_(opcodes_for(init.qp_type)),
       signal_all_(init.sq_sig_all != 0),
+      late_(profile().works_late),
       requests_(limits_.max_send_wr),
       deferred_(limits_.max_send_wr) {}
 
-inline int Sender::check(const ibv_send_wr& wr, uint64_t length) const noexcept {
-  static_assert(IBV_WR_RDMA_WRITE == 0 && IBV_WR_RDMA_READ == 4, "the five that we support");
-  if (posted_ - freed_ == limits_.max_send_wr) return ENOMEM;
-  if (wr.opcode > IBV_WR_RDMA_READ) return EINVAL;
+void Sender::start(std::chrono::nanoseconds patience) noexcept {
+  started_ = true;
+  patience_ = patience;
+}
+
+void Sender::reset() noexcept {
+  while (!requests_.empty()) requests_.pop();
+  while (has_deferred()) deferred_.pop();
+  transmitter_ = Transmitter(qp_);
+  started_ = false;
+  signaled_ = posted_ = freed_ = 0;
+  peer_deadline_ = Deadline();
+}
+
+int Sender::check(const ibv_send_wr& wr, uint64_t& length) const noexcept {
+  const auto opcode = static_cast<uint32_t>(wr.opcode);
+  if (!started_ && !qp_.failed()) return EINVAL;
+  if (room() == 0) return ENOMEM;
+  if (opcode >= kCompletionOpcodes.size() || (opcodes_ >> opcode & 1) == 0) return EINVAL;
+  if (static_cast<uint32_t>(wr.num_sge) > limits_.max_send_sge) return EINVAL;
+  length = total_length(sges_of(wr));
   if ((wr.send_flags & IBV_SEND_INLINE) == 0) return 0;
-  return wr.opcode == IBV_WR_RDMA_READ || length > limits_.max_inline_data ? EINVAL : 0;
+  return fetches(wr.opcode) || length > limits_.max_inline_data ? EINVAL : 0;
+}
+
+inline void Sender::record(const ibv_send_wr& wr, uint64_t length) noexcept {
+  const bool signaled = signal_all_ || (wr.send_flags & IBV_SEND_SIGNALED) != 0;
+  requests_.push() = {wr.wr_id, transmitter_.outbox().position(), static_cast<uint32_t>(length),
+                      kCompletionOpcodes[wr.opcode], signaled};
+  signaled_ += signaled ? 1 : 0;
+  ++posted_;
 }
 
 int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
-  Outbox& outbox = transmitter_.outbox();
-  const bool failed = qp_.failed();
-  int error = outbox.link() == nullptr && !failed ? EINVAL : 0;
-  for (; wr != nullptr && error == 0; wr = wr->next) {
-    error = static_cast<uint32_t>(wr->num_sge) > limits_.max_send_sge ? EINVAL : 0;
-    const uint64_t length = error == 0 ? total_length(sges_of(*wr)) : 0;
-    if (error != 0 || (error = check(*wr, length)) != 0) break;
-    if (failed || has_deferred() || transmitter_.execute(*wr, length) != IBV_WC_SUCCESS) {
+  const Link* link = transmitter_.outbox().link();
+  const bool doomed = qp_.failed() || link == nullptr;
+  int error = 0;
+  for (uint64_t length = 0; wr != nullptr && (error = check(*wr, length)) == 0; wr = wr->next) {
+    if (doomed || late_ || has_deferred() || transmitter_.execute(*wr, length) != IBV_WC_SUCCESS) {
       defer(*wr, length);
     }
-    const bool signaled = signal_all_ || (wr->send_flags & IBV_SEND_SIGNALED) != 0;
-    requests_.push() = {wr->wr_id, outbox.position(), static_cast<uint32_t>(length),
-                        completion_opcode(wr->opcode), signaled};
-    signaled_ += signaled ? 1 : 0;
-    ++posted_;
+    record(*wr, length);
   }
   if (error != 0) *bad = wr;
-  if (failed || cq_.armed() || (outbox.link() != nullptr && outbox.link()->peer().down != 0)) {
-    advance(Caller::kAgent);
-  }
+  if (doomed || link->peer().down != 0 || (cq_.armed() && !late_)) advance(Caller::kAgent);
   if (busy()) cq_.add_busy(*this);
   return error;
+}
+
+void Sender::complete_at_once(const ibv_send_wr& wr, uint64_t length,
+                              ibv_wc_status status) noexcept {
+  record(wr, length);
+  status == IBV_WC_SUCCESS ? retire(status) : fail(status);
 }
 
 // A request that failed outright is deferred too, and fails again when it is its turn.
@@ -87,7 +125,7 @@ void Sender::advance(Caller caller) noexcept {
   if (requests_.empty()) return;
   Outbox& outbox = transmitter_.outbox();
   Link* link = outbox.link();
-  if (link == nullptr) return fail(IBV_WC_WR_FLUSH_ERR);
+  if (link == nullptr) return fail(qp_.failed() ? IBV_WC_WR_FLUSH_ERR : IBV_WC_RETRY_EXC_ERR);
   if (caller == Caller::kAgent && busy()) link->own().wants_kick = 1;
 
   // In this order: whatever the peer consumed before it went down has succeeded.
@@ -102,7 +140,13 @@ void Sender::advance(Caller caller) noexcept {
     return fail(refusal != 0 && refusal <= IBV_WC_GENERAL_ERR ? static_cast<ibv_wc_status>(refusal)
                                                               : IBV_WC_RETRY_EXC_ERR);
   }
+  if (link->peer().ready == 0 && peer_never_came()) return fail(IBV_WC_RETRY_EXC_ERR);
   if (busy()) hurry_peer(caller);
+}
+
+bool Sender::peer_never_came() noexcept {
+  if (peer_deadline_.never() && patience_.count() != 0) peer_deadline_ = Deadline(patience_);
+  return peer_deadline_.passed();
 }
 
 void Sender::run_deferred() noexcept {
@@ -119,9 +163,13 @@ void Sender::run_deferred() noexcept {
   }
 }
 
+inline bool Sender::has_finished(const Request& request) noexcept {
+  return transmitter_.outbox().has_consumed(request.end) ||
+         (transmitter_.iwarp() && request.opcode == IBV_WC_SEND);
+}
+
 void Sender::retire_consumed() noexcept {
-  const Outbox& outbox = transmitter_.outbox();
-  while (requests_.size() > deferred_.size() && outbox.has_consumed(requests_.front().end)) {
+  while (requests_.size() > deferred_.size() && has_finished(requests_.front())) {
     retire(IBV_WC_SUCCESS);
   }
 }

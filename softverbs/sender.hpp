@@ -5,6 +5,7 @@
 #include "softverbs/cq.hpp"
 #include "softverbs/limits.hpp"
 #include "softverbs/transmitter.hpp"
+#include "util/deadline.hpp"
 #include "util/ring.hpp"
 
 namespace weft::softverbs {
@@ -15,9 +16,20 @@ namespace weft::softverbs {
 // Everything here runs under the send CQ's lock.
 class Sender : public ListHook<> {
  public:
-  Sender(Qp& qp, Cq& cq, Pd& pd, const ibv_qp_init_attr& init);
+  Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init);
 
   void attach(Link& link) noexcept { transmitter_.outbox().attach(link); }
+
+  // Enters RTS. A peer that is not ready after `patience` (unless zero) counts as absent.
+  void start(std::chrono::nanoseconds patience) noexcept;
+  void reset() noexcept;
+
+  uint32_t opcodes() const noexcept { return opcodes_; }  // a bit for each that it takes
+  uint32_t room() const noexcept { return limits_.max_send_wr - (posted_ - freed_); }
+  // Returns the errno that posting would, and sets the request's length.
+  int check(const ibv_send_wr& wr, uint64_t& length) const noexcept;
+  // For a checked request that was carried out elsewhere.
+  void complete_at_once(const ibv_send_wr& wr, uint64_t length, ibv_wc_status status) noexcept;
 
   int post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
   void advance(Caller caller) noexcept;
@@ -45,7 +57,9 @@ class Sender : public ListHook<> {
     std::array<std::byte, kMaxInline> inline_data;
   };
 
-  int check(const ibv_send_wr& wr, uint64_t length) const noexcept;
+  void record(const ibv_send_wr& wr, uint64_t length) noexcept;
+  bool has_finished(const Request& request) noexcept;
+  bool peer_never_came() noexcept;
   void defer(const ibv_send_wr& wr, uint64_t length) noexcept;
   void run_deferred() noexcept;
   void retire_consumed() noexcept;
@@ -57,7 +71,10 @@ class Sender : public ListHook<> {
   Cq& cq_;
   Transmitter transmitter_;
   ibv_qp_cap limits_;
+  uint32_t opcodes_;
   bool signal_all_;
+  bool late_;
+  bool started_ = false;
   Ring<Request> requests_;   // not yet complete
   Ring<Deferred> deferred_;  // the newest of those, not yet fully transmitted
   uint32_t signaled_ = 0;    // among requests_
@@ -66,6 +83,8 @@ class Sender : public ListHook<> {
   uint32_t stalled_at_ = 0;
   uint32_t stalled_polls_ = 0;
   Clock::time_point next_kick_;
+  std::chrono::nanoseconds patience_{};
+  Deadline peer_deadline_;
 };
 
 }  // namespace weft::softverbs

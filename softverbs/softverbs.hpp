@@ -13,6 +13,10 @@ inline constexpr const char* kDeviceName = "soft0";
 
 ibv_context** get_devices(int* count) noexcept;
 void free_devices(ibv_context** list) noexcept;
+// The process's one context, with its asynchronous events turned on. It is never closed.
+ibv_context* open_device() noexcept;
+int get_async_event(ibv_context* context, ibv_async_event* event);
+void ack_async_event(ibv_async_event* event) noexcept;
 int query_device(ibv_context* context, ibv_device_attr* attr) noexcept;
 int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) noexcept;
 
@@ -30,10 +34,16 @@ int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context);
 void ack_cq_events(ibv_cq* cq, unsigned count) noexcept;
 
 ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) noexcept;
+int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) noexcept;
+int query_srq(ibv_srq* srq, ibv_srq_attr* attr) noexcept;
 int destroy_srq(ibv_srq* srq) noexcept;
 ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) noexcept;
 int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) noexcept;
+int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask, ibv_qp_init_attr* init) noexcept;
+ibv_qp_ex* qp_to_qp_ex(ibv_qp* qp) noexcept;
 int destroy_qp(ibv_qp* qp) noexcept;
+ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) noexcept;
+int destroy_ah(ibv_ah* ah) noexcept;
 
 rdma_event_channel* create_event_channel() noexcept;
 void destroy_event_channel(rdma_event_channel* channel) noexcept;

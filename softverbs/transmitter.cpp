@@ -1,6 +1,7 @@
 #include "softverbs/transmitter.hpp"
 
 #include "softverbs/limits.hpp"
+#include "softverbs/window.hpp"
 
 namespace weft::softverbs {
 namespace {
@@ -10,29 +11,67 @@ uint32_t next_chunk_length(uint64_t remaining) noexcept {
 }
 
 void put_range(Slot& slot, const ibv_send_wr& wr, uint64_t offset, uint64_t length) noexcept {
-  const RemoteRange range{wr.wr.rdma.remote_addr + offset, length - offset, wr.wr.rdma.rkey};
+  RemoteRange range{wr.wr.rdma.remote_addr + offset, length - offset, wr.wr.rdma.rkey};
+  if (is_atomic(wr.opcode)) {
+    range.key = wr.wr.atomic.rkey;
+    const Operands operands{wr.wr.atomic.compare_add, wr.wr.atomic.swap};
+    std::memcpy(&slot.payload[sizeof range], &operands, sizeof operands);
+  }
   std::memcpy(slot.payload.data(), &range, sizeof range);
+}
+
+Record staged_record(ibv_wr_opcode opcode) noexcept {
+  switch (opcode) {
+    case IBV_WR_RDMA_READ: return Record::kStagedRead;
+    case IBV_WR_ATOMIC_CMP_AND_SWP: return Record::kCompareSwap;
+    case IBV_WR_ATOMIC_FETCH_AND_ADD: return Record::kFetchAdd;
+    default: return Record::kStagedWrite;
+  }
 }
 
 }  // namespace
 
 Transmitter::Result Transmitter::execute_any(const ibv_send_wr& wr, uint64_t length) noexcept {
   const Result result = dispatch(wr, length);
-  if (result) done_ = 0;
+  if (result) {
+    done_ = 0;
+    staging_ = false;
+  }
   return result;
 }
 
 Transmitter::Result Transmitter::dispatch(const ibv_send_wr& wr, uint64_t length) noexcept {
-  const bool read = wr.opcode == IBV_WR_RDMA_READ;
-  if (length > kMaxMessage) return fail_in_order(IBV_WC_LOC_LEN_ERR);
+  if (wr.opcode == IBV_WR_BIND_MW || wr.opcode == IBV_WR_LOCAL_INV) return change_window(wr);
+  if (length > profile().max_message || (is_atomic(wr.opcode) && length != sizeof(uint64_t))) {
+    return fail_in_order(IBV_WC_LOC_LEN_ERR);
+  }
+  const uint32_t sink_access = IBV_ACCESS_LOCAL_WRITE | (iwarp_ ? IBV_ACCESS_REMOTE_WRITE : 0);
   if ((wr.send_flags & IBV_SEND_INLINE) == 0 &&
-      !keys_allow(node_, pd_, sges_of(wr), read ? IBV_ACCESS_LOCAL_WRITE : 0)) {
+      !keys_allow(*node_, qp_->pd->handle, sges_of(wr), fetches(wr.opcode) ? sink_access : 0)) {
     return fail_in_order(IBV_WC_LOC_PROT_ERR);
   }
-  if (wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_SEND_WITH_IMM) return send(wr, length);
-  const Result result = rdma(wr, length, !read);
+  if (iwarp_ && !may_speak()) return std::nullopt;
+  if (wr.opcode == IBV_WR_SEND || wr.opcode == IBV_WR_SEND_WITH_IMM ||
+      wr.opcode == IBV_WR_SEND_WITH_INV) {
+    return send(wr, length);
+  }
+  if (is_atomic(wr.opcode)) return stage(wr, length);
+  const Result result = rdma(wr, length, wr.opcode != IBV_WR_RDMA_READ);
   const bool notice = result == IBV_WC_SUCCESS && wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
   return notice ? notify_write(wr, length) : result;
+}
+
+bool Transmitter::may_speak() noexcept {
+  Link& link = *outbox_.link();
+  if (!link.connecting() && link.peer().spoke == 0) return false;
+  if (link.own().spoke == 0) link.own().spoke = 1;
+  return true;
+}
+
+Transmitter::Result Transmitter::change_window(const ibv_send_wr& wr) noexcept {
+  const bool done =
+      wr.opcode == IBV_WR_BIND_MW ? Mw::bind(*qp_, wr) : Mw::invalidate(*qp_, wr.invalidate_rkey);
+  return done ? IBV_WC_SUCCESS : fail_in_order(IBV_WC_MW_BIND_ERR);
 }
 
 Transmitter::Result Transmitter::fail_in_order(ibv_wc_status status) noexcept {
@@ -40,7 +79,8 @@ Transmitter::Result Transmitter::fail_in_order(ibv_wc_status status) noexcept {
 }
 
 Transmitter::Result Transmitter::send(const ibv_send_wr& wr, uint64_t length) noexcept {
-  const unsigned last = flags_of(wr) | (wr.opcode == IBV_WR_SEND_WITH_IMM ? Slot::kImmediate : 0);
+  const unsigned last = flags_of(wr) | (wr.opcode == IBV_WR_SEND_WITH_IMM ? Slot::kImmediate : 0) |
+                        (wr.opcode == IBV_WR_SEND_WITH_INV ? Slot::kInvalidate : 0);
   do {
     Slot* slot = outbox_.reserve();
     if (slot == nullptr) return std::nullopt;
@@ -58,9 +98,11 @@ Transmitter::Result Transmitter::send(const ibv_send_wr& wr, uint64_t length) no
 // A direct copy waits for the ring to drain, or it would overtake the sends before it.
 Transmitter::Result Transmitter::rdma(const ibv_send_wr& wr, uint64_t length, bool write) noexcept {
   Link& link = *outbox_.link();
-  if (length != 0 && !link.can_copy()) return stage(wr, length, write);
+  if (staging_ || (length != 0 && !link.can_copy())) return stage(wr, length);
+  if (iwarp_ && write && length == 0) return IBV_WC_SUCCESS;  // which proves no delivery
   if (!outbox_.drained()) return std::nullopt;
   if (link.peer().down != 0) return IBV_WC_RETRY_EXC_ERR;
+  if (link.peer().ready == 0) return std::nullopt;
   return done_ == length ? IBV_WC_SUCCESS : copy_directly(wr, length, write);
 }
 
@@ -72,17 +114,18 @@ Transmitter::Result Transmitter::copy_directly(const ibv_send_wr& wr, uint64_t l
   const RemoteRange remote{wr.wr.rdma.remote_addr, length, wr.wr.rdma.rkey};
   switch (outbox_.link()->copy(write, {local.data(), count}, remote)) {
     case Link::Copy::kDone: done_ = length; return IBV_WC_SUCCESS;
-    case Link::Copy::kRefused: return IBV_WC_REM_ACCESS_ERR;
     case Link::Copy::kFault: return IBV_WC_REM_OP_ERR;
     case Link::Copy::kPeerDown: return IBV_WC_RETRY_EXC_ERR;
+    case Link::Copy::kRefused:  // the target must refuse it too, as that fails its queue pair
     case Link::Copy::kForbidden: break;
   }
-  return stage(wr, length, write);
+  return stage(wr, length);
 }
 
 // Writes stream through the data ring. A read has one chunk out at a time, as it must collect it.
-Transmitter::Result Transmitter::stage(const ibv_send_wr& wr, uint64_t length,
-                                       bool write) noexcept {
+Transmitter::Result Transmitter::stage(const ibv_send_wr& wr, uint64_t length) noexcept {
+  const bool write = !fetches(wr.opcode);
+  staging_ = true;
   while (done_ < length) {
     if (!read_chunk_.empty()) {
       if (!outbox_.drained()) return std::nullopt;
@@ -101,7 +144,8 @@ Transmitter::Result Transmitter::stage(const ibv_send_wr& wr, uint64_t length,
     } else {
       read_chunk_ = {chunk, size};
     }
-    publish(*slot, write ? Record::kStagedWrite : Record::kStagedRead, 0, size);
+    publish(*slot, staged_record(wr.opcode), 0, size);
+    outbox_.link()->kick();  // the target has no reason to poll
   }
   return IBV_WC_SUCCESS;
 }

@@ -4,12 +4,22 @@
 
 #include "softverbs/memory.hpp"
 #include "softverbs/outbox.hpp"
+#include "softverbs/profile.hpp"
 #include "softverbs/sges.hpp"
 
 namespace weft::softverbs {
 
 inline Sges sges_of(const ibv_send_wr& wr) noexcept {
   return {wr.sg_list, static_cast<size_t>(wr.num_sge)};
+}
+
+inline bool is_atomic(ibv_wr_opcode opcode) noexcept {
+  return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+// Whether the request's buffers are filled, not sent.
+inline bool fetches(ibv_wr_opcode opcode) noexcept {
+  return opcode == IBV_WR_RDMA_READ || is_atomic(opcode);
 }
 
 // Carries out work requests on a link, one at a time.
@@ -19,14 +29,16 @@ class Transmitter {
   // returned only after everything before the request has been consumed.
   using Result = std::optional<ibv_wc_status>;
 
-  explicit Transmitter(Pd& pd) noexcept : node_(pd.device().node()), pd_(pd.handle) {}
+  explicit Transmitter(const ibv_qp& qp) noexcept
+      : iwarp_(profile().iwarp), qp_(&qp), node_(&static_cast<Pd*>(qp.pd)->device().node()) {}
 
+  bool iwarp() const noexcept { return iwarp_; }
   Outbox& outbox() noexcept { return outbox_; }
 
   Result execute(const ibv_send_wr& wr, uint64_t length) noexcept {
     const bool small_inline_send = wr.opcode == IBV_WR_SEND && length <= Slot::kPayload &&
                                    wr.num_sge == 1 && (wr.send_flags & IBV_SEND_INLINE) != 0;
-    if (!small_inline_send) return execute_any(wr, length);
+    if (!small_inline_send || iwarp_) return execute_any(wr, length);
     Slot* slot = outbox_.reserve();
     if (slot == nullptr) return std::nullopt;
     copy_bytes(slot->payload.data(), memory_of(*wr.sg_list), length);
@@ -52,12 +64,16 @@ class Transmitter {
   Result send(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result rdma(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
   Result copy_directly(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
-  Result stage(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
+  Result stage(const ibv_send_wr& wr, uint64_t length) noexcept;
+  Result change_window(const ibv_send_wr& wr) noexcept;
+  bool may_speak() noexcept;
   Result notify_write(const ibv_send_wr& wr, uint64_t length) noexcept;
 
   Outbox outbox_;
-  NodeSegment& node_;
-  uint32_t pd_;
+  bool iwarp_;
+  bool staging_ = false;  // the current request goes through the ring
+  const ibv_qp* qp_;
+  NodeSegment* node_;
   uint64_t done_ = 0;                // bytes of the current request
   std::span<std::byte> read_chunk_;  // where the target is answering a staged read
 };

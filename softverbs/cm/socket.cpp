@@ -12,7 +12,7 @@ constexpr uint32_t kFirstFreePort = 16384;
 constexpr uint32_t kFreePorts = 16384;
 
 struct PortName {
-  explicit PortName(uint16_t port) noexcept {
+  explicit PortName(uint32_t port) noexcept {
     const int length = std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1, "softverbs/%u/%u",
                                      geteuid(), port);
     size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
@@ -56,14 +56,19 @@ uint16_t bind_port(const Fd& socket, uint16_t port) {
   for (uint32_t i = 0; i < (port == 0 ? kFreePorts : 1); ++i) {
     const auto candidate =
         port != 0 ? port : static_cast<uint16_t>(kFirstFreePort + (start + i) % kFreePorts);
-    const PortName name(candidate);
-    if (bind(socket.get(), name.data(), name.size) == 0) return candidate;
-    if (errno != EADDRINUSE) break;
+    if (bind_name(socket, candidate)) return candidate;
   }
-  throw_errno(errno, "binding a port");
+  throw_errno(EADDRINUSE, "binding a port");
 }
 
-bool connect_to_port(const Fd& socket, uint16_t port) noexcept {
+bool bind_name(const Fd& socket, uint32_t number) {
+  const PortName name(number);
+  if (bind(socket.get(), name.data(), name.size) == 0) return true;
+  if (errno != EADDRINUSE) throw_errno(errno, "binding a port");
+  return false;
+}
+
+bool connect_to_port(const Fd& socket, uint32_t port) noexcept {
   const PortName name(port);
   return connect(socket.get(), name.data(), name.size) == 0;
 }

@@ -24,6 +24,7 @@ struct CmMessage {
   Address source;
   Address destination;
   QpInfo qp{};
+  uint32_t wanted_qp = 0;  // of an offer to a queue pair that is connected by hand
   uint8_t responder_resources = 0;
   uint8_t initiator_depth = 0;
   std::array<std::byte, kReplyData> data{};
@@ -40,7 +41,9 @@ struct Incoming {
 Fd open_socket();
 // Returns the port taken: for zero, a free one below the range that the kernel hands out.
 uint16_t bind_port(const Fd& socket, uint16_t port);
-bool connect_to_port(const Fd& socket, uint16_t port) noexcept;
+// For the names above 65535, which are not ports. False if it is taken.
+bool bind_name(const Fd& socket, uint32_t number);
+bool connect_to_port(const Fd& socket, uint32_t port) noexcept;
 // The process at the other end, if it belongs to this user.
 std::optional<pid_t> trusted_peer(const Fd& socket) noexcept;
 

@@ -1,0 +1,80 @@
+#include "softverbs/async_events.hpp"
+
+#include <optional>
+#include <set>
+
+#include "softverbs/boundary.hpp"
+#include "softverbs/device.hpp"
+#include "softverbs/event_queue.hpp"
+#include "softverbs/softverbs.hpp"
+#include "util/backoff.hpp"
+
+namespace weft::softverbs {
+namespace {
+
+using MaybeEvent = std::optional<ibv_async_event>;
+
+struct AsyncEvents {
+  EventQueue<MaybeEvent> queue;
+  std::mutex mutex;
+  std::multiset<const void*> unacknowledged;
+};
+
+// Lasts as long as the context, which is as long as the process.
+constinit std::atomic<AsyncEvents*> async_events{nullptr};
+
+}  // namespace
+
+ibv_context* open_device() noexcept {
+  static std::once_flag opened;
+  const int error = errno_of([] {
+    std::call_once(opened, [] {
+      auto events = std::make_unique<AsyncEvents>();
+      the_context()->async_fd = events->queue.fd();
+      async_events = events.release();
+    });
+  });
+  return error == 0 ? the_context() : nullptr;
+}
+
+void raise_event(ibv_event_type type, void* element) noexcept {
+  AsyncEvents* events = async_events;
+  if (events == nullptr) return;
+  ibv_async_event event{.event_type = type};
+  event.element.qp = static_cast<ibv_qp*>(element);
+  errno_of([&] { events->queue.push(event); });
+}
+
+void forget_events(const void* element) noexcept {
+  AsyncEvents* events = async_events;
+  if (events == nullptr) return;
+  events->queue.withdraw([&](const MaybeEvent& event) { return event->element.qp == element; });
+  poll_until(Deadline(), [&] {
+    const std::lock_guard guard(events->mutex);
+    return !events->unacknowledged.contains(element);
+  });
+}
+
+int get_async_event(ibv_context* /*context*/, ibv_async_event* event) {
+  if (open_device() == nullptr) return -1;
+  AsyncEvents& events = *async_events;
+  while (events.queue.wait()) {
+    const MaybeEvent taken = events.queue.pop([&](const MaybeEvent& next) {
+      const std::lock_guard guard(events.mutex);
+      errno_of([&] { events.unacknowledged.insert(next->element.qp); });
+    });
+    if (!taken) continue;
+    *event = *taken;
+    return 0;
+  }
+  return -1;
+}
+
+void ack_async_event(ibv_async_event* event) noexcept {
+  AsyncEvents* events = async_events;
+  if (events == nullptr) return;
+  const std::lock_guard guard(events->mutex);
+  events->unacknowledged.extract(event->element.qp);
+}
+
+}  // namespace weft::softverbs
