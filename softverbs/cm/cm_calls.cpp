@@ -1,28 +1,14 @@
 // The entry points that mirror librdmacm.
 
-#include "softverbs/boundary.hpp"
-#include "softverbs/cm/id.hpp"
+#include <poll.h>
+
+#include "softverbs/cm/entry.hpp"
+#include "softverbs/cm/more_calls.hpp"
 #include "softverbs/softverbs.hpp"
 #include "util/backoff.hpp"
 
 namespace weft::softverbs {
 namespace {
-
-// librdmacm's convention: -1, with errno.
-template <class Fn>
-int with_id(rdma_cm_id* handle, Fn call) noexcept {
-  auto& id = static_cast<CmId&>(*handle);
-  const int error = errno_of([&] {
-    const std::lock_guard guard(id.device().mutex());
-    call(id);
-  });
-  return error == 0 ? 0 : -1;
-}
-
-int fail_with(int error) noexcept {
-  errno = error;
-  return -1;
-}
 
 Address parse(const sockaddr* address) {
   const std::optional<Address> parsed = Address::parse(address);
@@ -37,11 +23,55 @@ CmId& owner_of(const rdma_cm_event& event) noexcept {
 
 const rdma_conn_param& or_default(const rdma_conn_param* param) noexcept {
   static constexpr rdma_conn_param kDefault{.responder_resources = RDMA_MAX_RESP_RES,
-                                            .initiator_depth = RDMA_MAX_INIT_DEPTH};
+                                            .initiator_depth = RDMA_MAX_INIT_DEPTH,
+                                            .retry_count = 7,
+                                            .rnr_retry_count = 7};
   return param != nullptr ? *param : kDefault;
 }
 
+// Fills in the attributes for entering attr.qp_state, and returns their mask.
+int describe_transition(const Terms& peer, ibv_qp_attr& attr) {
+  const ibv_qp_state state = attr.qp_state;
+  attr = {.qp_state = state,
+          .path_mtu = IBV_MTU_4096,
+          .dest_qp_num = peer.qp_number,
+          .qp_access_flags =
+              IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
+          .ah_attr = {.dlid = 1, .port_num = 1},
+          .max_rd_atomic = peer.responder_resources,
+          .max_dest_rd_atomic = peer.initiator_depth,
+          .port_num = 1,
+          .timeout = 14,
+          .retry_cnt = 7,
+          .rnr_retry = peer.rnr_retries};
+  if (state == IBV_QPS_INIT)
+    return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  if (peer.qp_number == 0) throw_errno(EINVAL, "the peer has not spoken");
+  if (state == IBV_QPS_RTR) {
+    return IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  }
+  if (state != IBV_QPS_RTS) throw_errno(EINVAL, "queue pair state");
+  return IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+         IBV_QP_MAX_QP_RD_ATOMIC;
+}
+
+// A synchronous id waits for the event that ends a call, and keeps it until the next one.
+int complete(rdma_cm_id* id, int started) noexcept {
+  if (started != 0 || !static_cast<CmId*>(id)->synchronous()) return started;
+  drop_event(id);
+  while (get_cm_event(id->channel, &id->event) != 0) {
+    if (errno != EINTR) return -1;
+  }
+  if (id->event->event == RDMA_CM_EVENT_REJECTED) return fail_with(ECONNREFUSED);
+  return id->event->status == 0 ? 0 : fail_with(std::abs(id->event->status));
+}
+
 }  // namespace
+
+void drop_event(rdma_cm_id* id) noexcept {
+  if (id->event != nullptr) ack_cm_event(std::exchange(id->event, nullptr));
+}
 
 rdma_event_channel* create_event_channel() noexcept { return create<CmChannel>(); }
 
@@ -71,17 +101,18 @@ int ack_cm_event(rdma_cm_event* event) noexcept {
 
 int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
               rdma_port_space space) noexcept {
-  if (channel == nullptr || space != RDMA_PS_TCP) return fail_with(EOPNOTSUPP);
-  *id = create<CmId>(static_cast<CmChannel&>(*channel), context);
+  if (space != RDMA_PS_TCP) return fail_with(EOPNOTSUPP);
+  *id = create<CmId>(static_cast<CmChannel*>(channel), context);
   return *id != nullptr ? 0 : -1;
 }
 
 // Like librdmacm, this waits for the events that were taken to be acknowledged.
 int destroy_id(rdma_cm_id* id) noexcept {
   auto* doomed = static_cast<CmId*>(id);
-  std::mutex& mutex = doomed->device().mutex();
+  const std::shared_ptr<Device> device = doomed->share_device();
+  drop_event(id);
   poll_until(Deadline(), [&] {
-    const std::lock_guard guard(mutex);
+    const std::lock_guard guard(device->mutex());
     if (doomed->unacknowledged_events != 0) return false;
     delete doomed;
     return true;
@@ -89,21 +120,33 @@ int destroy_id(rdma_cm_id* id) noexcept {
   return 0;
 }
 
+int give_qp(rdma_cm_id* id, ibv_qp* qp) noexcept {
+  if (qp == nullptr) return -1;
+  ibv_qp_attr attr{};
+  attr.qp_state = IBV_QPS_INIT;
+  int mask = 0;
+  init_qp_attr(id, &attr, &mask);
+  int error = modify_qp(qp, &attr, mask);
+  if (error == 0 && with_id(id, [&](CmId& owner) { owner.adopt_qp(*qp); }) != 0) error = errno;
+  if (error == 0) return 0;
+  destroy_qp(qp);
+  return fail_with(error);
+}
+
 int create_id_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) noexcept {
   if (id->qp != nullptr || pd == nullptr || pd->context != id->verbs) return fail_with(EINVAL);
-  auto* qp = create<Qp>(static_cast<Pd&>(*pd), *attr);
-  if (qp == nullptr) return -1;
-  qp->modify({.qp_state = IBV_QPS_INIT}, IBV_QP_STATE);
-  return with_id(id, [&](CmId& owner) {
-    owner.qp = qp;
-    owner.pd = pd;
-  });
+  if (attr->qp_type != IBV_QPT_RC) return fail_with(EOPNOTSUPP);
+  return give_qp(id, create_qp(pd, attr));
 }
 
 void destroy_id_qp(rdma_cm_id* id) noexcept {
   ibv_qp* qp = nullptr;
-  with_id(id, [&](CmId& owner) { qp = std::exchange(owner.qp, nullptr); });
-  destroy_qp(qp);
+  with_id(id, [&](CmId& owner) { qp = owner.release_qp(); });
+  if (qp != nullptr) destroy_qp(qp);
+}
+
+int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attr, int* mask) noexcept {
+  return with_id(id, [&](CmId& owner) { *mask = describe_transition(owner.peer(), *attr); });
 }
 
 int bind_addr(rdma_cm_id* id, sockaddr* address) noexcept {
@@ -112,12 +155,13 @@ int bind_addr(rdma_cm_id* id, sockaddr* address) noexcept {
 
 int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination,
                  int /*timeout*/) noexcept {
-  return with_id(
+  const int started = with_id(
       id, [&](CmId& owner) { owner.resolve_address(Address::parse(source), parse(destination)); });
+  return complete(id, started);
 }
 
 int resolve_route(rdma_cm_id* id, int /*timeout*/) noexcept {
-  return with_id(id, [](CmId& owner) { owner.resolve_route(); });
+  return complete(id, with_id(id, [](CmId& owner) { owner.resolve_route(); }));
 }
 
 int listen(rdma_cm_id* id, int /*backlog*/) noexcept {
@@ -125,11 +169,11 @@ int listen(rdma_cm_id* id, int /*backlog*/) noexcept {
 }
 
 int connect(rdma_cm_id* id, rdma_conn_param* param) noexcept {
-  return with_id(id, [&](CmId& owner) { owner.connect(or_default(param)); });
+  return complete(id, with_id(id, [&](CmId& owner) { owner.connect(or_default(param)); }));
 }
 
 int accept(rdma_cm_id* id, rdma_conn_param* param) noexcept {
-  return with_id(id, [&](CmId& owner) { owner.accept(or_default(param)); });
+  return complete(id, with_id(id, [&](CmId& owner) { owner.accept(or_default(param)); }));
 }
 
 int reject(rdma_cm_id* id, const void* data, uint8_t size) noexcept {
@@ -139,7 +183,12 @@ int reject(rdma_cm_id* id, const void* data, uint8_t size) noexcept {
 }
 
 int disconnect(rdma_cm_id* id) noexcept {
-  return with_id(id, [](CmId& owner) { owner.disconnect(); });
+  const int result = with_id(id, [](CmId& owner) { owner.disconnect(); });
+  // The event is queued by now, unless an earlier call has taken it.
+  pollfd queued{.fd = id->channel->fd, .events = POLLIN};
+  const bool waits =
+      result == 0 && static_cast<CmId*>(id)->synchronous() && poll(&queued, 1, 0) > 0;
+  return waits ? complete(id, 0) : result;
 }
 
 }  // namespace weft::softverbs

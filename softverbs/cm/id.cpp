@@ -12,27 +12,60 @@ void put_data(CmMessage& message, Bytes data, size_t limit) {
   copy_bytes(message.data.data(), data.data(), data.size());
 }
 
+bool concerns(const rdma_cm_event& event, const rdma_cm_id& id) noexcept {
+  return event.id == &id || event.listen_id == &id;
+}
+
 }  // namespace
 
-CmId::CmId(CmChannel& events, void* user_context) noexcept
-    : rdma_cm_id{.channel = &events,
-                 .context = user_context,
-                 .ps = RDMA_PS_TCP,
-                 .qp_type = IBV_QPT_RC},
-      events_(events) {}
+CmId::CmId(CmChannel* events, void* user_context)
+    : rdma_cm_id{.context = user_context, .ps = RDMA_PS_TCP, .qp_type = IBV_QPT_RC},
+      own_channel_(events != nullptr ? nullptr : std::make_shared<CmChannel>()) {
+  channel = events != nullptr ? events : own_channel_.get();
+}
 
 CmId::~CmId() {
   withdraw_events();
   hang_up();
+  release_qp();
   device().agent().unwatch(port_.get());
   while (!unclaimed_.empty()) delete &unclaimed_.front();
   if (linked()) List<CmId>::remove(*this);
 }
 
 void CmId::withdraw_events() noexcept {
-  events_.events.withdraw([this](const std::unique_ptr<CmEvent>& queued) {
-    return queued->id == this || queued->listen_id == this;
+  events().events.withdraw([this](const auto& queued) { return concerns(*queued, *this); });
+}
+
+void CmId::migrate(CmChannel* events) {
+  if (events == channel || (events == nullptr && synchronous())) return;
+  auto own = events != nullptr ? nullptr : std::make_shared<CmChannel>();
+  CmChannel& target = events != nullptr ? *events : *own;
+  EventQueue<std::unique_ptr<CmEvent>>& source = this->events().events;
+  size_t count = 0;
+  source.withdraw([&](const auto& /*queued*/) { return ++count == 0; });
+  std::vector<std::unique_ptr<CmEvent>> moved;
+  moved.reserve(count);
+  source.withdraw([&](std::unique_ptr<CmEvent>& queued) {
+    if (!concerns(*queued, *this) && !is_unclaimed(*queued->id)) return false;
+    moved.push_back(std::move(queued));
+    return true;
   });
+  for (CmId& child : unclaimed_) child.channel = &target;
+  channel = &target;
+  own_channel_ = std::move(own);
+  for (auto& queued : moved) target.events.push(std::move(queued));
+}
+
+void CmId::adopt_qp(ibv_qp& adopted) {
+  (*owners_)[&adopted] = this;
+  qp = &adopted;
+  pd = adopted.pd;
+}
+
+ibv_qp* CmId::release_qp() noexcept {
+  owners_->erase(qp);
+  return std::exchange(qp, nullptr);
 }
 
 void CmId::require(State state) const {
@@ -50,9 +83,9 @@ void CmId::set_destination(const Address& address) noexcept {
   std::memcpy(&route.addr.dst_storage, address.data(), address.size());
 }
 
-Qp& CmId::queue_pair() const {
-  if (qp == nullptr) throw_errno(EINVAL, "the id has no queue pair");
-  return static_cast<Qp&>(*qp);
+void CmId::connect_qp() noexcept {
+  static_cast<Qp*>(qp)->set_rnr_retries(peer_.rnr_retries);
+  static_cast<Qp*>(qp)->connect(link_);
 }
 
 void CmId::bind(const Address& address) {
@@ -101,12 +134,17 @@ CmMessage CmId::offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t
     if (asked > kMaxReadsInFlight) throw_errno(EINVAL, "too many outstanding reads");
     return asked;
   };
-  CmMessage message{.kind = kind,
-                    .source = *Address::parse(&route.addr.src_addr),
-                    .destination = *Address::parse(&route.addr.dst_addr),
-                    .qp = queue_pair().info(),
-                    .responder_resources = reads(param.responder_resources),
-                    .initiator_depth = reads(param.initiator_depth)};
+  if (qp == nullptr && param.qp_num == 0) throw_errno(EINVAL, "the id has no queue pair");
+  // A queue pair that is connected by hand is known by its number alone.
+  const QpInfo info = qp != nullptr ? static_cast<Qp*>(qp)->info() : QpInfo{param.qp_num};
+  CmMessage message{
+      .kind = kind,
+      .source = *Address::parse(&route.addr.src_addr),
+      .destination = *Address::parse(&route.addr.dst_addr),
+      .qp = info,
+      .responder_resources = reads(param.responder_resources),
+      .initiator_depth =
+          Depth{reads(param.initiator_depth), std::min<uint8_t>(param.rnr_retry_count, 7)}.pack()};
   put_data(message, {static_cast<const std::byte*>(param.private_data), param.private_data_len},
            limit);
   return message;
@@ -134,7 +172,9 @@ void CmId::connect(const rdma_conn_param& param) {
 void CmId::accept(const rdma_conn_param& param) {
   require(State::kRequested);
   const CmMessage reply = offer(CmMessage::Kind::kReply, param, CmMessage::kReplyData);
-  queue_pair().connect(link_);
+  if (peer_.by_hand != (qp == nullptr))
+    throw_errno(EOPNOTSUPP, "only one side is connected by hand");
+  if (qp != nullptr) connect_qp();
   state_ = State::kAwaitingReady;
   if (!send_message(connection(), reply, {device().node_file().get()})) on_end();
 }
@@ -149,16 +189,30 @@ void CmId::reject(Bytes data) {
 
 void CmId::disconnect() {
   const bool connected = state_ == State::kEstablished || state_ == State::kAwaitingReady;
-  if (qp != nullptr) queue_pair().fail_and_flush();
+  if (qp != nullptr) static_cast<Qp*>(qp)->fail_and_flush();
   if (!connected && state_ != State::kClosed) throw_errno(EINVAL, "the id is not connected");
   hang_up();
   if (connected) report(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+void CmId::notify() {
+  if (state_ == State::kEstablished) throw_errno(EISCONN, "the id is established");
+  require(State::kAwaitingReady);
+  on_established();
+}
+
+void CmId::establish() {
+  require(State::kReplied);
+  if (peer_.by_hand != (qp == nullptr)) throw_errno(EINVAL, "the id's queue pair");
+  state_ = State::kEstablished;
+  send_message(connection(), {.kind = CmMessage::Kind::kReady});
 }
 
 // The peer takes the end of our stream to mean that we will copy no more, so the queue pair is
 // stopped first.
 void CmId::hang_up() noexcept {
   if (qp != nullptr && link_ && state_ != State::kClosed) static_cast<Qp*>(qp)->fail_and_flush();
+  delay_.reset();
   device().agent().unwatch(connection());
   if (connection() >= 0) shutdown(connection(), SHUT_WR);
   state_ = State::kClosed;

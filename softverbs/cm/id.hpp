@@ -3,6 +3,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <memory>
+#include <unordered_map>
 
 #include "softverbs/cm/socket.hpp"
 #include "softverbs/event_queue.hpp"
@@ -15,6 +16,11 @@ struct CmEvent : rdma_cm_event {
   std::array<std::byte, CmMessage::kReplyData> data;
 };
 
+class CmId;
+
+// Applications also destroy an id's queue pair behind its back. Under the device's mutex.
+struct QpOwners : std::unordered_map<const ibv_qp*, CmId*> {};
+
 class CmChannel : public rdma_event_channel {
  public:
   CmChannel() : rdma_event_channel{} { fd = events.fd(); }
@@ -22,6 +28,27 @@ class CmChannel : public rdma_event_channel {
   const std::shared_ptr<Device> device = per_process<Device>();
   EventQueue<std::unique_ptr<CmEvent>> events;
 };
+
+// What the peer's request or reply said.
+struct Terms {
+  uint32_t qp_number = 0;  // zero until it has spoken
+  uint8_t responder_resources = 0;
+  uint8_t initiator_depth = 0;
+  uint8_t rnr_retries = 0;
+  bool by_hand = false;  // its application connects the queue pair, with ibv_modify_qp
+};
+
+// A message's initiator_depth, whose top three bits carry the RNR retry count.
+struct Depth {
+  static Depth unpack(uint8_t byte) noexcept {
+    return {static_cast<uint8_t>(byte % 32), static_cast<uint8_t>(byte / 32)};
+  }
+  uint8_t pack() const noexcept { return static_cast<uint8_t>(rnr_retries * 32 + reads); }
+
+  uint8_t reads;
+  uint8_t rnr_retries;
+};
+static_assert(kMaxReadsInFlight < 32);
 
 // A listener or one end of a connection. Every member runs under the device's mutex.
 //
@@ -32,10 +59,20 @@ class CmChannel : public rdma_event_channel {
 //   disconnect()   -- end of stream    ->  DISCONNECTED, as when the process dies
 class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher {
  public:
-  CmId(CmChannel& events, void* user_context) noexcept;
+  // Without a channel the id is synchronous, and has one of its own.
+  CmId(CmChannel* events, void* user_context);
   ~CmId();
 
-  Device& device() const noexcept { return *events_.device; }
+  Device& device() const noexcept { return *device_; }
+  std::shared_ptr<Device> share_device() const noexcept { return device_; }
+  bool synchronous() const noexcept { return own_channel_ != nullptr; }
+  bool listening() const noexcept { return state_ == State::kListening; }
+  const Terms& peer() const noexcept { return peer_; }
+
+  // Takes the queued events along.
+  void migrate(CmChannel* events);
+  void adopt_qp(ibv_qp& adopted);
+  ibv_qp* release_qp() noexcept;
 
   void bind(const Address& address);
   void listen();
@@ -45,12 +82,16 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   void accept(const rdma_conn_param& param);
   void reject(Bytes data);
   void disconnect();
+  void notify();
+  void establish();
 
   // The application is taking one of this id's events.
   void on_event_taken(CmEvent& taken) noexcept;
   void withdraw_events() noexcept;
 
   std::atomic<uint32_t> unacknowledged_events{0};
+  bool v6_only = false;
+  std::optional<ibv_qp_init_attr> request_qp;  // what a passive endpoint gives each new id
 
  private:
   enum class State {
@@ -67,6 +108,19 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
     kClosed,
   };
 
+  // Holds ESTABLISHED back, as when the last packet of the handshake is lost and sent again.
+  class Delay final : Agent::Watcher {
+   public:
+    explicit Delay(CmId& id);
+    ~Delay() { id_.device().agent().unwatch(timer_.get()); }
+
+   private:
+    void on_readable() override;
+
+    CmId& id_;
+    Fd timer_;
+  };
+
   // The reasons of the InfiniBand connection manager, which REJECTED carries as its status.
   static constexpr int kNoListener = 8;
   static constexpr int kRejectedByPeer = 28;
@@ -74,7 +128,12 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   void require(State state) const;
   void set_source(const Address& address) noexcept;
   void set_destination(const Address& address) noexcept;
-  Qp& queue_pair() const;
+  CmChannel& events() const noexcept { return static_cast<CmChannel&>(*channel); }
+  bool is_unclaimed(const rdma_cm_id& id) const noexcept {
+    const auto& other = static_cast<const CmId&>(id);
+    return other.linked() && other.listener_ == this;
+  }
+  void connect_qp() noexcept;
   int connection() const noexcept { return link_ ? link_->socket() : socket_.get(); }
   CmMessage offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t limit) const;
   void report(rdma_cm_event_type type, int status = 0, const CmMessage* message = nullptr);
@@ -84,15 +143,22 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   void accept_socket();
   void on_request(Incoming& incoming);
   void on_message(Incoming& incoming);
+  void take_terms(const Incoming& incoming);
+  void on_ready();
+  void on_established();
   void on_end();
 
-  CmChannel& events_;
+  const std::shared_ptr<Device> device_ = per_process<Device>();
+  const std::shared_ptr<QpOwners> owners_ = per_process<QpOwners>();
+  std::shared_ptr<CmChannel> own_channel_;
   State state_ = State::kIdle;
   Fd socket_;  // until the link takes it over
   Fd port_;    // holds a bound port
   Fd spare_;   // lets a listener turn a caller away when descriptors have run out
   pid_t peer_pid_ = 0;
   std::shared_ptr<Link> link_;
+  Terms peer_;
+  std::unique_ptr<Delay> delay_;
   CmId* listener_ = nullptr;
   List<CmId> unclaimed_;  // a listener owns new ids until the application takes their request
 };

@@ -1,8 +1,10 @@
 // What the peer does to an id, and the events that tell the application.
 
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 
 #include "softverbs/cm/id.hpp"
+#include "softverbs/profile.hpp"
 
 namespace weft::softverbs {
 namespace {
@@ -13,12 +15,25 @@ uint8_t padded_size(CmMessage::Kind kind) noexcept {
   return kind == CmMessage::Kind::kReply ? CmMessage::kReplyData : CmMessage::kRejectData;
 }
 
-bool serves(const Address& bound, const Address& wanted) noexcept {
+bool serves(const CmId& listener, const Address& wanted) noexcept {
+  const Address bound = *Address::parse(&listener.route.addr.src_addr);
   if (!bound.is_wildcard()) return bound.same_host(wanted);
-  return bound.family() == AF_INET6 || wanted.family() == AF_INET;
+  return bound.family() == wanted.family() || (bound.family() == AF_INET6 && !listener.v6_only);
 }
 
 }  // namespace
+
+CmId::Delay::Delay(CmId& id)
+    : id_(id), timer_(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd") {
+  constexpr itimerspec kDelay{.it_value = {.tv_nsec = 20'000'000}};
+  if (timerfd_settime(timer_.get(), 0, &kDelay, nullptr) != 0) throw_errno(errno, "timerfd");
+  id.device().agent().watch(timer_.get(), *this);
+}
+
+void CmId::Delay::on_readable() {
+  uint64_t expiries = 0;
+  if (read(timer_.get(), &expiries, sizeof expiries) > 0) id_.on_established();
+}
 
 void CmId::report(rdma_cm_event_type type, int status, const CmMessage* message) {
   auto report = std::make_unique<CmEvent>();
@@ -30,24 +45,26 @@ void CmId::report(rdma_cm_event_type type, int status, const CmMessage* message)
     report->data = message->data;
     report->param.conn = {.private_data = report->data.data(),
                           .private_data_len = padded_size(message->kind),
-                          .responder_resources = message->initiator_depth,
-                          .initiator_depth = message->responder_resources,
+                          .responder_resources = peer_.initiator_depth,
+                          .initiator_depth = peer_.responder_resources,
+                          .rnr_retry_count = peer_.rnr_retries,
                           .qp_num = message->qp.number};
   }
-  events_.events.push(std::move(report));
+  events().events.push(std::move(report));
 }
 
 // As in librdmacm, the connecting side's queue pair comes to life when it takes the event.
 void CmId::on_event_taken(CmEvent& taken) noexcept {
   if (taken.event == RDMA_CM_EVENT_CONNECT_REQUEST) List<CmId>::remove(*this);
   if (taken.event != RDMA_CM_EVENT_CONNECT_RESPONSE) return;
-  if (qp == nullptr || state_ != State::kReplied) {
+  if (peer_.by_hand != (qp == nullptr) || state_ != State::kReplied) {
     taken.event = RDMA_CM_EVENT_CONNECT_ERROR;
     taken.status = -ECONNRESET;
     return;
   }
+  if (peer_.by_hand) return;
   taken.event = RDMA_CM_EVENT_ESTABLISHED;
-  static_cast<Qp*>(qp)->connect(link_);
+  connect_qp();
   state_ = State::kEstablished;
   send_message(connection(), {.kind = CmMessage::Kind::kReady});
 }
@@ -76,7 +93,7 @@ void CmId::accept_socket() {
   }
   const std::optional<pid_t> peer = trusted_peer(socket);
   if (!peer) return;
-  auto id = std::make_unique<CmId>(events_, context);
+  auto id = std::make_unique<CmId>(&events(), context);
   id->state_ = State::kAwaitingRequest;
   id->listener_ = this;
   id->peer_pid_ = *peer;
@@ -92,13 +109,12 @@ void CmId::on_request(Incoming& incoming) {
   const auto destination = Address::parse(request.destination.data());
   std::unique_ptr<CmId> ended(this);
   if (incoming.what != Incoming::What::kMessage || request.kind != CmMessage::Kind::kRequest ||
-      !source || !destination ||
-      !serves(*Address::parse(&listener_->route.addr.src_addr), *destination)) {
+      !source || !destination || !serves(*listener_, *destination)) {
     return;
   }
   device().agent().unwatch(connection());
   link_ = std::make_shared<Link>(device(), std::move(socket_), peer_pid_, incoming.files[1], false);
-  link_->set_peer(incoming.files[0], request.qp);
+  take_terms(incoming);
   device().agent().watch(connection(), *this);
   set_source(*destination);
   set_destination(*source);
@@ -109,17 +125,14 @@ void CmId::on_request(Incoming& incoming) {
 
 void CmId::on_message(Incoming& incoming) {
   const CmMessage& message = incoming.message;
-  if (state_ == State::kAwaitingReady && message.kind == CmMessage::Kind::kReady) {
-    state_ = State::kEstablished;
-    return report(RDMA_CM_EVENT_ESTABLISHED);
-  }
+  if (message.kind == CmMessage::Kind::kReady) return on_ready();
   if (state_ == State::kAwaitingReply && message.kind == CmMessage::Kind::kReject) {
     hang_up();
     return report(RDMA_CM_EVENT_REJECTED, kRejectedByPeer, &message);
   }
   if (state_ != State::kAwaitingReply || message.kind != CmMessage::Kind::kReply) return on_end();
   try {
-    link_->set_peer(incoming.files[0], message.qp);
+    take_terms(incoming);
   } catch (const std::exception&) {
     return on_end();
   }
@@ -127,8 +140,37 @@ void CmId::on_message(Incoming& incoming) {
   report(RDMA_CM_EVENT_CONNECT_RESPONSE, 0, &message);
 }
 
+void CmId::take_terms(const Incoming& incoming) {
+  const CmMessage& message = incoming.message;
+  link_->set_peer(incoming.files[0], message.qp);
+  const Depth depth = Depth::unpack(message.initiator_depth);
+  peer_ = {.qp_number = message.qp.number,
+           .responder_resources = message.responder_resources,
+           .initiator_depth = depth.reads,
+           .rnr_retries = depth.rnr_retries,
+           .by_hand = message.qp.pd == 0};
+}
+
+void CmId::on_ready() {
+  if (state_ == State::kEstablished) return;  // notify() came first
+  if (state_ != State::kAwaitingReady) return on_end();
+  if (!profile().established_late) return on_established();
+  try {
+    delay_ = std::make_unique<Delay>(*this);
+  } catch (const std::exception&) {
+    on_established();
+  }
+}
+
+void CmId::on_established() {
+  delay_.reset();
+  state_ = State::kEstablished;
+  report(RDMA_CM_EVENT_ESTABLISHED);
+}
+
 // As on InfiniBand, the queue pair stays out of the error state until it sends or disconnects.
 void CmId::on_end() {
+  if (delay_) on_established();
   const State was = std::exchange(state_, State::kClosed);
   device().agent().unwatch(connection());
   link_->peer().down = 1;
