@@ -53,3 +53,5 @@ catch2 = dependency('catch2', include_type: 'system', required: get_option('test
 if catch2.found()
   subdir('tests')
 endif
+
+subdir('softverbs/preload')
