@@ -45,6 +45,13 @@ void raise_event(ibv_event_type type, void* element) noexcept {
   errno_of([&] { events->queue.push(event); });
 }
 
+// The element is a union, so the port's number reads as a pointer to no object.
+void raise_port_event(ibv_event_type type) noexcept {
+  ibv_async_event event{};
+  event.element.port_num = 1;
+  raise_event(type, event.element.qp);
+}
+
 void forget_events(const void* element) noexcept {
   AsyncEvents* events = async_events;
   if (events == nullptr) return;

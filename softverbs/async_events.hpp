@@ -8,6 +8,7 @@ namespace weft::softverbs {
 
 // Any thread, any lock.
 void raise_event(ibv_event_type type, void* element) noexcept;
+void raise_port_event(ibv_event_type type) noexcept;
 
 // For an object that is being destroyed and can raise no more. As in libibverbs, this waits until
 // the events that were taken have been acknowledged, so the caller must hold no lock.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "softverbs/boundary.hpp"
+#include "softverbs/faults.hpp"
 #include "softverbs/profile.hpp"
 #include "softverbs/qp.hpp"
 #include "softverbs/softverbs.hpp"
@@ -75,6 +76,7 @@ verbs_context make_context() noexcept {
                                      .num_comp_vectors = 1,
                                      .abi_compat = __VERBS_ABI_IS_EXTENDED}};
   add_data_path(extended.context.ops);
+  add_posting_faults(extended.context.ops);
   add_control_path(extended);
   return extended;
 }
@@ -129,9 +131,10 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attr) noexcept {
 }
 
 int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noexcept {
+  constexpr uint8_t kPolling = 2;
   constexpr uint8_t kLinkUp = 5;
   if (port != 1) return errno = EINVAL;
-  *attr = {.state = IBV_PORT_ACTIVE,
+  *attr = {.state = port_is_down() ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
            .max_mtu = IBV_MTU_4096,
            .active_mtu = IBV_MTU_4096,
            .gid_tbl_len = 1,
@@ -142,7 +145,7 @@ int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noex
            .max_vl_num = 1,
            .active_width = 1,
            .active_speed = 1,
-           .phys_state = kLinkUp,
+           .phys_state = port_is_down() ? kPolling : kLinkUp,
            .link_layer = profile().iwarp ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND};
   return 0;
 }

@@ -36,6 +36,7 @@ Cq::Cq(int entries, void* user_context, CompChannel* events)
       device_(per_process<Device>()),
       channel_use_(events),
       entries_(checked_size(entries)) {
+  count_call(Call::kCreateCq);
   const std::lock_guard guard(device_->mutex());
   doorbell_index_ = device_->add_cq(*this);
   doorbell_ = &device_->node().doorbells[doorbell_index_];

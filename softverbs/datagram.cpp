@@ -89,6 +89,7 @@ ibv_wc_status Qp::send_datagram(const ibv_send_wr& wr, uint64_t length) noexcept
       !keys_allow(device_.node(), pd->handle, sges_of(wr), 0)) {
     return IBV_WC_LOC_PROT_ERR;
   }
+  if (device_.node().offline != 0) return IBV_WC_SUCCESS;
   Datagram datagram;
   datagram.header = header_for(wr, qp_num, attr_.qkey);
   read_sges(sges_of(wr), 0, datagram.payload.data(), length);
@@ -98,6 +99,7 @@ ibv_wc_status Qp::send_datagram(const ibv_send_wr& wr, uint64_t length) noexcept
 
 void Qp::deliver(const Datagram::Header& header, Bytes payload) noexcept {
   if (qp_type != IBV_QPT_UD || state < IBV_QPS_RTR || failed() || header.qkey != attr_.qkey) return;
+  if (device_.node().offline != 0) return;
   const std::lock_guard guard(receive_side().lock());
   receiver_.receive_datagram(header, payload);
 }

@@ -32,6 +32,12 @@ uint32_t Device::add_cq(Cq& cq) {
 
 void Device::add_link(Link& link) noexcept { links_.push_back(link); }
 
+void Device::go_offline() noexcept {
+  const std::lock_guard guard(mutex_);
+  node().offline = 1;
+  for (Link& link : links_) link.own().down = link.peer().down = 1;
+}
+
 void Device::tick() noexcept {
   for (Cq* cq : cqs_) {
     if (cq != nullptr) cq->tick();

@@ -58,6 +58,9 @@ class Device {
   void remove_cq(uint32_t index) noexcept { cqs_[index] = nullptr; }
   void add_link(Link& link) noexcept;
 
+  // As if the cable were cut, for good. Takes the mutex.
+  void go_offline() noexcept;
+
  private:
   void tick() noexcept;
 

@@ -75,7 +75,7 @@ int post_batch(ibv_qp_ex* handle) noexcept {
   }
   int error = qp.builder->error != 0 ? qp.builder->error : qp.check_all(first);
   ibv_send_wr* refused = nullptr;
-  if (error == 0) error = qp.post_send(first, &refused);
+  if (error == 0) error = ibv_post_send(&qp, first, &refused);
   end_batch(handle);
   return error;
 }

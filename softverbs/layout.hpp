@@ -44,6 +44,7 @@ struct Doorbell {
 
 // One for each process, mapped by all of its peers.
 struct NodeSegment {
+  std::atomic<uint32_t> offline;  // nothing gets in or out, and nobody is told
   std::array<Doorbell, kMaxCqs> doorbells;
   std::array<KeyEntry, kMaxKeys> keys;
 };

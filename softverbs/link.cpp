@@ -30,6 +30,7 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
   if (info.doorbell >= kMaxCqs) throw_errno(EPROTO, "a peer's doorbell");
   peer_node_ = device_.map_peer(node_file);
   peer_qp_ = info;
+  if (severed()) own_.down = peer_.down = 1;
 }
 
 void Link::ring_peer() noexcept {

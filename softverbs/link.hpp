@@ -32,6 +32,11 @@ class Link : public ListHook<> {
   Lane& peer() const noexcept { return peer_; }
   const QpInfo& peer_qp() const noexcept { return peer_qp_; }
 
+  // Whether either end is offline.
+  bool severed() const noexcept {
+    return device_.node().offline != 0 || (peer_node_ && (*peer_node_)->offline != 0);
+  }
+
   // Makes sure that the peer will look at the slots published so far.
   void announce() noexcept {
     if (peer_.polled.load() == 0) [[unlikely]] {

@@ -28,6 +28,7 @@ void check_mapped(const void* address, size_t size) {
 }  // namespace
 
 Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
+  count_call(Call::kAllocPd);
   const std::lock_guard guard(device_->mutex());
   handle = device_->next_pd_number();
 }
@@ -35,7 +36,9 @@ Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
 Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
     : ibv_mr{.context = domain.context, .pd = &domain, .addr = address, .length = size},
       pd_use_(&domain),
-      device_(domain.device()) {
+      device_(domain.device()),
+      locked_(address, size) {
+  count_call(Call::kRegMr);
   check_access(access);
   check_mapped(address, size);
   const std::lock_guard guard(device_.mutex());

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "softverbs/device.hpp"
+#include "softverbs/faults.hpp"
 #include "util/use.hpp"
 
 namespace weft::softverbs {
@@ -27,6 +28,7 @@ class Mr : public ibv_mr, public Users {
  private:
   Use<Pd> pd_use_;
   Device& device_;
+  LockedMemory locked_;
 };
 
 }  // namespace weft::softverbs

@@ -15,6 +15,7 @@ softverbs = declare_dependency(
     'directory.cpp',
     'extended_cq.cpp',
     'extended_qp.cpp',
+    'faults.cpp',
     'keys.cpp',
     'link.cpp',
     'memory.cpp',

@@ -1,8 +1,10 @@
 #include "softverbs/profile.hpp"
 
-#include <algorithm>
 #include <cstdlib>
 #include <string_view>
+
+#include "softverbs/faults.hpp"
+#include "util/words.hpp"
 
 namespace weft::softverbs {
 namespace {
@@ -25,21 +27,18 @@ bool apply(Profile& profile, std::string_view name) noexcept {
   } else if (name == "late") {
     profile.works_late = true;
   } else {
-    return name.empty();
+    return false;
   }
   return true;
 }
 
 Profile read_profile() noexcept {
-  const char* value = std::getenv("SOFTVERBS_PROFILE");
-  Profile profile;
-  for (std::string_view rest = value != nullptr ? value : ""; !rest.empty();) {
-    const size_t end = std::min(rest.find_first_of(", \t\r\n"), rest.size());
-    if (!apply(profile, rest.substr(0, end))) {
+  Profile profile{.problem = faults_problem()};
+  for_each_word(std::getenv("SOFTVERBS_PROFILE"), [&](std::string_view name) {
+    if (!apply(profile, name)) {
       profile.problem = "SOFTVERBS_PROFILE takes infiniband, iwarp, minimal and late";
     }
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
+  });
   return profile;
 }
 

@@ -23,7 +23,7 @@ struct Profile {
   bool poisons_errors = false;    // the undefined fields of a failed completion are garbage
   bool established_late = false;  // data reaches the accepting side before ESTABLISHED does
   bool works_late = false;        // nothing is read or written during the call that posts it
-  const char* problem = nullptr;  // why SOFTVERBS_PROFILE is unusable; there is then no device
+  const char* problem = nullptr;  // with a SOFTVERBS_ variable; there is then no device
 };
 
 // From SOFTVERBS_PROFILE, which is read once: infiniband, iwarp or minimal, with or without late,

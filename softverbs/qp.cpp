@@ -46,6 +46,7 @@ Qp::Qp(Pd& domain, const ibv_qp_init_attr& init)
       pairing_(device_, *this),
       init_(init),
       attr_(kInitialAttributes) {
+  count_call(Call::kCreateQp);
   const std::lock_guard guard(device_.mutex());
   handle = qp_num = device_.directory().add(*this);
   try {

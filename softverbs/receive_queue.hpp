@@ -106,7 +106,9 @@ class Srq : public ibv_srq, public Users {
   Srq(Pd& domain, const ibv_srq_init_attr& init)
       : ibv_srq{.context = domain.context, .srq_context = init.srq_context, .pd = &domain},
         pd_use_(&domain),
-        queue_(checked(init.attr.max_wr), init.attr.max_sge) {}
+        queue_(checked(init.attr.max_wr), init.attr.max_sge) {
+    count_call(Call::kCreateSrq);
+  }
 
   ReceiveQueue& queue() noexcept { return queue_; }
 

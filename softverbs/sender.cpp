@@ -85,7 +85,7 @@ inline void Sender::record(const ibv_send_wr& wr, uint64_t length) noexcept {
 
 int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
   const Link* link = transmitter_.outbox().link();
-  const bool doomed = qp_.failed() || link == nullptr;
+  const bool doomed = qp_.failed() || link == nullptr || link->peer().down != 0;
   int error = 0;
   for (uint64_t length = 0; wr != nullptr && (error = check(*wr, length)) == 0; wr = wr->next) {
     if (doomed || late_ || has_deferred() || transmitter_.execute(*wr, length) != IBV_WC_SUCCESS) {
@@ -94,7 +94,7 @@ int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
     record(*wr, length);
   }
   if (error != 0) *bad = wr;
-  if (doomed || link->peer().down != 0 || (cq_.armed() && !late_)) advance(Caller::kAgent);
+  if (doomed || (cq_.armed() && !late_)) advance(Caller::kAgent);
   if (busy()) cq_.add_busy(*this);
   return error;
 }

@@ -14,6 +14,7 @@ test_sources = files(
   'provider/wire_test.cpp',
   'support/soft_peer.cpp',
   'unit/containers_test.cpp',
+  'unit/faults_test.cpp',
   'unit/genlock_test.cpp',
   'unit/matching_test.cpp',
   'unit/softverbs_test.cpp',

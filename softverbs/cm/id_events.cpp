@@ -129,6 +129,9 @@ void CmId::on_message(Incoming& incoming) {
 
 // As on InfiniBand, the queue pair stays out of the error state until it sends or disconnects.
 void CmId::on_end() {
+  if (state_ == State::kEstablished && link_->severed()) {
+    return device().agent().unwatch(connection());
+  }
   const State was = std::exchange(state_, State::kClosed);
   device().agent().unwatch(connection());
   link_->peer().down = 1;
