@@ -171,6 +171,9 @@ void CmId::on_established() {
 // As on InfiniBand, the queue pair stays out of the error state until it sends or disconnects.
 void CmId::on_end() {
   if (delay_) on_established();
+  if (state_ == State::kEstablished && link_->severed()) {
+    return device().agent().unwatch(connection());
+  }
   const State was = std::exchange(state_, State::kClosed);
   device().agent().unwatch(connection());
   link_->peer().down = 1;
