@@ -106,6 +106,7 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attr) noexcept {
            .sys_image_guid = htobe64(kGuid),
            .max_mr_size = PTRDIFF_MAX,
            .page_size_cap = static_cast<uint64_t>(getpagesize()),
+           .vendor_id = 0xFFFFFF,  // nobody's
            .max_qp = kMaxQps,
            .max_qp_wr = number(limits.max_work_requests),
            .device_cap_flags = (limits.iwarp ? 0 : unsigned{IBV_DEVICE_RC_RNR_NAK_GEN}) |

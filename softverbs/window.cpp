@@ -36,7 +36,9 @@ bool Mw::may_bind(const ibv_qp& qp, uint32_t key, const ibv_mw_bind_info& range)
   constexpr unsigned kWrites = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
   if (region_ || range.mr == nullptr || pd != qp.pd || range.length == 0) return false;
   if (fixed_part(key) != fixed_part(key_)) return false;
-  if ((range.mw_access_flags & ~(kWrites | IBV_ACCESS_REMOTE_READ)) != 0) return false;
+  // Local write means nothing for a window, but programs pass it.
+  constexpr unsigned kKnown = kWrites | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_LOCAL_WRITE;
+  if ((range.mw_access_flags & ~kKnown) != 0) return false;
   const uint32_t needed =
       IBV_ACCESS_MW_BIND | ((range.mw_access_flags & kWrites) != 0 ? IBV_ACCESS_LOCAL_WRITE : 0);
   return key_allows(device_.node(), pd->handle,
@@ -52,7 +54,8 @@ bool Mw::bind(const ibv_qp& qp, const ibv_send_wr& wr) noexcept {
   window.region_ = Use(static_cast<Mr*>(range.mr));
   window.key_ = wr.bind_mw.rkey;
   publish_key(window.device_.node(), window_owner(qp.qp_num),
-              {range.addr, range.length, window.key_}, range.mw_access_flags);
+              {range.addr, range.length, window.key_},
+              range.mw_access_flags & ~IBV_ACCESS_LOCAL_WRITE);
   return true;
 }
 
