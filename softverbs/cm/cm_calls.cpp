@@ -30,7 +30,8 @@ const rdma_conn_param& or_default(const rdma_conn_param* param) noexcept {
 }
 
 // Fills in the attributes for entering attr.qp_state, and returns their mask.
-int describe_transition(const Terms& peer, ibv_qp_attr& attr) {
+int describe_transition(const CmId& id, ibv_qp_attr& attr) {
+  const Terms& peer = id.peer();
   const ibv_qp_state state = attr.qp_state;
   attr = {.qp_state = state,
           .path_mtu = IBV_MTU_4096,
@@ -41,7 +42,7 @@ int describe_transition(const Terms& peer, ibv_qp_attr& attr) {
           .max_rd_atomic = peer.responder_resources,
           .max_dest_rd_atomic = peer.initiator_depth,
           .port_num = 1,
-          .timeout = 14,
+          .timeout = id.ack_timeout,
           .retry_cnt = 7,
           .rnr_retry = peer.rnr_retries};
   if (state == IBV_QPS_INIT)
@@ -126,7 +127,7 @@ int give_qp(rdma_cm_id* id, ibv_qp* qp) noexcept {
   attr.qp_state = IBV_QPS_INIT;
   int mask = 0;
   init_qp_attr(id, &attr, &mask);
-  int error = modify_qp(qp, &attr, mask);
+  int error = static_cast<Qp*>(qp)->modify(attr, mask | IBV_QP_TIMEOUT);
   if (error == 0 && with_id(id, [&](CmId& owner) { owner.adopt_qp(*qp); }) != 0) error = errno;
   if (error == 0) return 0;
   destroy_qp(qp);
@@ -146,7 +147,7 @@ void destroy_id_qp(rdma_cm_id* id) noexcept {
 }
 
 int init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attr, int* mask) noexcept {
-  return with_id(id, [&](CmId& owner) { *mask = describe_transition(owner.peer(), *attr); });
+  return with_id(id, [&](CmId& owner) { *mask = describe_transition(owner, *attr); });
 }
 
 int bind_addr(rdma_cm_id* id, sockaddr* address) noexcept {

@@ -91,6 +91,7 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
 
   std::atomic<uint32_t> unacknowledged_events{0};
   bool v6_only = false;
+  uint8_t ack_timeout = 14;
   std::optional<ibv_qp_init_attr> request_qp;  // what a passive endpoint gives each new id
 
  private:
