@@ -147,7 +147,8 @@ int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noex
            .active_width = 1,
            .active_speed = 1,
            .phys_state = port_is_down() ? kPolling : kLinkUp,
-           .link_layer = profile().iwarp ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND};
+           .link_layer = static_cast<uint8_t>(profile().iwarp ? IBV_LINK_LAYER_ETHERNET
+                                                              : IBV_LINK_LAYER_INFINIBAND)};
   return 0;
 }
 
