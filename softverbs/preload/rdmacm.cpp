@@ -1,8 +1,12 @@
 // librdmacm. An id gets the default protection domain as soon as it has a device.
 
 #include <rdma/rdma_verbs.h>
+#include <unistd.h>
 
+#include <array>
+#include <mutex>
 #include <new>
+#include <utility>
 
 #include "softverbs/cm/more_calls.hpp"
 #include "softverbs/preload/preload.hpp"
@@ -11,6 +15,21 @@ namespace {
 
 // An id's context comes opened, so that its async_fd can be used.
 bool can_connect() noexcept { return soft::device_present() && soft::open_device() != nullptr; }
+
+// Programs such as rping destroy a channel while a thread still waits on it, and the kernel leaves
+// that thread asleep. So the last few channels outlive their destruction.
+void retire(rdma_event_channel* channel) noexcept {
+  struct Retired {
+    rdma_event_channel* channel;
+    pid_t owner;  // a forked child must leave its parent's alone
+  };
+  static std::mutex mutex;
+  static std::array<Retired, 4> retired{};
+  static size_t count = 0;
+  const std::lock_guard guard(mutex);
+  const Retired oldest = std::exchange(retired[count++ % retired.size()], {channel, getpid()});
+  if (oldest.owner == getpid()) soft::destroy_event_channel(oldest.channel);
+}
 
 }  // namespace
 
@@ -32,9 +51,7 @@ rdma_event_channel* rdma_create_event_channel() {
   return can_connect() ? soft::create_event_channel() : nullptr;
 }
 
-void rdma_destroy_event_channel(rdma_event_channel* channel) {
-  soft::destroy_event_channel(channel);
-}
+void rdma_destroy_event_channel(rdma_event_channel* channel) { retire(channel); }
 
 int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
   if (event == nullptr) return soft::as_minus_one(EINVAL);
