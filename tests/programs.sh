@@ -139,7 +139,7 @@ program_steps() {
         program_step perftest "${operation}_lat"
         program_step perftest "${operation}_bw"
     done
-    program_step perftest send_bw --rdma_cm
+    program_step perftest send_bw -z
     program_step perftest send_lat --connection UD
     program_step fabric_pingpong verbs msg
     program_step fabric_pingpong 'verbs;ofi_rxm' rdm
