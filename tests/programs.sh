@@ -74,6 +74,11 @@ fabric_pingpong() {
         fi_pingpong "${options[@]}" -P "$meeting_port" "$own_address"
 }
 
+# Sharing a PD needs the kernel's command descriptor, which soft0 does not have.
+rdma_core_tests() {
+    time_limit=600 soft tests/rdma-core-tests soft0 --known-failure test_imported_rc_ex_rdma_write
+}
+
 device_is_listed() {
     local output
     output=$(soft ibv_devinfo -v) || return

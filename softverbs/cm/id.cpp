@@ -137,14 +137,13 @@ CmMessage CmId::offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t
   if (qp == nullptr && param.qp_num == 0) throw_errno(EINVAL, "the id has no queue pair");
   // A queue pair that is connected by hand is known by its number alone.
   const QpInfo info = qp != nullptr ? static_cast<Qp*>(qp)->info() : QpInfo{param.qp_num};
-  CmMessage message{
-      .kind = kind,
-      .source = *Address::parse(&route.addr.src_addr),
-      .destination = *Address::parse(&route.addr.dst_addr),
-      .qp = info,
-      .responder_resources = reads(param.responder_resources),
-      .initiator_depth =
-          Depth{reads(param.initiator_depth), std::min<uint8_t>(param.rnr_retry_count, 7)}.pack()};
+  CmMessage message{.kind = kind,
+                    .source = *Address::parse(&route.addr.src_addr),
+                    .destination = *Address::parse(&route.addr.dst_addr),
+                    .qp = info,
+                    .responder_resources = reads(param.responder_resources),
+                    .initiator_depth = reads(param.initiator_depth),
+                    .rnr_retries = std::min(param.rnr_retry_count, kEndlessRnrRetries)};
   put_data(message, {static_cast<const std::byte*>(param.private_data), param.private_data_len},
            limit);
   return message;

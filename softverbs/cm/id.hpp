@@ -38,18 +38,6 @@ struct Terms {
   bool by_hand = false;  // its application connects the queue pair, with ibv_modify_qp
 };
 
-// A message's initiator_depth, whose top three bits carry the RNR retry count.
-struct Depth {
-  static Depth unpack(uint8_t byte) noexcept {
-    return {static_cast<uint8_t>(byte % 32), static_cast<uint8_t>(byte / 32)};
-  }
-  uint8_t pack() const noexcept { return static_cast<uint8_t>(rnr_retries * 32 + reads); }
-
-  uint8_t reads;
-  uint8_t rnr_retries;
-};
-static_assert(kMaxReadsInFlight < 32);
-
 // A listener or one end of a connection. Every member runs under the device's mutex.
 //
 //   connecting side                        listening side

@@ -143,11 +143,10 @@ void CmId::on_message(Incoming& incoming) {
 void CmId::take_terms(const Incoming& incoming) {
   const CmMessage& message = incoming.message;
   link_->set_peer(incoming.files[0], message.qp);
-  const Depth depth = Depth::unpack(message.initiator_depth);
   peer_ = {.qp_number = message.qp.number,
            .responder_resources = message.responder_resources,
-           .initiator_depth = depth.reads,
-           .rnr_retries = depth.rnr_retries,
+           .initiator_depth = message.initiator_depth,
+           .rnr_retries = message.rnr_retries,
            .by_hand = message.qp.pd == 0};
 }
 

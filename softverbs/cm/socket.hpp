@@ -27,6 +27,7 @@ struct CmMessage {
   uint32_t wanted_qp = 0;  // of an offer to a queue pair that is connected by hand
   uint8_t responder_resources = 0;
   uint8_t initiator_depth = 0;
+  uint8_t rnr_retries = 0;
   std::array<std::byte, kReplyData> data{};
 };
 
