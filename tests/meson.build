@@ -39,3 +39,5 @@ test(
   },
   timeout: 600,
 )
+
+subdir('conformance')
