@@ -14,8 +14,10 @@ test_sources = files(
   'provider/wire_test.cpp',
   'support/soft_peer.cpp',
   'unit/containers_test.cpp',
+  'unit/faults_test.cpp',
   'unit/genlock_test.cpp',
   'unit/matching_test.cpp',
+  'unit/other_user_test.cpp',
   'unit/softverbs_test.cpp',
 )
 if get_option('b_sanitize') == 'none'
