@@ -42,7 +42,7 @@ void Pairing::Offer::on_readable() {
 
 std::shared_ptr<Link> Pairing::link_to(uint32_t peer, std::unique_lock<std::mutex>& guard) {
   std::shared_ptr<Link> link = take_offer(peer);
-  if (link || peer == qp_.qp_num) return link;
+  if (link) return link;
   offering_to_ = peer;
   const bool answered = make_offer(peer, guard);
   offering_to_.reset();
@@ -56,7 +56,7 @@ std::shared_ptr<Link> Pairing::link_to(uint32_t peer, std::unique_lock<std::mute
 std::shared_ptr<Link> Pairing::take_offer(uint32_t peer) noexcept {
   offers_.remove_if([](const Offer& offer) { return offer.link->peer().down != 0; });
   for (Offer& offer : offers_) {
-    if (offer.link->peer_qp().number != peer) continue;
+    if (offer.in_use || offer.link->peer_qp().number != peer) continue;
     offer.in_use = true;
     offer.link->own().spoke = 1;  // neither side is the accepting one
     return offer.link;

@@ -18,6 +18,7 @@ class Pairing {
   Pairing(Device& device, Qp& qp) noexcept : device_(device), qp_(qp) {}
 
   // Null if there is no such queue pair. Releases the mutex while it waits for the peer's agent.
+  // A queue pair that names itself gets one end of a link, and the other when it asks again.
   std::shared_ptr<Link> link_to(uint32_t peer, std::unique_lock<std::mutex>& guard);
   void on_offer(Fd socket, const Incoming& offer);
 

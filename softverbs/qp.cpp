@@ -92,6 +92,7 @@ void Qp::leave_cqs() noexcept {
   link_->own().down = 1;
   link_->kick();
   link_.reset();
+  far_end_.reset();
 }
 
 // It keeps its member numbers, which peers may hold in their offers.
@@ -170,22 +171,23 @@ void Qp::connect(std::shared_ptr<Link> link) noexcept {
 void Qp::attach(std::shared_ptr<Link> link) noexcept {
   link_ = std::move(link);
   publish_attributes();
-  link_->own().ready = 1;
+  Link& receiving = far_end_ ? *far_end_ : *link_;
+  receiving.own().ready = 1;
   {
     const std::lock_guard guard(send_side().lock());
     sender_.attach(*link_);
   }
   const std::lock_guard guard(receive_side().lock());
-  receiver_.attach(*link_);
+  receiver_.attach(receiving);
   receive_side().schedule(receive_member_);
 }
 
 void Qp::publish_attributes() noexcept {
   if (!link_) return;
-  Lane& lane = link_->own();
-  lane.access = attr_.qp_access_flags;
-  lane.rnr_retries = attr_.rnr_retry;
-  lane.rnr_timer = attr_.min_rnr_timer;
+  link_->own().rnr_retries = attr_.rnr_retry;
+  Lane& receiving = (far_end_ ? far_end_ : link_)->own();
+  receiving.access = attr_.qp_access_flags;
+  receiving.rnr_timer = attr_.min_rnr_timer;
 }
 
 // A timeout is 4.096 us times a power of two, or endless for zero.

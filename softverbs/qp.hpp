@@ -79,6 +79,7 @@ class Qp : public Extensible<ibv_qp, ibv_qp_ex> {
   uint32_t send_member_ = 0;
   uint32_t receive_member_ = 0;
   std::shared_ptr<Link> link_;
+  std::shared_ptr<Link> far_end_;  // of link_, where a queue pair connected to itself receives
   ReceiveQueue own_receives_;
   Sender sender_;
   Receiver receiver_;

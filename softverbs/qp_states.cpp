@@ -106,7 +106,10 @@ void Qp::apply(const ibv_qp_attr& attr, int mask, std::unique_lock<std::mutex>& 
   copy_attributes(attr_, attr, mask);
   if (to == IBV_QPS_RESET) return reset();
   if (to == IBV_QPS_RTR && qp_type == IBV_QPT_RC) {
-    if (auto link = pairing_.link_to(attr_.dest_qp_num, guard)) attach(std::move(link));
+    if (auto link = pairing_.link_to(attr_.dest_qp_num, guard)) {
+      if (attr_.dest_qp_num == qp_num) far_end_ = pairing_.link_to(qp_num, guard);
+      attach(std::move(link));
+    }
   }
   publish_attributes();
   if (to == IBV_QPS_RTS && state != IBV_QPS_RTS) start_sending();

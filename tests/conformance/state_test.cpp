@@ -76,7 +76,12 @@ TEST_CASE_METHOD(Device, "a QP can be connected to itself", "[state]") {
   end.receive(end.memory.span(100, 4));
   end.perform(send_of(end.memory.put("self")));
   end.received();
-  CHECK(end.memory.text(100, 4) == "self");
+  end.perform(Request(IBV_WR_RDMA_READ, {end.memory.span(104, 4)}).remote(end.memory, 100));
+  CHECK(end.memory.text(100, 8) == "selfself");
+  end.perform(Request(IBV_WR_ATOMIC_FETCH_AND_ADD, {end.memory.span(0, 8)})
+                  .remote(end.memory, 8)
+                  .operands(3));
+  CHECK(end.memory.word(1) == 3);
 }
 
 TEST_CASE_METHOD(Device, "a query returns what a QP was given", "[state]") {
