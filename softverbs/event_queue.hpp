@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/uio.h>
+
 #include <deque>
 #include <mutex>
 
@@ -40,10 +42,19 @@ class EventQueue {
   template <class Predicate>
   void withdraw(Predicate matches) noexcept {
     const std::lock_guard guard(mutex_);
-    std::erase_if(events_, matches);
+    for (size_t count = std::erase_if(events_, matches); count > 0; --count) cancel_wakeup();
   }
 
  private:
+  // Or poll() would promise an event that a read then blocks for. This must not block itself,
+  // whatever the descriptor's mode, as a waiter may have taken the wake-up already.
+  void cancel_wakeup() noexcept {
+    eventfd_t one = 0;
+    const iovec into{&one, sizeof one};
+    const int saved = errno;
+    if (preadv2(fd(), &into, 1, -1, RWF_NOWAIT) < 0) errno = saved;
+  }
+
   Fd fd_{eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE), "eventfd"};
   std::mutex mutex_;
   std::deque<T> events_;
