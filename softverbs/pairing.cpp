@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "softverbs/profile.hpp"
 #include "softverbs/qp.hpp"
 #include "util/backoff.hpp"
 
@@ -37,7 +38,10 @@ void Pairing::Offer::on_readable() {
     pairing.device_.agent().unwatch(link->socket());
     link->peer().down = 1;
   }
-  if (in_use) pairing.qp_.advance();
+  if (!in_use) return;
+  pairing.qp_.advance();
+  // An iWARP connection is a TCP stream, whose end reaches even an idle queue pair.
+  if (profile().iwarp && link->peer().down != 0) pairing.qp_.fail_and_flush();
 }
 
 std::shared_ptr<Link> Pairing::link_to(uint32_t peer, std::unique_lock<std::mutex>& guard) {
