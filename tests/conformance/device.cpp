@@ -1,5 +1,6 @@
 #include "tests/conformance/device.hpp"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 
@@ -47,7 +48,9 @@ bool readable(int fd) {
 }
 
 Device::Device()
-    : context_(open_first_device()), pd_(own(ibv_alloc_pd(context()), ibv_dealloc_pd)) {}
+    : context_(open_first_device()), pd_(own(ibv_alloc_pd(context()), ibv_dealloc_pd)) {
+  REQUIRE(fcntl(context()->async_fd, F_SETFL, O_NONBLOCK) == 0);
+}
 
 ibv_device_attr Device::limits() const {
   ibv_device_attr attr{};
@@ -80,8 +83,7 @@ bool Device::raises(ibv_event_type type, const void* object,
                     std::chrono::milliseconds limit) const {
   const auto arrived = [&] {
     ibv_async_event event{};
-    if (!readable(context()->async_fd)) return false;
-    REQUIRE(ibv_get_async_event(context(), &event) == 0);
+    if (ibv_get_async_event(context(), &event) != 0) return false;
     ibv_ack_async_event(&event);
     return event.event_type == type && event.element.qp == object;
   };

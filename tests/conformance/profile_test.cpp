@@ -37,8 +37,10 @@ TEST_CASE_METHOD(Device, "a CQ that overruns is dead", "[.infiniband]") {
   const int capacity = a.send_cq->cqe;
   const Request write = Request(IBV_WR_RDMA_WRITE, {a.memory.span(0, 8)}).remote(b.memory);
   for (int i = 0; i <= capacity; ++i) a.post(write);
-  CHECK(raises(IBV_EVENT_CQ_ERR, a.send_cq.get()));
+  // The poll comes first because it is what makes soft0 write the completions.
   ibv_wc completion{};
+  CHECK(ibv_poll_cq(a.send_cq.get(), 1, &completion) < 0);
+  CHECK(raises(IBV_EVENT_CQ_ERR, a.send_cq.get()));
   CHECK(ibv_poll_cq(a.send_cq.get(), 1, &completion) < 0);
 }
 
@@ -80,6 +82,8 @@ TEST_CASE_METHOD(Device, "a send that finds no receive ends the connection", "[.
   const auto [a, b] = Pair(*this, {.rnr_retry = 7});
   a.receive(1);
   a.post(send_of(a.memory.span(0, 8)));
+  b.receive(2);
+  CHECK(b.received(IBV_WC_WR_FLUSH_ERR).wr_id == 2);
   CHECK(a.received(IBV_WC_WR_FLUSH_ERR).wr_id == 1);
   CHECK(a.fails());
   CHECK(b.fails());

@@ -80,5 +80,13 @@ TEST_CASE_METHOD(SharedQueue, "a failed QP reports its last WQE and spares the S
   CHECK(deliver(second).wr_id == 6);
 }
 
+TEST_CASE_METHOD(SharedQueue, "a destroyed QP takes its unread events with it", "[srq]") {
+  REQUIRE_FALSE(readable(context()->async_fd));
+  first.b.enter(IBV_QPS_ERR);
+  REQUIRE(eventually([this] { return readable(context()->async_fd); }));
+  first.b.destroy_qp();
+  CHECK_FALSE(readable(context()->async_fd));
+}
+
 }  // namespace
 }  // namespace weft::conformance
