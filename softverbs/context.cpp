@@ -106,6 +106,7 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attr) noexcept {
            .sys_image_guid = htobe64(kGuid),
            .max_mr_size = PTRDIFF_MAX,
            .page_size_cap = static_cast<uint64_t>(getpagesize()),
+           .vendor_id = 0xFFFFFF,  // nobody's
            .max_qp = kMaxQps,
            .max_qp_wr = number(limits.max_work_requests),
            .device_cap_flags = (limits.iwarp ? 0 : unsigned{IBV_DEVICE_RC_RNR_NAK_GEN}) |
@@ -146,7 +147,8 @@ int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noex
            .active_width = 1,
            .active_speed = 1,
            .phys_state = port_is_down() ? kPolling : kLinkUp,
-           .link_layer = profile().iwarp ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND};
+           .link_layer = static_cast<uint8_t>(profile().iwarp ? IBV_LINK_LAYER_ETHERNET
+                                                              : IBV_LINK_LAYER_INFINIBAND)};
   return 0;
 }
 
