@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "softverbs/profile.hpp"
 #include "softverbs/qp.hpp"
 #include "util/backoff.hpp"
 
@@ -37,12 +38,15 @@ void Pairing::Offer::on_readable() {
     pairing.device_.agent().unwatch(link->socket());
     link->peer().down = 1;
   }
-  if (in_use) pairing.qp_.advance();
+  if (!in_use) return;
+  pairing.qp_.advance();
+  // An iWARP connection is a TCP stream, whose end reaches even an idle queue pair.
+  if (profile().iwarp && link->peer().down != 0) pairing.qp_.fail_and_flush();
 }
 
 std::shared_ptr<Link> Pairing::link_to(uint32_t peer, std::unique_lock<std::mutex>& guard) {
   std::shared_ptr<Link> link = take_offer(peer);
-  if (link || peer == qp_.qp_num) return link;
+  if (link) return link;
   offering_to_ = peer;
   const bool answered = make_offer(peer, guard);
   offering_to_.reset();
@@ -56,7 +60,7 @@ std::shared_ptr<Link> Pairing::link_to(uint32_t peer, std::unique_lock<std::mute
 std::shared_ptr<Link> Pairing::take_offer(uint32_t peer) noexcept {
   offers_.remove_if([](const Offer& offer) { return offer.link->peer().down != 0; });
   for (Offer& offer : offers_) {
-    if (offer.link->peer_qp().number != peer) continue;
+    if (offer.in_use || offer.link->peer_qp().number != peer) continue;
     offer.in_use = true;
     offer.link->own().spoke = 1;  // neither side is the accepting one
     return offer.link;

@@ -41,3 +41,5 @@ test(
   },
   timeout: 600,
 )
+
+subdir('conformance')
