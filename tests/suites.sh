@@ -16,11 +16,20 @@ use_build() {
 # clang 14's sanitizers cannot start under the address randomization of recent kernels.
 run_program() { timeout 900 setarch --addr-no-randomize "$built/$1" "${@:2}"; }
 
-unit_tests() {
+# catch_cases COMMAND [ARG...]: runs a Catch2 program, and counts its cases.
+catch_cases() {
     local output
-    output=$(FI_LOG_LEVEL=warn FI_LOG_PROV=weft run_program tests/weft-tests 2>&1) ||
-        { grep -v 'fi_getinfo_()' <<<"$output"; return 1; }
-    sed -n 's/^All tests passed .* in \([0-9]*\) test cases.*/\1 passed, 0 failed/p' <<<"$output"
+    output=$("$@" 2>&1) || { grep -v 'fi_getinfo_()' <<<"$output"; return 1; }
+    sed -n 's/^All tests passed .* in \([0-9]*\) test case.*/\1 passed, 0 failed/p' <<<"$output" | grep .
+}
+
+unit_tests() { FI_LOG_LEVEL=warn FI_LOG_PROV=weft catch_cases run_program tests/weft-tests "$@"; }
+
+# These take Catch2's arguments. The first uses whatever device the system has.
+conformance() { catch_cases run_program tests/conformance/weft-conformance "$@"; }
+soft_conformance() {
+    catch_cases run_program softverbs/preload/softverbs-run \
+        "$built/tests/conformance/weft-conformance" "$@"
 }
 
 # fabtests_on PROVIDER [OPTION...]

@@ -78,6 +78,9 @@ void CmId::on_readable() {
   if (incoming.what == Incoming::What::kMessage) return on_message(incoming);
   link_->own().kicked = 0;
   if (qp != nullptr) static_cast<Qp*>(qp)->advance();
+  // An iWARP connection is a TCP stream, which ends when either queue pair fails.
+  const bool broken = state_ == State::kEstablished && link_->peer().down != 0;
+  if (broken && profile().iwarp && !link_->severed()) disconnect();
 }
 
 void CmId::accept_socket() {
