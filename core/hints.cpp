@@ -98,7 +98,7 @@ const char* check_domain(const fi_domain_attr& domain, const fi_domain_attr& wan
       {"domain_attr->name", same_name(wanted.name, domain.name)},
       {"domain_attr->threading", wanted.threading <= FI_THREAD_ENDPOINT},
       {"domain_attr->data_progress", wanted.data_progress != FI_PROGRESS_AUTO},
-      {"domain_attr->resource_mgmt", wanted.resource_mgmt <= FI_RM_ENABLED},
+      {"domain_attr->resource_mgmt", wanted.resource_mgmt <= domain.resource_mgmt},
       {"domain_attr->av_type", wanted.av_type <= FI_AV_TABLE},
       {"domain_attr->cq_data_size", wanted.cq_data_size <= domain.cq_data_size},
       {"domain_attr->cq_cnt", wanted.cq_cnt <= domain.cq_cnt},

@@ -10,11 +10,11 @@ void formats(Side& side) {
   for (fi_cq_format format :
        {FI_CQ_FORMAT_CONTEXT, FI_CQ_FORMAT_MSG, FI_CQ_FORMAT_DATA, FI_CQ_FORMAT_TAGGED}) {
     const Note note("CQ format " + std::to_string(format));
-    const Link link(side, {.cq_data = true, .cq_format = format});
+    const Link link(side, {.cq_data = offers_cq_data(side), .cq_format = format});
     Steps steps;
     for (uint64_t id = 0; id < 20; ++id) {
       steps.push_back({{.size = 50 * id, .id = id, .tag = id}});
-      if (id % 2) steps.back().message.data = link.node.fit_cq_data(~id);
+      if (id % 2 && link.node.setup.cq_data) steps.back().message.data = link.node.fit_cq_data(~id);
     }
     link.deliver(steps);
   }

@@ -37,7 +37,9 @@ void check_domain(const fi_domain_attr& offer, const fi_domain_attr& hints) {
   check_subset(offer.mr_mode, hints.mr_mode, "mr_mode beyond the hints");
   check(offer.threading == hints.threading || offer.threading == FI_THREAD_SAFE,
         "the threading model is at least the one asked for");
-  check_eq(offer.resource_mgmt, hints.resource_mgmt, "resource_mgmt");
+  if (hints.resource_mgmt != FI_RM_UNSPEC) {
+    check_eq(offer.resource_mgmt, hints.resource_mgmt, "resource_mgmt");
+  }
   if (hints.av_type != FI_AV_UNSPEC) check_eq(offer.av_type, hints.av_type, "av_type");
   if (hints.data_progress == FI_PROGRESS_AUTO) {
     check_eq(offer.data_progress, FI_PROGRESS_AUTO, "data_progress");
@@ -99,6 +101,8 @@ void hints_are_met(Side& side) {
                     [](fi_info& hints) { hints.tx_attr->msg_order = FI_ORDER_STRICT; });
   check_offers_with(side, "FI_THREAD_SAFE",
                     [](fi_info& hints) { hints.domain_attr->threading = FI_THREAD_SAFE; });
+  check_offers_with(side, "FI_RM_ENABLED",
+                    [](fi_info& hints) { hints.domain_attr->resource_mgmt = FI_RM_ENABLED; });
   check_offers_with(side, "FI_PROGRESS_AUTO",
                     [](fi_info& hints) { hints.domain_attr->data_progress = FI_PROGRESS_AUTO; });
 }

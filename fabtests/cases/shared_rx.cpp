@@ -22,8 +22,10 @@ Endpoint open_context(const Node& node, size_t size) {
 
 // The client's endpoints are ordinary ones.
 struct Star {
+  // Threads send without waiting to hear that receives are posted.
   Star(Side& side, size_t wanted_depth, bool threads = false)
-      : client(side.client), node(side, {.threads = threads, .shared_rx = !client}) {
+      : client(side.client),
+        node(side, {.late_receives = threads, .threads = threads, .shared_rx = !client}) {
     const size_t mine = std::min(wanted_depth, node.info->rx_attr->size);
     depth = std::min(mine, from_bytes<size_t>(node.exchange(to_bytes(mine))));
     if (!client) context = std::make_unique<Endpoint>(open_context(node, depth));

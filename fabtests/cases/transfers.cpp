@@ -17,7 +17,7 @@ Steps steps_in_every_form(const Node& node, size_t size, uint64_t round) {
   for (Form form : {Form::plain, Form::vectored, Form::msg, Form::inject}) {
     if (form == Form::inject && size > node.inject_size()) continue;
     for (bool with_data : {false, true}) {
-      if (with_data && form == Form::vectored) continue;
+      if (with_data && (form == Form::vectored || !node.setup.cq_data)) continue;
       const uint64_t id = round * 10 + steps.size();
       Message message{.size = size, .id = id, .tag = id};
       if (with_data) message.data = node.fit_cq_data(0xfedcba9876543210 + id);
@@ -28,7 +28,7 @@ Steps steps_in_every_form(const Node& node, size_t size, uint64_t round) {
 }
 
 void forms(Side& side) {
-  const Link link(side, {.cq_data = true});
+  const Link link(side, {.cq_data = offers_cq_data(side)});
   const size_t inject = link.node.inject_size();
   uint64_t round = 0;
   for (size_t size : {size_t{0}, size_t{1}, small_size, inject, inject + 1, medium_size,
@@ -59,7 +59,7 @@ void unexpected_sizes(Side& side) { sweep_sizes(side, Arrival::unexpected); }
 
 // Few rounds, because each may cost a NIC its receiver-not-ready timer.
 void late_receive(Side& side) {
-  const Link link(side);
+  const Link link(side, {.late_receives = true});
   for (size_t size : {small_size, large_size}) {
     link.deliver(
         {{{.size = link.node.capped(size), .id = 1}}, {{.size = 0}}, {{.size = 9, .id = 2}}},
@@ -140,7 +140,10 @@ void inject_flag(Side& side) {
   for (size_t size : {link.node.inject_size(), link.node.inject_size() / 2, size_t{0}}) {
     steps.push_back({{.size = size, .id = size}, {.form = Form::msg, .flags = FI_INJECT}});
   }
-  for (Arrival arrival : both_arrivals) link.deliver(steps, arrival);
+  link.deliver(steps);
+  if (link.node.info->domain_attr->resource_mgmt == FI_RM_ENABLED) {
+    link.deliver(steps, Arrival::unexpected);
+  }
 }
 
 // More injects than the transmit queue holds, with no completion to reclaim it by.

@@ -1,5 +1,6 @@
 #include "prov/verbs/api.hpp"
 
+#include "softverbs/profile.hpp"
 #include "softverbs/softverbs.hpp"
 
 namespace weft::verbs {
@@ -70,5 +71,12 @@ constinit const Api kSoftApi{
     .reject = softverbs::reject,
     .disconnect = softverbs::disconnect,
 };
+
+constinit const char* const kSoftName = softverbs::kDeviceName;
+
+const char* soft_device_problem() noexcept {
+  const char* problem = softverbs::profile().problem;
+  return problem != nullptr ? problem : "it could not be opened";
+}
 
 }  // namespace weft::verbs

@@ -48,6 +48,10 @@ struct Api {
 extern const Api kSystemApi;
 extern const Api kSoftApi;
 
+extern const char* const kSoftName;
+// Why kSoftApi lists no device.
+const char* soft_device_problem() noexcept;
+
 template <class T, class Result = int>
 struct Destroy {
   void operator()(T* object) const noexcept { call(object); }

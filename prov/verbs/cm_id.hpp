@@ -35,6 +35,7 @@ class CmId {
   void resolve_route();
 
   ibv_qp* create_qp(const Device& device, ibv_pd* pd, ibv_qp_init_attr attr);
+  ibv_qp* qp() const noexcept { return id_->qp; }
   void destroy_qp() noexcept;
   // Call once the connection is established.
   void shorten_rnr_delay() noexcept;

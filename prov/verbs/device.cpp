@@ -55,7 +55,10 @@ const Device& Device::of(const Api& api, ibv_context* context, uint8_t port) {
   return known.devices.emplace_back(query(api, context, port));
 }
 
-const Device& Device::soft() { return of(kSoftApi, *kSoftApi.get_devices(nullptr), 1); }
+const Device* Device::soft() {
+  ibv_context** list = kSoftApi.get_devices(nullptr);
+  return list != nullptr && *list != nullptr ? &of(kSoftApi, *list, 1) : nullptr;
+}
 
 Handle<ibv_pd> Device::alloc_pd() const {
   return own(api.alloc_pd(context), api.dealloc_pd, "ibv_alloc_pd");

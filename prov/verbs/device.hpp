@@ -11,7 +11,8 @@ namespace weft::verbs {
 struct Device {
   // Reads the limits on first use. Throws if the device does not answer.
   static const Device& of(const Api& api, ibv_context* context, uint8_t port);
-  static const Device& soft();
+  // Null if there is none.
+  static const Device* soft();
 
   Handle<ibv_pd> alloc_pd() const;
   Handle<ibv_cq> create_cq(size_t entries) const;

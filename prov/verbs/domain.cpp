@@ -22,7 +22,8 @@ constinit fi_ops_domain domain_ops = [] {
 std::vector<Protection> open_rails(const Device& device, const Settings& settings) {
   std::vector<Protection> rails;
   rails.emplace_back(device);
-  if (!device.host_only && settings.allows(Device::soft().name)) rails.emplace_back(Device::soft());
+  const Device* soft = !device.host_only && settings.allows(kSoftName) ? Device::soft() : nullptr;
+  if (soft != nullptr) rails.emplace_back(*soft);
   return rails;
 }
 

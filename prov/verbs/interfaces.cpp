@@ -71,6 +71,13 @@ const Device* real_device_at(const Address& address, const Settings& settings) {
   return device;
 }
 
+const Device* soft_device(const Settings& settings) {
+  if (!settings.allows(kSoftName)) return nullptr;
+  const Device* device = Device::soft();
+  if (device == nullptr) Log().warn("there is no %s: %s", kSoftName, soft_device_problem());
+  return device;
+}
+
 void warn_of_missing(const std::vector<Interface>& found, const Settings& settings) {
   for (const std::string& name : settings.devices) {
     const auto named = [&](const Interface& interface) { return interface.device->name == name; };
@@ -92,10 +99,10 @@ std::vector<Interface> find_interfaces(const Settings& settings) {
       found.push_back({device, entry.address, entry.fabric});
     }
   }
-  const Device& soft = Device::soft();
-  for (const Interface& entry : addresses) {
-    if (!settings.allows(soft.name)) break;
-    found.push_back({&soft, entry.address, soft.name + "-" + entry.fabric});
+  if (const Device* soft = soft_device(settings)) {
+    for (const Interface& entry : addresses) {
+      found.push_back({soft, entry.address, soft->name + "-" + entry.fabric});
+    }
   }
   warn_of_missing(found, settings);
   return found;

@@ -4,7 +4,7 @@
 
 #include "core/context.hpp"
 #include "prov/verbs/cm_id.hpp"
-#include "prov/verbs/rdm/wire.hpp"
+#include "prov/verbs/rdm/rail.hpp"
 #include "prov/verbs/send_queue.hpp"
 #include "weft/fi_ext_weft.h"
 
@@ -59,15 +59,17 @@ void describe_msg(fi_info& info, const Device& device) {
   const ibv_device_attr& limits = device.limits;
   const size_t depth = std::min(limits.max_qp_wr, limits.max_cqe / 2);
   // A device counts its smallest requests, and one with our inline data may take several places.
-  const size_t send_depth = std::min<size_t>(depth, std::max(limits.max_qp_wr / 8, 2));
+  const int places = device.max_inline != 0 ? 8 : 1;
+  const size_t send_depth = std::min<size_t>(depth, std::max(limits.max_qp_wr / places, 2));
   const size_t sges = std::min<size_t>(kIovLimit, limits.max_sge);
+  const size_t send_sges = std::clamp<size_t>(limits.max_sge_rd, 1, sges);
   // On iWARP a send may complete before the peer has it.
   *info.tx_attr = {.caps = FI_MSG | FI_SEND | FI_RMA | FI_READ | FI_WRITE,
                    .op_flags = kTxFlags | (device.iwarp ? 0 : FI_TRANSMIT_COMPLETE),
                    .msg_order = kOrder,
                    .inject_size = std::min<size_t>(kInjectSize, device.max_inline),
                    .size = send_depth - SendQueue::signal_interval(send_depth),
-                   .iov_limit = sges,
+                   .iov_limit = send_sges,
                    .rma_iov_limit = 1};
   *info.rx_attr = {.caps = FI_MSG | FI_RECV | FI_RMA | FI_REMOTE_READ | FI_REMOTE_WRITE,
                    .mode = FI_RX_CQ_DATA,
@@ -82,6 +84,8 @@ void describe_msg(fi_info& info, const Device& device) {
   ep.max_msg_size = ep.max_order_raw_size = ep.max_order_waw_size = device.max_message;
   fi_domain_attr& domain = *info.domain_attr;
   domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  // Without RNR retry, a send that finds no receive ends the connection.
+  if (device.iwarp) domain.resource_mgmt = FI_RM_DISABLED;
   // Immediate data is optional on iWARP, and no query tells.
   domain.cq_data_size = device.iwarp ? 0 : sizeof(uint32_t);
   domain.max_ep_srx_ctx = limits.max_srq;
@@ -92,8 +96,7 @@ void describe_msg(fi_info& info, const Device& device) {
 
 Info make_offer(const Interface& interface, fi_ep_type type) {
   const Device& device = *interface.device;
-  // RDM oversubscribes a shared receive queue, which is safe only where a sender retries.
-  if (type == FI_EP_RDM && (device.iwarp || device.limits.max_srq == 0)) return nullptr;
+  if (type == FI_EP_RDM && !rdm::Rail::fits(device)) return nullptr;
   Info info = copy_info(nullptr);
   set_text(info->fabric_attr->name, interface.fabric);
   set_source(*info, interface.address);

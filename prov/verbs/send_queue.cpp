@@ -20,9 +20,18 @@ Status status_of(ibv_wc_status status) noexcept {
   }
 }
 
+// Its number is 0, which retires nothing if it is flushed.
+Status SendQueue::speak_first(const Device& device, ibv_qp* qp) noexcept {
+  if (!device.iwarp) return Status::kOk;
+  ibv_send_wr request{.wr_id = 1, .opcode = IBV_WR_RDMA_WRITE};
+  ibv_send_wr* refused = nullptr;
+  const int error = ibv_post_send(qp, &request, &refused);
+  return error == 0 ? Status::kOk : post_failed(error);
+}
+
 bool SendQueue::request_receipt() noexcept {
-  if (outstanding() == 0 || receipt_ == posted_ || full()) return false;
-  ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
+  if (all_arrived() || receipt_ == posted_ || full()) return false;
+  ibv_send_wr request{.opcode = completes_early_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE};
   const bool posted = post(request, IBV_SEND_SIGNALED) == Status::kOk;
   receipt_ = posted_;
   return posted;

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "core/context.hpp"
+#include "prov/verbs/device.hpp"
 
 namespace weft::verbs {
 
@@ -23,10 +24,17 @@ class SendQueue {
   // The lowest bit of a wr_id tells a send from a receive, even in a failed completion.
   static bool is_send(const ibv_wc& completion) noexcept { return (completion.wr_id & 1) != 0; }
 
-  void attach(ibv_qp* qp, size_t depth) noexcept {
+  // The places in a queue that are kept for speak_first().
+  static size_t kept_back(const Device& device) noexcept { return device.iwarp ? 1 : 0; }
+  // On iWARP the accepting side can send nothing until the connecting side has, which therefore
+  // calls this once established. The request is outside the accounts, so any thread may post it.
+  static Status speak_first(const Device& device, ibv_qp* qp) noexcept;
+
+  void attach(const Device& device, ibv_qp* qp, size_t depth) noexcept {
     qp_ = qp;
-    limit_ = depth;
-    signal_mask_ = signal_interval(depth) - 1;
+    limit_ = depth - kept_back(device);
+    signal_mask_ = signal_interval(limit_) - 1;
+    completes_early_ = device.iwarp;
   }
 
   bool full() const noexcept { return posted_ == limit_; }
@@ -73,16 +81,19 @@ class SendQueue {
   // For after the queue pair is destroyed, which may take completions with it.
   template <class Fn>
   void abandon(Status status, Fn ended) {
-    retired_ = limit_ = posted_;
+    retired_ = limit_ = receipt_ = posted_;
     while (Context* context = waiting_.pop_front()) {
       context->status = status;
       ended(*context);
     }
   }
 
-  // Has the device say when everything posted so far has arrived, by a signaled write of no bytes.
-  // Returns whether it posted one. Call it again after each poll, until nothing is outstanding.
+  // Has the device say when everything posted so far has arrived, by a signaled request for no
+  // bytes. Returns whether it posted one. Call it again after each poll, until all_arrived().
   bool request_receipt() noexcept;
+  bool all_arrived() const noexcept {
+    return outstanding() == 0 && (!completes_early_ || receipt_ == posted_);
+  }
 
  private:
   [[gnu::cold]] static Status post_failed(int error) noexcept;
@@ -93,6 +104,7 @@ class SendQueue {
   uint64_t signal_mask_ = 0;
   uint64_t retired_ = 0;
   uint64_t receipt_ = 0;
+  bool completes_early_ = false;  // only a read's completion shows that anything has arrived
   List<Context> waiting_;
 };
 

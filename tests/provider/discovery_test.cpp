@@ -48,6 +48,52 @@ TEST_CASE("what weft cannot do is not offered") {
   CHECK(query(hints.get()) == nullptr);
 }
 
+TEST_CASE("MSG offers a feature exactly when the device has it") {
+  const softverbs::Profile& device = softverbs::profile();
+  const OwnedInfo hints = make_hints(FI_EP_MSG);
+  bool expected = true;
+  SECTION("resource management") {
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    expected = !device.iwarp;
+  }
+  SECTION("FI_TRANSMIT_COMPLETE") {
+    hints->tx_attr->op_flags = FI_TRANSMIT_COMPLETE;
+    expected = !device.iwarp;
+  }
+  SECTION("CQ data") {
+    hints->domain_attr->cq_data_size = 1;
+    expected = device.immediates;
+  }
+  SECTION("a shared context") {
+    hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    expected = device.shared_receives;
+  }
+  CHECK((query(hints.get()) != nullptr) == expected);
+}
+
+TEST_CASE("MSG has the device's limits") {
+  const softverbs::Profile& device = softverbs::profile();
+  const OwnedInfo info = query(make_hints(FI_EP_MSG).get());
+  REQUIRE(info != nullptr);
+  CHECK(info->domain_attr->resource_mgmt == (device.iwarp ? FI_RM_DISABLED : FI_RM_ENABLED));
+  CHECK(info->tx_attr->inject_size == std::min(192U, device.max_inline));
+  CHECK(info->tx_attr->iov_limit <= device.max_sges);
+  CHECK(info->rx_attr->iov_limit == std::min(4U, device.max_sges));
+  CHECK(info->tx_attr->size <= device.max_work_requests);
+  CHECK(info->rx_attr->size <= device.max_work_requests);
+  CHECK(info->ep_attr->max_msg_size == device.max_message);
+}
+
+TEST_CASE("RDM offers the same on every device") {
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  hints->domain_attr->cq_data_size = 8;
+  hints->tx_attr->op_flags = FI_TRANSMIT_COMPLETE;
+  hints->tx_attr->inject_size = 192;
+  hints->tx_attr->iov_limit = hints->rx_attr->iov_limit = 4;
+  CHECK(query(hints.get()) != nullptr);
+}
+
 TEST_CASE("FI_WEFT_DEVICE is a list of names") {
   const CapturedErrors log;
   SECTION("with soft0") {

@@ -36,10 +36,21 @@ fid_ep* connect_to(SoftPeer& peer, Stack& stack, fid_eq* eq) {
   return ep;
 }
 
+// Where the device has none, it checks that weft says so.
+bool has_shared_receives(const Stack& stack) {
+  if (softverbs::profile().shared_receives) return true;
+  const CapturedErrors log;
+  fid_ep* shared = nullptr;
+  CHECK(stack.info->domain_attr->max_ep_srx_ctx == 0);
+  CHECK(fi_srx_context(stack.domain, nullptr, &shared, nullptr) == -FI_ENOSYS);
+  return false;
+}
+
 }  // namespace
 
 TEST_CASE("a full shared receive context answers a negative -FI_EAGAIN") {
   Stack stack(query(make_hints(FI_EP_MSG).get()));
+  if (!has_shared_receives(stack)) return;
   fi_rx_attr attr{.size = 16};
   fid_ep* shared = nullptr;
   REQUIRE(fi_srx_context(stack.domain, &attr, &shared, nullptr) == 0);
@@ -51,6 +62,7 @@ TEST_CASE("a full shared receive context answers a negative -FI_EAGAIN") {
 
 TEST_CASE("a null receive buffer may be posted with any length, as fi_shared_ctx does") {
   Stack stack(query(make_hints(FI_EP_MSG).get()));
+  if (!has_shared_receives(stack)) return;
   fid_ep* shared = nullptr;
   REQUIRE(fi_srx_context(stack.domain, nullptr, &shared, nullptr) == 0);
   stack.opened.push_back(&shared->fid);
@@ -84,6 +96,30 @@ TEST_CASE("a failed operation ends the connection for both sides") {
   CHECK(next_event(eq) == FI_SHUTDOWN);
   peer.expect(RDMA_CM_EVENT_DISCONNECTED);
   CHECK(fi_inject(ep, "x", 1, 0) == -FI_ENOTCONN);
+}
+
+TEST_CASE("the side that accepted may be the first to send") {
+  Stack stack(query(make_hints(FI_EP_MSG).get()));
+  SoftPeer peer;
+  fid_ep* ep = connect_to(peer, stack, add_eq(stack));
+  uint64_t room = 0;
+  REQUIRE(fi_recv(ep, &room, sizeof room, nullptr, 0, nullptr) == 0);
+  REQUIRE(peer.send(peer.piece(0, sizeof room)) == 0);
+  CHECK(stack.next().len == sizeof room);
+}
+
+TEST_CASE("CQ data is carried, or else refused without harm to the connection") {
+  Stack stack(query(make_hints(FI_EP_MSG).get()));
+  SoftPeer peer;
+  fid_ep* ep = connect_to(peer, stack, add_eq(stack));
+  const CapturedErrors log;
+  REQUIRE(peer.receive(peer.piece(0, 8)) == 0);
+  const bool carried = softverbs::profile().immediates;
+  REQUIRE(fi_injectdata(ep, nullptr, 0, 7, 0) == (carried ? 0 : -FI_ENOSYS));
+  if (!carried) REQUIRE(fi_inject(ep, nullptr, 0, 0) == 0);
+  const ibv_wc arrival = peer.completion();
+  CHECK(arrival.status == IBV_WC_SUCCESS);
+  CHECK(((arrival.wc_flags & IBV_WC_WITH_IMM) != 0) == carried);
 }
 
 TEST_CASE("fi_shutdown is reported on our own side too") {

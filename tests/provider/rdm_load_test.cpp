@@ -46,7 +46,51 @@ TEST_CASE("peers that have stopped reading do not hold all the send buffers") {
   for (int i = 0; i < 50; ++i) sender.deliver(healthy, peer, 1024);
 }
 
+// Each side spends every credit before the other looks, and answers spend the reserved ones.
+TEST_CASE("peers that use all of their credits at once overrun nothing") {
+  const Variable credits("FI_WEFT_CREDITS", GENERATE("32", "33", "4096"));
+  const Variable eager("FI_WEFT_EAGER_SIZE", "256");
+  constexpr size_t kCount = 300;
+  const Rdm hub;
+  const std::list<Rdm> spokes(6);
+  const iovec iov = make_iov("x", 1);
+  const auto open_route = [&](const Rdm& from, const Rdm& to) {
+    const fi_msg_tagged message{&iov, nullptr, 1, from.insert(to.name())};
+    from.deliver(to, message.addr, 1);
+    return message;
+  };
+  std::vector<std::pair<const Rdm*, fi_msg_tagged>> routes;
+  for (const Rdm& spoke : spokes) {
+    routes.emplace_back(&spoke, open_route(spoke, hub));
+    routes.emplace_back(&hub, open_route(hub, spoke));
+  }
+  for (size_t i = 0; i < kCount; ++i) {
+    for (const auto& route : routes) {
+      REQUIRE(fi_tsendmsg(route.first->ep, &route.second, FI_DELIVERY_COMPLETE) == 0);
+    }
+  }
+  for (const Rdm& spoke : spokes) {
+    for (size_t i = 0; i < kCount; ++i) {
+      REQUIRE(spoke.next(&hub).err == 0);
+      REQUIRE(hub.next(&spoke).err == 0);
+    }
+  }
+}
+
+TEST_CASE("connections that fail, one after another, leave nothing in the way") {
+  const Rdm sender;
+  const Address vacant = Rdm().name();
+  const fi_addr_t peer = sender.insert(vacant);
+  const CapturedErrors log;
+  for (int i = 0; i < 60; ++i) {
+    REQUIRE(fi_tsend(sender.ep, "x", 1, nullptr, peer, 0, nullptr) == 0);
+    REQUIRE(sender.next().err == FI_ECONNREFUSED);
+  }
+  sender.deliver(Rdm(vacant.port()), peer, 100);
+}
+
 TEST_CASE("closing waits for a busy peer as long as FI_WEFT_LINGER says, and then warns") {
+  const Variable credits("FI_WEFT_CREDITS", "32");
   const Variable buffers("FI_WEFT_RECEIVE_BUFFERS", "64");
   const Variable linger("FI_WEFT_LINGER", "0");
   const Rdm receiver;

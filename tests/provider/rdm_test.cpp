@@ -33,6 +33,23 @@ TEST_CASE("first injects arrive although the sender never calls again") {
   expect_sequence(receiver, 10);
 }
 
+TEST_CASE("so do first injects of the largest size, whatever the device sends inline") {
+  const Rdm sender;
+  const Rdm receiver;
+  const fi_addr_t peer = sender.insert(receiver.name());
+  std::vector<char> buffer(sender.info->tx_attr->inject_size);
+  for (const char fill : {'a', 'b', 'c'}) {
+    std::fill(buffer.begin(), buffer.end(), fill);
+    REQUIRE(fi_tinject(sender.ep, buffer.data(), buffer.size(), peer, 0) == 0);
+  }
+  for (const char fill : {'a', 'b', 'c'}) {
+    REQUIRE(fi_trecv(receiver.ep, buffer.data(), buffer.size(), nullptr, FI_ADDR_UNSPEC, 0, 0,
+                     nullptr) == 0);
+    REQUIRE(receiver.next().len == buffer.size());
+    CHECK(std::count(buffer.begin(), buffer.end(), fill) == std::ssize(buffer));
+  }
+}
+
 TEST_CASE("injects that are out of credit wait in order, and do not fail") {
   const Rdm sender;
   const Rdm receiver;
@@ -77,6 +94,16 @@ TEST_CASE("peers with different settings work together") {
   }
   for (uint64_t i = 0; i < 500; ++i) inject(roomy, to_tight, i);
   expect_sequence(tight, 500, &roomy);
+}
+
+TEST_CASE("the largest eager size works, even if the device has no message that long") {
+  const Variable eager("FI_WEFT_EAGER_SIZE", "1048576");
+  const Variable credits("FI_WEFT_CREDITS", "32");
+  const Variable buffers("FI_WEFT_RECEIVE_BUFFERS", "64");
+  const Rdm sender;
+  const Rdm receiver;
+  const fi_addr_t peer = sender.insert(receiver.name());
+  for (const size_t less : {24, 23, 0}) sender.deliver(receiver, peer, 1048576 - less);
 }
 
 TEST_CASE("crossed first sends keep their order") {
@@ -137,6 +164,23 @@ TEST_CASE("delivery needs no receive to be posted, and a match does") {
   CHECK(sender.next(&receiver).op_context == &contexts[1]);
   for (int i = 0; i < 2; ++i) expect_sequence(receiver, 1);
   CHECK(sender.next(&receiver).op_context == &contexts[0]);
+}
+
+TEST_CASE("FI_TRANSMIT_COMPLETE needs no receive, and survives a close that does not linger") {
+  const Variable linger("FI_WEFT_LINGER", "0");
+  const CapturedErrors log;
+  const Rdm receiver;
+  {
+    const Rdm sender;
+    uint64_t value = 0;
+    const iovec iov = make_iov(&value, sizeof value);
+    const fi_msg_tagged message{&iov, nullptr, 1, sender.insert(receiver.name())};
+    for (; value < 5; ++value) {
+      REQUIRE(fi_tsendmsg(sender.ep, &message, FI_TRANSMIT_COMPLETE) == 0);
+      REQUIRE(sender.next(&receiver).err == 0);
+    }
+  }
+  expect_sequence(receiver, 5);
 }
 
 TEST_CASE("a large message whose sender has gone fails its receive") {

@@ -28,11 +28,12 @@ struct Packet {
 void join(SoftPeer& stranger, const Rdm& rdm, const Hello& hello = kGoodHello) {
   stranger.start_connecting(rdm.name(), bytes_of(hello));
   stranger.expect(RDMA_CM_EVENT_ESTABLISHED);
+  stranger.speak_first();
 }
 
-void send_packet(const SoftPeer& stranger, const Packet& packet) {
-  const ibv_sge sge{reinterpret_cast<uintptr_t>(&packet), static_cast<uint32_t>(packet.size)};
-  REQUIRE(stranger.send(sge, IBV_SEND_INLINE) == 0);
+void send_packet(SoftPeer& stranger, const Packet& packet) {
+  std::memcpy(stranger.memory.data(), &packet, packet.size);
+  REQUIRE(stranger.send(stranger.piece(0, packet.size), 0) == 0);
 }
 
 ibv_wc next_at(const SoftPeer& stranger, const Rdm& rdm) {
@@ -143,6 +144,7 @@ TEST_CASE("of two crossed connections, the one from the lower address stands") {
     caller.expect(RDMA_CM_EVENT_ESTABLISHED);
     listener.expect(RDMA_CM_EVENT_REJECTED);
     REQUIRE(caller.receive(caller.piece(0, 1000)) == 0);
+    caller.speak_first();
     CHECK(caller.completion().byte_len == sizeof(Header) + 3);
   }
 }

@@ -39,7 +39,7 @@ void SoftPeer::create_qp() {
   ibv_qp_init_attr attr{.send_cq = cq,
                         .recv_cq = cq,
                         .srq = srq,
-                        .cap = {kDepth, kDepth, 1, 1, 128},
+                        .cap = {kDepth, kDepth, 1, 1, std::min(128U, profile().max_inline)},
                         .qp_type = IBV_QPT_RC};
   REQUIRE(create_id_qp(id, pd, &attr) == 0);
 }
@@ -100,6 +100,12 @@ int SoftPeer::rdma(ibv_wr_opcode opcode, ibv_sge sge, const void* remote, uint32
   request.wr.rdma = {reinterpret_cast<uintptr_t>(remote), key};
   ibv_send_wr* refused = nullptr;
   return ibv_post_send(id->qp, &request, &refused);
+}
+
+void SoftPeer::speak_first() const {
+  ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
+  ibv_send_wr* refused = nullptr;
+  REQUIRE(ibv_post_send(id->qp, &request, &refused) == 0);
 }
 
 ibv_wc SoftPeer::completion() const {

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "softverbs/profile.hpp"
 #include "softverbs/softverbs.hpp"
 #include "tests/support/process.hpp"
 #include "util/address.hpp"
@@ -38,6 +39,8 @@ class SoftPeer {
   int receive(ibv_sge sge, uint64_t wr_id = 0) const;
   int send(ibv_sge sge, unsigned flags = IBV_SEND_SIGNALED) const;
   int rdma(ibv_wr_opcode opcode, ibv_sge sge, const void* remote, uint32_t key) const;
+  // On iWARP the side that accepted can send only after this.
+  void speak_first() const;
   ibv_wc completion() const;
 
   std::vector<uint8_t> memory = std::vector<uint8_t>(1 << 20);

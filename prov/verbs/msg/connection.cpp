@@ -99,6 +99,8 @@ void Endpoint::on_connecting_event(const CmEvent& event) {
       status = attempt([this] { id_.connect(device(), greeting_.wire()); });
       break;
     case RDMA_CM_EVENT_ESTABLISHED:
+      if (state_ == State::kConnecting) status = SendQueue::speak_first(device(), id_.qp());
+      if (status != Status::kOk) break;
       id_.shorten_rnr_delay();
       state_ = State::kConnected;
       return eq_->push_connection_event(FI_CONNECTED, fid, data);

@@ -90,10 +90,11 @@ void Endpoint::enable() {
 // The send queue has room for the application's operations and the unsignaled ones behind them.
 void Endpoint::create_qp(Held& held) {
   const size_t size = info_->tx_attr->size;
-  const size_t depth =
-      std::min<size_t>(size + SendQueue::signal_interval(2 * size), device().limits.max_qp_wr);
+  const size_t spare = SendQueue::signal_interval(2 * size) + SendQueue::kept_back(device());
+  const size_t depth = std::min<size_t>(size + spare, device().limits.max_qp_wr);
   const size_t receive_depth = shared_ ? 0 : own_receives_.depth();
-  const auto sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
+  const auto send_sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
+  const auto receive_sges = static_cast<uint32_t>(shared_ ? 0 : info_->rx_attr->iov_limit);
   demand_ = {depth + receive_depth, shared_.get(), shared_ ? receives().depth() : 0};
   ibv_cq* cq = engine_.reserve(held, demand_);
   const std::lock_guard guard(cm_mutex());
@@ -104,8 +105,8 @@ void Endpoint::create_qp(Held& held) {
                                 .srq = shared_ ? shared_->srq() : nullptr,
                                 .cap = {.max_send_wr = static_cast<uint32_t>(depth),
                                         .max_recv_wr = static_cast<uint32_t>(receive_depth),
-                                        .max_send_sge = sges,
-                                        .max_recv_sge = shared_ ? 0 : sges}});
+                                        .max_send_sge = send_sges,
+                                        .max_recv_sge = receive_sges}});
     engine_.endpoints(held).insert(qp->qp_num, *this);
     qp_ = qp;
   } catch (...) {
@@ -113,7 +114,7 @@ void Endpoint::create_qp(Held& held) {
     engine_.release(held, cq, demand_);
     throw;
   }
-  sends_.attach(qp_, depth);
+  sends_.attach(device(), qp_, depth);
   enabled_ = true;
 }
 
@@ -134,7 +135,7 @@ void Endpoint::linger() {
       if (state_ != State::kConnected && state_ != State::kAccepting) return true;
       sends_.request_receipt();
       engine_.poll(held);
-      return sends_.outstanding() == 0;
+      return sends_.all_arrived();
     });
   });
 }

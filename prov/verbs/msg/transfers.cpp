@@ -29,6 +29,9 @@ Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request
   if ((state != State::kConnected && state != State::kAccepting) || !tx_.cq) {
     return refuse_transfer(tx_);
   }
+  if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0 && device().iwarp) {
+    return Log().refuse(Status::kNotImplemented, "%s carries no CQ data", device().name.c_str());
+  }
   const size_t size = total_size(transfer.iovs);
   const Status fits =
       check_size(size, transfer.flags, info_->tx_attr->inject_size, device().max_message);

@@ -71,7 +71,7 @@ void Connector::on_request(size_t rail_index, const CmEvent& event) {
   }
   const Status status = attempt([&] {
     create_qp(link);
-    link.id.accept(rails_[rail_index]->device(), bytes_of(ours_));
+    link.id.accept(rails_[rail_index]->device(), bytes_of(hello_for(link)));
   });
   if (status == Status::kOk) return;
   reject(link.id, Hello::Answer::kUnable);

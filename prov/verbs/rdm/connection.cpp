@@ -1,5 +1,7 @@
 #include "prov/verbs/rdm/connection.hpp"
 
+#include "core/log.hpp"
+
 namespace weft::verbs::rdm {
 namespace {
 
@@ -9,27 +11,45 @@ constexpr uint32_t kBuffersPerSignal = 8;
 
 }  // namespace
 
-void Connection::prepare(Rail& rail, ibv_qp* qp, const Hello& ours, const Hello& theirs) noexcept {
+void Connection::prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept {
   const Device& device = rail.device();
   rail_ = &rail;
   qp_number_ = qp->qp_num;
-  sends_.attach(qp, depth_on(device));
+  sends_.attach(device, qp, depth_on(device));
   inline_bound_ = device.max_inline < sizeof(Header) ? 0 : device.max_inline - sizeof(Header) + 1;
-  eager_size_ = std::min(ours.eager_size, theirs.eager_size);
+  eager_size_ = std::min(rail.eager_size(), theirs.eager_size);
   credits_ = their_window_ = theirs.credits;
-  half_window_ = ours.credits / 2;
+  half_window_ = rail.credits() / 2;
 }
 
-// The rail's own request and counts belong to the endpoint's thread, so this uses neither. It
-// cannot know whether requests are scarce, and so always signals.
-bool Connection::send_early(Bytes packet) noexcept {
-  if (packet.size() - sizeof(Header) >= inline_bound_) return false;
-  if (credits_ <= kReservedCredits || sends_.full()) return false;
-  ibv_sge sge{reinterpret_cast<uintptr_t>(packet.data()), static_cast<uint32_t>(packet.size())};
-  ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND};
-  if (sends_.post(request, IBV_SEND_INLINE | IBV_SEND_SIGNALED) != Status::kOk) return false;
-  --credits_;
-  return true;
+// Packets that cannot go inline need memory that is registered, and that lasts.
+void Connection::stage_early(const Packets& packets) {
+  bool all_inline = true;
+  for (const std::vector<std::byte>& packet : packets) {
+    all_inline = all_inline && packet.size() - sizeof(Header) < inline_bound_;
+    early_bytes_.insert(early_bytes_.end(), packet.begin(), packet.end());
+  }
+  if (all_inline) return;
+  early_region_ = rail_->protection().register_memory(early_bytes_.data(), early_bytes_.size(), 0);
+}
+
+// The rail's own request, buffers and counts belong to the endpoint's thread, so this uses none of
+// them. It cannot know whether requests are scarce, and so always signals.
+size_t Connection::send_early(const Packets& packets) noexcept {
+  if (attempt([&] { stage_early(packets); }) != Status::kOk) return 0;
+  const unsigned flags = IBV_SEND_SIGNALED | (early_region_ ? 0 : IBV_SEND_INLINE);
+  ibv_sge sge{.addr = reinterpret_cast<uintptr_t>(early_bytes_.data()),
+              .lkey = early_region_ ? early_region_->lkey : 0};
+  size_t sent = 0;
+  for (; sent < packets.size() && credits_ > kReservedCredits && !sends_.full(); ++sent) {
+    sge.length = static_cast<uint32_t>(packets[sent].size());
+    ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND};
+    if (sends_.post(request, flags) != Status::kOk) break;
+    sge.addr += sge.length;
+    --credits_;
+  }
+  if (!early_region_) early_bytes_ = std::vector<std::byte>();
+  return sent;
 }
 
 Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
@@ -79,7 +99,7 @@ void Connection::release(uint64_t retired_before) noexcept {
 
 bool Connection::settle() noexcept {
   if (can_post() && sends_.request_receipt()) rail_->count_posted(1);
-  return failed() || (sends_.outstanding() == 0 && answers.empty());
+  return failed() || (sends_.all_arrived() && answers.empty());
 }
 
 void Connection::expect_answer(Context& send) {

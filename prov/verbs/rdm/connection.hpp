@@ -1,6 +1,6 @@
 #pragma once
 
-#include "prov/verbs/rdm/rail.hpp"
+#include "prov/verbs/rdm/own_receives.hpp"
 #include "prov/verbs/send_queue.hpp"
 #include "util/id_map.hpp"
 
@@ -10,17 +10,19 @@ struct Peer;
 struct OfPeer;
 struct Stalled;
 
+using Packets = std::vector<std::vector<std::byte>>;
+
 // One queue pair to a peer: its credits, and the operations under way on it. The connection thread
 // prepares it; from its hand-over on, it is under the endpoint's Progress.
 class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
  public:
   static size_t depth_on(const Device& device) noexcept {
-    return std::min(256, device.limits.max_qp_wr);
+    return std::min({256, device.limits.max_qp_wr, device.limits.max_cqe / 2});
   }
 
-  // For the connection thread. send_early() returns false if the packet has to wait.
-  void prepare(Rail& rail, ibv_qp* qp, const Hello& ours, const Hello& theirs) noexcept;
-  bool send_early(Bytes packet) noexcept;
+  // For the connection thread. send_early() returns how many went; the rest have to wait.
+  void prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept;
+  size_t send_early(const Packets& packets) noexcept;
 
   Rail& rail() const noexcept { return *rail_; }
   uint32_t qp_number() const noexcept { return qp_number_; }
@@ -83,6 +85,7 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     return unanswered_.empty() ? nullptr : take_answered(unanswered_.front().id);
   }
 
+  std::unique_ptr<OwnReceives> own_receives;  // null where the rail's are shared
   Peer* peer = nullptr;
   Status error = Status::kOk;
   bool deaf = false;      // it failed over a packet, so later ones are dropped
@@ -96,6 +99,7 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     const auto credits = static_cast<uint16_t>(std::exchange(owed_, 0));
     new (packet) Header{header.op, header.flags, credits, header.id, header.tag, header.data};
   }
+  void stage_early(const Packets& packets);
   bool can_take_buffer() const noexcept;
   void release(uint64_t retired_before) noexcept;
 
@@ -114,6 +118,8 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   uint32_t last_id_ = 0;
   List<Context> unanswered_;
   IdMap<Context> unanswered_by_id_;
+  std::vector<std::byte> early_bytes_;
+  Handle<ibv_mr> early_region_;
 };
 
 }  // namespace weft::verbs::rdm

@@ -5,9 +5,12 @@
 #include <sys/random.h>
 
 #include "core/log.hpp"
+#include "util/backoff.hpp"
 
 namespace weft::verbs::rdm {
 namespace {
+
+constexpr std::chrono::seconds kLongestEventDelay{10};
 
 uint64_t new_instance() {
   uint64_t instance = 0;
@@ -17,16 +20,11 @@ uint64_t new_instance() {
 
 }  // namespace
 
-Connector::Connector(CmService& cm, const Rails& rails, const Settings& settings,
-                     const Address& host)
+Connector::Connector(CmService& cm, const Rails& rails, const Address& host)
     : cm_(cm),
       rails_(rails),
       host_(host),
-      ours_{.magic = Hello::kMagic,
-            .version = kWireVersion,
-            .instance = new_instance(),
-            .eager_size = settings.eager_size,
-            .credits = static_cast<uint16_t>(settings.credits)} {}
+      ours_{.magic = Hello::kMagic, .version = kWireVersion, .instance = new_instance()} {}
 
 Connector::~Connector() {
   const std::lock_guard guard(cm_.mutex());
@@ -71,26 +69,54 @@ void Connector::on_link_event(Link& link, const CmEvent& event) {
   if (link.state == Link::State::kEstablished && !up) lose(link, event.cause());
 }
 
-void Connector::saw_traffic(const Rail& rail, uint32_t qp_number) {
-  const std::lock_guard guard(cm_.mutex());
+// The dialing side needs the peer's Hello, and so waits for the event, which is on its way.
+void Connector::saw_traffic(const Rail& rail, const ibv_wc& completion) {
+  poll_until(Deadline(kLongestEventDelay), [&] {
+    const std::lock_guard guard(cm_.mutex());
+    Link* link = find_unannounced(rail, completion.qp_num);
+    if (link == nullptr) return true;
+    if (link->outbound) return completion.status != IBV_WC_SUCCESS;
+    establish(*link);
+    return true;
+  });
+}
+
+Connector::Link* Connector::find_unannounced(const Rail& rail, uint32_t qp_number) noexcept {
   for (auto& contact : contacts_) {
     for (Link& link : contact.second.links) {
-      if (link.state == Link::State::kAccepting && rails_[link.rail_index].get() == &rail &&
+      const bool early =
+          link.state == Link::State::kAccepting || link.state == Link::State::kDialing;
+      if (early && rails_[link.rail_index].get() == &rail && link.qp != nullptr &&
           link.qp->qp_num == qp_number) {
-        return establish(link);
+        return &link;
       }
     }
   }
+  return nullptr;
+}
+
+Hello Connector::hello_for(const Link& link) const noexcept {
+  Hello hello = ours_;
+  hello.eager_size = rails_[link.rail_index]->eager_size();
+  hello.credits = static_cast<uint16_t>(rails_[link.rail_index]->credits());
+  return hello;
 }
 
 void Connector::create_qp(Link& link) {
   const Rail& rail = *rails_[link.rail_index];
   const auto depth = static_cast<uint32_t>(Connection::depth_on(rail.device()));
-  link.qp = link.id.create_qp(rail.device(), rail.protection().pd.get(),
-                              {.send_cq = rail.cq(),
-                               .recv_cq = rail.cq(),
-                               .srq = rail.srq(),
-                               .cap = {.max_send_wr = depth, .max_send_sge = 1}});
+  ibv_qp_init_attr attr{.send_cq = rail.cq(),
+                        .recv_cq = rail.cq(),
+                        .srq = rail.srq(),
+                        .cap = {.max_send_wr = depth, .max_send_sge = 1}};
+  if (rail.srq() == nullptr) {
+    link.own_receives = std::make_unique<OwnReceives>(rail, depth);
+    attr.send_cq = attr.recv_cq = link.own_receives->cq();
+    attr.cap.max_recv_wr = link.own_receives->count();
+    attr.cap.max_recv_sge = 1;
+  }
+  link.qp = link.id.create_qp(rail.device(), rail.protection().pd.get(), attr);
+  if (link.own_receives) link.own_receives->post_all(link.qp);
 }
 
 void Connector::establish(Link& link) {
@@ -98,11 +124,8 @@ void Connector::establish(Link& link) {
   post({Notice::Kind::kEstablished, contact.address, &link});
   link.state = Link::State::kEstablished;
   link.id.shorten_rnr_delay();
-  link.prepare(*rails_[link.rail_index], link.qp, ours_, link.theirs);
-  for (const std::vector<std::byte>& packet : std::exchange(contact.early, {})) {
-    if (!link.send_early(packet)) break;
-    ++mail_.back().sent_early;
-  }
+  link.prepare(*rails_[link.rail_index], link.qp, link.theirs);
+  mail_.back().sent_early = link.send_early(std::exchange(contact.early, {}));
   contact.wanted = false;
 }
 

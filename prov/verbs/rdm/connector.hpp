@@ -26,7 +26,7 @@ struct Notice {
 class Connector {
  public:
   // `host` goes into the name if the endpoint is bound to a wildcard.
-  Connector(CmService& cm, const Rails& rails, const Settings& settings, const Address& host);
+  Connector(CmService& cm, const Rails& rails, const Address& host);
   ~Connector();
 
   // Takes the same port on every rail.
@@ -43,7 +43,7 @@ class Connector {
   bool has_mail() const noexcept { return has_mail_.load(std::memory_order_relaxed); }
   std::vector<Notice> take_mail();
   // Data can arrive before the event that says the connection is up.
-  void saw_traffic(const Rail& rail, uint32_t qp_number);
+  void saw_traffic(const Rail& rail, const ibv_wc& completion);
 
   // The steps that end a connection, in order.
   void disconnect(Connection& connection);
@@ -61,6 +61,12 @@ class Connector {
     ~Link() { connector.cm_.cancel_timer(*this); }
     void on_event(const CmEvent& event) override { connector.on_link_event(*this, event); }
     void on_timer() override { connector.dial_or_give_up(*this); }
+    // Gives up all that belongs to one attempt to connect.
+    void drop_qp() noexcept {
+      id = {};
+      qp = nullptr;
+      own_receives.reset();
+    }
 
     Connector& connector;
     Contact& contact;
@@ -78,7 +84,7 @@ class Connector {
 
     Address address;
     bool wanted = false;  // the endpoint is waiting for a connection
-    std::vector<std::vector<std::byte>> early;
+    Packets early;
     std::list<Link> links;
   };
 
@@ -93,6 +99,8 @@ class Connector {
   // connector.cpp: the life of a link
   Contact& contact_at(const Address& address);
   void on_link_event(Link& link, const CmEvent& event);
+  Link* find_unannounced(const Rail& rail, uint32_t qp_number) noexcept;
+  Hello hello_for(const Link& link) const noexcept;
   void create_qp(Link& link);
   void establish(Link& link);
   void lose(Link& link, Status status);
@@ -104,6 +112,7 @@ class Connector {
   void start_dialing(Contact& contact);
   void dial_or_give_up(Link& link);
   void on_dialing_event(Link& link, const CmEvent& event);
+  void on_accepted(Link& link, const CmEvent& event);
   void on_rejected(Link& link, const CmEvent& event);
 
   // accept.cpp
@@ -117,7 +126,7 @@ class Connector {
   const Rails& rails_;
   Address host_;
   Address name_;
-  Hello ours_;
+  Hello ours_;  // without the limits, which are each rail's
   bool warned_of_remote_peer_ = false;
   std::vector<Notice> mail_;
   std::array<Listener, kMaxRails> listeners_;

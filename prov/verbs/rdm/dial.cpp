@@ -49,6 +49,7 @@ void Connector::start_dialing(Contact& contact) {
 
 void Connector::dial_or_give_up(Link& link) {
   link.state = Link::State::kDialing;
+  link.drop_qp();
   const Status status = attempt([&] {
     link.id = CmId(cm_, rails_[link.rail_index]->device().api, link);
     link.id.resolve_address(name_.with_port(0), link.contact.address);
@@ -63,19 +64,25 @@ void Connector::on_dialing_event(Link& link, const CmEvent& event) {
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
       status = attempt([&] {
         create_qp(link);
-        link.id.connect(rails_[link.rail_index]->device(), bytes_of(ours_));
+        link.id.connect(rails_[link.rail_index]->device(), bytes_of(hello_for(link)));
       });
       break;
-    case RDMA_CM_EVENT_ESTABLISHED:
-      link.theirs = Hello::parse(event.data).value_or(Hello{});
-      if (link.theirs.usable()) return establish(link);
-      status = Log().refuse(Status::kProtocol, "%s is not an RDM endpoint of this version of weft",
-                            link.contact.address.text().c_str());
-      break;
+    case RDMA_CM_EVENT_ESTABLISHED: return on_accepted(link, event);
     case RDMA_CM_EVENT_REJECTED: return on_rejected(link, event);
     default: status = event.cause();
   }
   if (status != Status::kOk) give_up(link, status);
+}
+
+void Connector::on_accepted(Link& link, const CmEvent& event) {
+  link.theirs = Hello::parse(event.data).value_or(Hello{});
+  if (!link.theirs.usable()) {
+    Log().warn("%s is not an RDM endpoint of this version of weft",
+               link.contact.address.text().c_str());
+    return give_up(link, Status::kProtocol);
+  }
+  const Status status = SendQueue::speak_first(rails_[link.rail_index]->device(), link.qp);
+  status == Status::kOk ? establish(link) : give_up(link, status);
 }
 
 void Connector::on_rejected(Link& link, const CmEvent& event) {
@@ -91,7 +98,7 @@ void Connector::on_rejected(Link& link, const CmEvent& event) {
   }
   if (!theirs || theirs->answer != Hello::Answer::kCrossed) return give_up(link, event.cause());
   if (++link.pauses > kMostPauses) return give_up(link, Status::kTimedOut);
-  link.id = {};
+  link.drop_qp();
   link.state = Link::State::kPaused;
   cm_.start_timer(link, kPause);
 }

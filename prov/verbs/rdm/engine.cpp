@@ -30,7 +30,7 @@ Engine::Engine(Domain& domain, const fi_info& info)
       backlog_limit_(std::max(info.tx_attr->size, default_queue_size(FI_EP_RDM))),
       linger_(domain.settings().linger),
       rails_(open_rails(domain)),
-      connector_(domain.fabric().cm(), rails_, domain.settings(), domain.interface().address) {
+      connector_(domain.fabric().cm(), rails_, domain.interface().address) {
   for (size_t i = 0; i < rails_.size(); ++i) lanes_[i].rail = rails_[i].get();
   connector_.bind(weft::source_of(info).value_or(domain.interface().address));
 }

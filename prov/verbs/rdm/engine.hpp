@@ -83,7 +83,10 @@ class Engine {
   // poll.cpp
   void poll(Held& held);
   bool poll_lane(Held& held, Lane& lane);
-  Connection* find_new_connection(Held& held, Lane& lane, uint32_t qp_number);
+  bool poll_chain(Held& held, Lane& lane);
+  void on_own_receive(Held& held, Connection& connection, const ibv_wc& completion);
+  Connection* find_connection(Held& held, Lane& lane, const ibv_wc& completion);
+  Connection* find_new_connection(Held& held, Lane& lane, const ibv_wc& completion);
   void on_sent(Held& held, Connection& connection, const ibv_wc& completion);
   void on_packet(Held& held, Connection& connection, Bytes packet);
   void on_message(Held& held, Connection& connection, const Header& header, Bytes payload);

@@ -24,6 +24,7 @@ void Engine::poll(Held& held) {
 
 // Returns whether there may be more.
 bool Engine::poll_lane(Held& held, Lane& lane) {
+  if (lane.rail->cq() == nullptr) return poll_chain(held, lane);
   std::array<ibv_wc, kPollBatch> batch;
   const int count = ibv_poll_cq(lane.rail->cq(), kPollBatch, batch.data());
   if (count <= 0) {
@@ -31,10 +32,7 @@ bool Engine::poll_lane(Held& held, Lane& lane) {
     return false;
   }
   for (const ibv_wc& completion : std::span(batch.data(), count)) {
-    Connection* connection = lane.by_qp_number.find(completion.qp_num);
-    if (connection == nullptr) [[unlikely]] {
-      connection = find_new_connection(held, lane, completion.qp_num);
-    }
+    Connection* connection = find_connection(held, lane, completion);
     if (SendQueue::is_send(completion)) {
       if (connection != nullptr) on_sent(held, *connection, completion);
       continue;
@@ -49,13 +47,52 @@ bool Engine::poll_lane(Held& held, Lane& lane) {
   return count == kPollBatch;
 }
 
+// The same, for a rail whose connections have their own receives.
+[[gnu::noinline]] bool Engine::poll_chain(Held& held, Lane& lane) {
+  bool more = false;
+  for (CqChain::Cq* cq = &lane.rail->chain()->first(); cq != nullptr; cq = cq->next()) {
+    std::array<ibv_wc, kPollBatch> batch;
+    const int count = cq->poll(kPollBatch, batch.data());
+    if (count < 0) fail_lane(lane, count);
+    for (const ibv_wc& completion : std::span(batch.data(), std::max(count, 0))) {
+      Connection* connection = find_connection(held, lane, completion);
+      if (connection == nullptr) continue;
+      SendQueue::is_send(completion) ? on_sent(held, *connection, completion)
+                                     : on_own_receive(held, *connection, completion);
+    }
+    more = more || count == kPollBatch;
+  }
+  return more;
+}
+
+// The buffer is back before tend() can give back its credit.
+void Engine::on_own_receive(Held& held, Connection& connection, const ibv_wc& completion) {
+  OwnReceives& receives = *connection.own_receives;
+  if (!receives.owns(completion)) return;
+  if (completion.status != IBV_WC_SUCCESS) return fail(connection, Status::kConnectionReset);
+  on_packet(held, connection, receives.packet_of(completion));
+  if (connection.failed()) return;
+  if (const Status status = receives.repost(completion); status != Status::kOk) {
+    fail(connection, status);
+  }
+}
+
 // Null for the late completions of a queue pair that is gone.
-Connection* Engine::find_new_connection(Held& held, Lane& lane, uint32_t qp_number) {
+[[gnu::always_inline]] inline Connection* Engine::find_connection(Held& held, Lane& lane,
+                                                                  const ibv_wc& completion) {
+  Connection* connection = lane.by_qp_number.find(completion.qp_num);
+  if (connection == nullptr) [[unlikely]] {
+    return find_new_connection(held, lane, completion);
+  }
+  return connection;
+}
+
+Connection* Engine::find_new_connection(Held& held, Lane& lane, const ibv_wc& completion) {
   static_cast<void>(attempt([&] {
-    connector_.saw_traffic(*lane.rail, qp_number);
+    connector_.saw_traffic(*lane.rail, completion);
     read_mail(held);
   }));
-  return lane.by_qp_number.find(qp_number);
+  return lane.by_qp_number.find(completion.qp_num);
 }
 
 void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completion) {
@@ -70,7 +107,8 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
 }
 
 // What arrived before a connection failed still counts, unless its failure was over a packet.
-inline void Engine::on_packet(Held& held, Connection& connection, Bytes packet) {
+[[gnu::always_inline]] inline void Engine::on_packet(Held& held, Connection& connection,
+                                                     Bytes packet) {
   Header header;
   if (connection.deaf) return;
   if (packet.size() < sizeof header) return fail_for_violation(connection, "a short packet");
@@ -89,8 +127,8 @@ inline void Engine::on_packet(Held& held, Connection& connection, Bytes packet) 
   fail_for_violation(connection, "a malformed packet");
 }
 
-inline void Engine::on_message(Held& held, Connection& connection, const Header& header,
-                               Bytes payload) {
+[[gnu::always_inline]] inline void Engine::on_message(Held& held, Connection& connection,
+                                                      const Header& header, Bytes payload) {
   if (stopping_) return;
   const bool tagged = (header.flags & Header::kTagged) != 0;
   if (Context* receive = inbox_.posted(tagged).take_match(connection.peer, header.tag)) {

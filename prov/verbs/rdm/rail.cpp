@@ -8,30 +8,58 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr size_t kMostRequests = 8192;
 
+bool shares_receives(const Device& device) noexcept {
+  return !device.iwarp && device.limits.max_srq != 0;
+}
+
+// Half of a CQ is left for sends.
+uint32_t most_shared_buffers(const Device& device) noexcept {
+  if (!shares_receives(device)) return 0;
+  return std::min(device.limits.max_srq_wr, device.limits.max_cqe / 2);
+}
+
+uint32_t most_credits(const Device& device) noexcept {
+  if (shares_receives(device)) return UINT16_MAX;
+  const uint32_t depth = std::min(device.limits.max_qp_wr, device.limits.max_cqe / 2);
+  return depth - std::min(depth, kMostCreditPackets);
+}
+
 }  // namespace
+
+bool Rail::fits(const Device& device) noexcept {
+  return most_credits(device) >= kLeastCredits &&
+         device.max_message >= sizeof(Header) + kLeastEagerSize;
+}
 
 Rail::Rail(const Protection& protection, const Settings& settings)
     : protection_(protection),
-      receive_buffers_(
-          std::min<size_t>(settings.receive_buffers,
-                           std::min(device().limits.max_srq_wr, device().limits.max_cqe / 2))),
-      packet_size_(sizeof(Header) + settings.eager_size),
-      stride_((packet_size_ + kCacheLine - 1) / kCacheLine * kCacheLine),
+      receive_buffers_(std::min(settings.receive_buffers, most_shared_buffers(device()))),
+      eager_size_(std::min(settings.eager_size, device().max_message - uint32_t{sizeof(Header)})),
+      credits_(std::min(settings.credits, most_credits(device()))),
+      stride_((sizeof(Header) + eager_size_ + kCacheLine - 1) / kCacheLine * kCacheLine),
       memory_((receive_buffers_ + kSendBuffers) * stride_),
       region_(protection.register_memory(memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE)) {
-  const size_t requests = std::min(kMostRequests, device().limits.max_cqe - receive_buffers_);
-  plentiful_requests_ = (requests - std::min(kMostEarlyRequests, requests / 2)) / 2;
-  cq_ = device().create_cq(receive_buffers_ + requests);
-  srq_ = device().create_srq(protection.pd.get(), receive_buffers_, 1);
   prebuild_requests();
-
-  std::byte* next = memory_.data();
-  for (size_t i = 0; i < receive_buffers_; ++i, next += stride_) {
-    recycle(reinterpret_cast<uintptr_t>(next));
-  }
+  std::byte* next = memory_.data() + receive_buffers_ * stride_;
   for (SendBuffer& buffer : send_buffers_) {
     buffer.data = std::exchange(next, next + stride_);
     give_buffer(buffer);
+  }
+  if (shares_receives(device())) {
+    open_shared_queues();
+  } else {
+    chain_ = std::make_unique<CqChain>(device());
+    plentiful_requests_ = SIZE_MAX / 2;  // each connection brings its own room
+  }
+}
+
+void Rail::open_shared_queues() {
+  const size_t requests = std::min(kMostRequests, device().limits.max_cqe - receive_buffers_);
+  plentiful_requests_ = (requests - std::min(kMostEarlyRequests, requests / 2)) / 2;
+  cq_ = device().create_cq(receive_buffers_ + requests);
+  srq_ = device().create_srq(protection_.pd.get(), receive_buffers_, 1);
+  for (size_t i = 0; i < receive_buffers_; ++i) {
+    recycle(reinterpret_cast<uintptr_t>(memory_.data() + i * stride_));
   }
 }
 
@@ -44,7 +72,7 @@ void Rail::prebuild_requests() noexcept {
   ibv_recv_wr* following = nullptr;
   for (auto receive = receives_.rbegin(); receive != receives_.rend(); ++receive) {
     receive->request = {.next = following, .sg_list = &receive->sge, .num_sge = 1};
-    receive->sge = {.length = static_cast<uint32_t>(packet_size_), .lkey = region_->lkey};
+    receive->sge = {.length = uint32_t{sizeof(Header)} + eager_size_, .lkey = region_->lkey};
     following = &receive->request;
   }
 }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "prov/verbs/protection.hpp"
+#include "prov/verbs/rdm/cq_chain.hpp"
 #include "prov/verbs/rdm/wire.hpp"
 #include "prov/verbs/settings.hpp"
 
@@ -17,6 +18,9 @@ struct SendBuffer : ListHook<> {
 // What an endpoint has on one device, for all of its connections there: a CQ, a shared receive
 // queue, and registered buffers. The connection thread uses only the const members.
 //
+// The shared queue is oversubscribed, which is safe only where a sender retries. On iWARP, and on a
+// device with no such queue, each connection has OwnReceives, and a chain stands in for the CQ.
+//
 // Idle connections keep whatever their last, unsignaled sends hold. So that this never adds up to
 // everything, every send is signaled while less than half of a resource is free.
 class Rail {
@@ -24,14 +28,24 @@ class Rail {
   // The CQ has room for this many beyond has_room(): those that the connection thread posts.
   static constexpr size_t kMostEarlyRequests = 1024;
 
+  // Whether the device's limits leave room for the least that a Hello may state.
+  static bool fits(const Device& device) noexcept;
+
   Rail(const Protection& protection, const Settings& settings);
   Rail(const Rail&) = delete;
   Rail& operator=(const Rail&) = delete;
 
   const Protection& protection() const noexcept { return protection_; }
   const Device& device() const noexcept { return protection_.device; }
+  // Either these two are null, or the chain is.
   ibv_cq* cq() const noexcept { return cq_.get(); }
   ibv_srq* srq() const noexcept { return srq_.get(); }
+  CqChain* chain() const noexcept { return chain_.get(); }
+
+  // The settings, as far as the device allows.
+  uint32_t eager_size() const noexcept { return eager_size_; }
+  uint32_t credits() const noexcept { return credits_; }
+  size_t stride() const noexcept { return stride_; }  // from one buffer to the next
 
   // Every request that is not yet retired could fail, and then needs a place in the CQ.
   bool has_room() const noexcept { return requests_ < 2 * plentiful_requests_; }
@@ -89,6 +103,7 @@ class Rail {
   }
   void repost() noexcept;
   void prebuild_requests() noexcept;
+  void open_shared_queues();
 
   size_t requests_ = 0;
   size_t plentiful_requests_ = 0;
@@ -103,12 +118,14 @@ class Rail {
 
   const Protection& protection_;
   size_t receive_buffers_;
-  size_t packet_size_;
+  uint32_t eager_size_;
+  uint32_t credits_;
   size_t stride_;
   Mapping memory_;
   Handle<ibv_mr> region_;
   Handle<ibv_cq> cq_;
   Handle<ibv_srq> srq_;
+  std::unique_ptr<CqChain> chain_;
 };
 
 using Rails = std::vector<std::unique_ptr<Rail>>;

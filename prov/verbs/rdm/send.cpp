@@ -93,7 +93,9 @@ bool Engine::can_start(const Connection& route, const Context& send) noexcept {
 void Engine::start_send(Held& held, Connection& route, Context& send) {
   if (send.capacity > route.eager_size()) return send_offer(held, route, send);
   Header header = header_of(send);
-  const bool answered = (send.flags & kAnswered) != 0;
+  // On iWARP the device's completion does not say that anything has arrived.
+  const uint64_t needs_answer = route.rail().device().iwarp ? kRemoteCompletions : kAnswered;
+  const bool answered = (send.flags & needs_answer) != 0;
   if (answered) {
     const Status status = attempt([&] { route.expect_answer(send); });
     if (status != Status::kOk) return finish(held, send, status);

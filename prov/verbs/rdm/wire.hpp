@@ -18,12 +18,14 @@ inline constexpr uint32_t kLeastEagerSize = 256;
 inline constexpr uint32_t kLeastCredits = 32;
 // The last credits are kept for kDone, so that a backlog of messages never holds up an answer.
 inline constexpr uint32_t kReservedCredits = 8;
+// Each kCredit gives back half of the credits or more, so no more than this are ever under way.
+inline constexpr uint32_t kMostCreditPackets = 2;
 
 enum class Op : uint8_t {
   kEager,   // a whole message
   kOffer,   // a message for the receiver to read by RDMA; the payload is its Segments
   kDone,    // the message `id` has been received; `data` is nonzero if that failed
-  kCredit,  // only `credits`. The one packet that costs none, as two at most are ever under way
+  kCredit,  // only `credits`. The one packet that costs none
 };
 
 struct Header {
