@@ -30,6 +30,7 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
   if (info.doorbell >= kMaxCqs) throw_errno(EPROTO, "a peer's doorbell");
   peer_node_ = device_.map_peer(node_file);
   peer_qp_ = info;
+  if (severed()) own_.down = peer_.down = 1;
 }
 
 void Link::ring_peer() noexcept {
@@ -44,7 +45,9 @@ void Link::kick() noexcept {
 
 Link::Copy Link::copy(bool write, Iovs local, const RemoteRange& remote) noexcept {
   Copy result = Copy::kRefused;
-  use_key(**peer_node_, peer_qp_.pd, remote, write, own_.copying,
+  const uint32_t access = write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
+  if ((peer_.access & access) == 0) return result;
+  use_key(**peer_node_, peer_qp_, remote, access, own_.copying,
           [&] { result = peer_.down != 0 ? Copy::kPeerDown : transfer(write, local, remote); });
   return result;
 }

@@ -6,10 +6,11 @@ namespace weft::softverbs {
 namespace {
 
 void check_access(uint32_t access) {
-  constexpr uint32_t kKnown = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-                              IBV_ACCESS_REMOTE_READ | IBV_ACCESS_OPTIONAL_RANGE;
+  constexpr uint32_t kWrites = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+  constexpr uint32_t kKnown = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | kWrites |
+                              IBV_ACCESS_MW_BIND | IBV_ACCESS_OPTIONAL_RANGE;
   if ((access & ~kKnown) != 0) throw_errno(EOPNOTSUPP, "access flags");
-  if ((access & IBV_ACCESS_REMOTE_WRITE) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
+  if ((access & kWrites) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
     throw_errno(EINVAL, "remote write without local write");
   }
 }
@@ -27,6 +28,7 @@ void check_mapped(const void* address, size_t size) {
 }  // namespace
 
 Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
+  count_call(Call::kAllocPd);
   const std::lock_guard guard(device_->mutex());
   handle = device_->next_pd_number();
 }
@@ -34,7 +36,9 @@ Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
 Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
     : ibv_mr{.context = domain.context, .pd = &domain, .addr = address, .length = size},
       pd_use_(&domain),
-      device_(domain.device()) {
+      device_(domain.device()),
+      locked_(address, size) {
+  count_call(Call::kRegMr);
   check_access(access);
   check_mapped(address, size);
   const std::lock_guard guard(device_.mutex());

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "softverbs/device.hpp"
+#include "softverbs/faults.hpp"
 #include "util/use.hpp"
 
 namespace weft::softverbs {
@@ -19,7 +20,7 @@ class Pd : public ibv_pd, public Users {
   std::shared_ptr<Device> device_;
 };
 
-class Mr : public ibv_mr {
+class Mr : public ibv_mr, public Users {
  public:
   Mr(Pd& domain, void* address, size_t size, uint32_t access);
   ~Mr();
@@ -27,6 +28,7 @@ class Mr : public ibv_mr {
  private:
   Use<Pd> pd_use_;
   Device& device_;
+  LockedMemory locked_;
 };
 
 }  // namespace weft::softverbs
