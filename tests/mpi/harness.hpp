@@ -51,6 +51,10 @@ Cases datatype_cases();
 Cases matching_cases();
 Cases probe_cancel_cases();
 Cases collective_cases();
+Cases put_get_cases();
+Cases passive_target_cases();
+Cases accumulate_cases();
+Cases contention_cases();
 Cases threaded_cases();
 
 // Operations in flight.

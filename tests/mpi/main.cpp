@@ -81,7 +81,8 @@ std::vector<Case> select_cases(const Options& options) {
   std::vector<Case> selected;
   for (const Cases cases :
        {point_to_point_cases(), datatype_cases(), matching_cases(), probe_cancel_cases(),
-        collective_cases(), options.threads ? threaded_cases() : Cases()}) {
+        collective_cases(), put_get_cases(), passive_target_cases(), accumulate_cases(),
+        contention_cases(), options.threads ? threaded_cases() : Cases()}) {
     for (const Case& test : cases) {
       if (options.selects(test.name)) selected.push_back(test);
     }

@@ -1,14 +1,25 @@
 mpi_test = executable(
   'weft-mpi-test',
+  'accumulate.cpp',
   'collectives.cpp',
+  'contention.cpp',
   'datatypes.cpp',
   'harness.cpp',
   'main.cpp',
   'matching.cpp',
+  'passive_target.cpp',
   'payload.cpp',
   'point_to_point.cpp',
   'probe_cancel.cpp',
+  'put_get.cpp',
   'threaded.cpp',
+  'window.cpp',
   include_directories: root_include,
   dependencies: [mpi, threads],
+)
+
+shared_module(
+  'weft-census',
+  'census.cpp',
+  dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), threads],
 )

@@ -8,6 +8,7 @@
 
 #include "tests/mpi/harness.hpp"
 #include "tests/mpi/payload.hpp"
+#include "tests/mpi/window.hpp"
 
 namespace weft::mpi_test {
 namespace {
@@ -111,12 +112,36 @@ void collectives(const Group& group) {
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
 }
 
+// The threads share one epoch. Each has a slot of its own, and all add to one counter.
+void shared_window(const Group& group) {
+  constexpr int kRounds = 20;
+  constexpr size_t kFirstSlot = sizeof(int64_t);
+  const size_t size = group.clamp(10'000);
+  Window window(group, kFirstSlot + kThreads * size);
+  window.store<int64_t>(0, 0);
+  window.epoch(Sync::kLockAll, [&] {
+    in_parallel([&](int thread) {
+      for (int round = 0; round < kRounds; ++round) {
+        Payload payload({group.rank, thread, size, round});
+        window.put(payload.data(), size, group.right(), kFirstSlot + thread * size);
+        window.fetch_and_op<int64_t>(1, MPI_SUM, group.right(), 0);
+      }
+    });
+  });
+  check_equal(window.load<int64_t>(0), long{kThreads} * kRounds, "the counter");
+  for (int thread = 0; thread < kThreads; ++thread) {
+    verify_bytes({group.left(), thread, size, kRounds - 1},
+                 window.data() + kFirstSlot + thread * size, size);
+  }
+}
+
 constexpr Case kThreadedCases[] = {
     {"threads/all-pairs", threaded_all_pairs},
     {"threads/streams", streams},
     {"threads/senders-and-receivers", senders_and_receivers},
     {"threads/competing-claims", competing_claims},
     {"threads/collectives", collectives},
+    {"window/threads", shared_window},
 };
 
 }  // namespace
