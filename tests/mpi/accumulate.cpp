@@ -256,12 +256,12 @@ void accumulate_long(const Group& group) {
 }
 
 constexpr Case kAccumulateCases[] = {
-    {"window/accumulate", every_operation<Form::kAccumulate>},
-    {"window/get-accumulate", every_operation<Form::kGetAccumulate>},
-    {"window/fetch-and-op", every_operation<Form::kFetchAndOp>},
-    {"window/request-accumulate", every_operation<Form::kRaccumulate>},
-    {"window/request-get-accumulate", every_operation<Form::kRgetAccumulate>},
-    {"window/accumulate-strided", accumulate_strided},
+    {"window/ops/accumulate", every_operation<Form::kAccumulate>},
+    {"window/ops/get-accumulate", every_operation<Form::kGetAccumulate>},
+    {"window/ops/fetch-and-op", every_operation<Form::kFetchAndOp>},
+    {"window/ops/raccumulate", every_operation<Form::kRaccumulate>},
+    {"window/ops/rget-accumulate", every_operation<Form::kRgetAccumulate>},
+    {"window/ops/strided", accumulate_strided},
     {"window/accumulate-in-order", accumulate_in_order},
     {"window/accumulate-long", accumulate_long},
 };
