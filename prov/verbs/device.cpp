@@ -10,7 +10,7 @@ namespace {
 uint32_t probe_inline(const Device& device) {
   const Handle<ibv_pd> pd = device.alloc_pd();
   const Handle<ibv_cq> cq = device.create_cq(2);
-  for (const uint32_t size : {Device::kWantedInline, 128U, 96U, 64U, 32U}) {
+  for (const uint32_t size : {Device::kWantedInline, 128U, 96U, 64U, 48U, 32U}) {
     ibv_qp_init_attr attr{
         .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1, size}, .qp_type = IBV_QPT_RC};
     if (ibv_qp* qp = device.api.create_qp(pd.get(), &attr)) {

@@ -60,7 +60,9 @@ const Device* real_device_at(const Address& address, const Settings& settings) {
   if (kSystemApi.create_id(nullptr, &id, nullptr, RDMA_PS_TCP) != 0) return nullptr;
   const Handle<rdma_cm_id> owner(id, {kSystemApi.destroy_id});
   if (kSystemApi.bind_addr(id, address.data()) != 0 || id->verbs == nullptr) return nullptr;
-  if (!settings.allows(id->verbs->device->name)) return nullptr;
+  // Under softverbs-run the system has a soft0 too. Ours reaches the same peers.
+  const std::string name = id->verbs->device->name;
+  if (!settings.allows(name) || name == kSoftName) return nullptr;
   ibv_port_attr port{};
   if (kSystemApi.query_port(id->verbs, id->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE) {
     Log().info("skipping %s: port %u is not active", id->verbs->device->name, id->port_num);

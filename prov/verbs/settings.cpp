@@ -8,6 +8,7 @@
 
 #include "core/log.hpp"
 #include "prov/verbs/rdm/wire.hpp"
+#include "util/words.hpp"
 
 namespace weft::verbs {
 namespace {
@@ -64,13 +65,8 @@ uint32_t read_number(const Number& number) {
 }
 
 std::vector<std::string> read_devices() {
-  const std::string list = text_of("DEVICE");
   std::vector<std::string> names;
-  for (size_t start = 0; start < list.size();) {
-    const size_t end = std::min(list.find_first_of(", \t", start), list.size());
-    if (end != start) names.push_back(list.substr(start, end - start));
-    start = end + 1;
-  }
+  for_each_word(text_of("DEVICE").c_str(), [&](std::string_view name) { names.emplace_back(name); });
   return names;
 }
 

@@ -72,7 +72,7 @@ TEST_CASE("a null receive buffer may be posted with any length, as fi_shared_ctx
 TEST_CASE("the largest queues that are offered can be opened, several times over") {
   const OwnedInfo hints = make_hints(FI_EP_MSG);
   size_t size = 1 << 20;
-  for (; size > 0; size -= size / 16) {
+  for (; size >= 16; size -= size / 16) {
     hints->tx_attr->size = hints->rx_attr->size = size;
     if (query(hints.get()) != nullptr) break;
   }
