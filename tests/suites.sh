@@ -49,22 +49,38 @@ fabtests_under_rxm() {
         'rdm.*sizes' 'rdm.*.ordering' 'rdm.*flood' 'rdm.crossed_first_sends' "$@"
 }
 
-# mpi_over DEVICE RANKS PROGRAM [ARG...]: fails unless every rank chose weft, and used DEVICE.
+# The number of ranks in a log whose census shows weft alone, taking each of these kinds of call.
+ranks_on_weft() {
+    local kind lines
+    lines=$(grep -a '^census: ' "$1")
+    ! grep -qv '^census: weft ' <<<"$lines" || lines=
+    for kind in "${@:2}"; do lines=$(grep -E " [1-9][0-9]* $kind" <<<"$lines"); done
+    grep -c . <<<"$lines"
+}
+
+# mpi_over DEVICE RANKS PROGRAM [ARG...]: fails unless the connections were over DEVICE, and every
+# rank gave weft each kind of call in $mpi_calls: sends (the default), reads, writes or atomics.
 mpi_over() {
-    local device=$1 ranks=$2 log status=0 choosers used
-    log=$(mktemp)
-    FI_LOG_LEVEL=info FI_LOG_PROV=weft \
-        weft_mpirun "$ranks" --mca opal_common_ofi_verbose 1 "${@:3}" >"$log" 2>&1 || status=$?
-    choosers=$(grep -c 'mtl:ofi:prov: weft$' "$log")
+    local device=$1 ranks=$2 output log status=0 kinds users used
+    read -ra kinds <<<"${mpi_calls:-sends}"
+    output=$(mktemp) log=$(mktemp)
+    FI_LOG_LEVEL=info FI_LOG_PROV=weft weft_mpirun "$ranks" \
+        env "LD_PRELOAD=$built/tests/mpi/libweft-census.so" "${@:3}" >"$output" 2>"$log" || status=$?
+    users=$(ranks_on_weft "$output" "${kinds[@]}")
     used=$(devices_in_log "$log")
-    cat "$log"
-    rm -f "$log"
-    echo "$choosers of $ranks ranks chose weft, and connected over: $used"
-    [[ $status == 0 && $choosers == "$ranks" && $used == "$device" ]]
+    cat "$output" "$log"
+    rm -f "$output" "$log"
+    echo "$users of $ranks ranks gave weft ${kinds[*]}, and connected over: $used"
+    [[ $status == 0 && $users == "$ranks" && $used == "$device" ]]
 }
 
 # mpi_test DEVICE RANKS [OPTION...]
-mpi_test() { mpi_over "$1" "$2" "$built/tests/mpi/weft-mpi-test" "${@:3}"; }
+mpi_test() {
+    local options=("${@:3}")
+    # osc pt2pt refuses MPI_THREAD_MULTIPLE.
+    [[ ${mpi_mode:-mtl} != mtl || " $* " != *" --threads "* ]] || options+=(--skip window/)
+    mpi_over "$1" "$2" "${mpi_program:-$built/tests/mpi/weft-mpi-test}" "${options[@]}"
+}
 
 # netpipe DEVICE LARGEST_SIZE
 netpipe() {

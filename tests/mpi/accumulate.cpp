@@ -255,6 +255,21 @@ void accumulate_long(const Group& group) {
   }
 }
 
+// The miss differs from the word in its upper half alone.
+template <class Integer>
+void miss_then_hit(const Group& group) {
+  constexpr Integer kHigh = Integer{1} << (8 * sizeof(Integer) - 2);
+  Window window(group, sizeof(Integer));
+  window.store<Integer>(0, kHigh + group.rank);
+  window.epoch(Sync::kShared, [&] {
+    const int right = group.right();
+    const Integer old = kHigh + right;
+    check_equal(window.compare_and_swap<Integer>(right, 1, right, 0), old, "a miss's result");
+    check_equal(window.compare_and_swap<Integer>(old, -old, right, 0), old, "a hit's result");
+  });
+  check_equal(window.load<Integer>(0), -kHigh - group.rank, "the swapped word");
+}
+
 constexpr Case kAccumulateCases[] = {
     {"window/ops/accumulate", every_operation<Form::kAccumulate>},
     {"window/ops/get-accumulate", every_operation<Form::kGetAccumulate>},
@@ -264,6 +279,8 @@ constexpr Case kAccumulateCases[] = {
     {"window/ops/strided", accumulate_strided},
     {"window/accumulate-in-order", accumulate_in_order},
     {"window/accumulate-long", accumulate_long},
+    {"window/compare-and-swap-32", miss_then_hit<int32_t>},
+    {"window/compare-and-swap-64", miss_then_hit<int64_t>},
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
@@ -31,9 +32,9 @@ class Census {
  public:
   ~Census() {
     for (const auto& [name, counts] : providers_) {
-      std::fprintf(stderr, "census: %s took %ld sends, %ld reads, %ld writes, %ld atomics\n",
-                   name.c_str(), counts[kSends].load(), counts[kReads].load(),
-                   counts[kWrites].load(), counts[kAtomics].load());
+      std::printf("census: %s took %ld sends, %ld reads, %ld writes, %ld atomics\n", name.c_str(),
+                  counts[kSends].load(), counts[kReads].load(), counts[kWrites].load(),
+                  counts[kAtomics].load());
     }
   }
 

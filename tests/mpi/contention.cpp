@@ -13,9 +13,9 @@ constexpr int kTurns = 100;
 
 // Calls take(window, turn) kTurns times on each rank. The word starts as `first`, and the values
 // taken must be, with the one left in it, each number from `first` on exactly once.
-template <class Integer>
+template <Flavor kFlavor = Flavor::kCreate, class Integer>
 void take_each_number_once(const Group& group, Integer first, auto take) {
-  Window window(group, 2 * sizeof(Integer));
+  Window window(group, 2 * sizeof(Integer), kFlavor);
   window.store<Integer>(0, first);
   const auto neighbour = window.load<Integer>(sizeof(Integer));
   std::vector<Integer> mine(kTurns);
@@ -54,10 +54,10 @@ void contended_swap(const Group& group) {
 }
 
 // The first guess is often stale. Each miss means that another rank has taken a number.
-template <class Integer>
+template <class Integer, Flavor kFlavor = Flavor::kCreate>
 void contended_compare(const Group& group) {
   Integer guess = 0;
-  take_each_number_once(group, kNearCarry<Integer>, [&](Window& window, int) {
+  take_each_number_once<kFlavor>(group, kNearCarry<Integer>, [&](Window& window, int) {
     for (int miss = 0; miss <= kTurns * group.size; ++miss) {
       const auto seen = window.compare_and_swap<Integer>(guess, guess + 1, 0, 0);
       if (seen == guess) break;
@@ -97,6 +97,7 @@ constexpr Case kContentionCases[] = {
     {"window/contended/swap-64", contended_swap<int64_t>},
     {"window/contended/compare-32", contended_compare<int32_t>},
     {"window/contended/compare-64", contended_compare<int64_t>},
+    {"window/contended/compare-dynamic", contended_compare<int64_t, Flavor::kDynamic>},
     {"window/contended/sums", contended_sums},
 };
 

@@ -127,7 +127,7 @@ int run_cases(Cases cases, const Group& world, Watchdog& watchdog) {
     const bool passed = run_case(test, world);
     if (!passed) ++failed;
     if (world.rank != 0) continue;
-    std::printf("%-4s  %-32s %6.2f s\n", passed ? "ok" : "FAIL", test.name, MPI_Wtime() - start);
+    std::printf("%-4s  %-34s %6.2f s\n", passed ? "ok" : "FAIL", test.name, MPI_Wtime() - start);
     std::fflush(stdout);
   }
   if (world.rank == 0) std::printf("%zu passed, %zu failed\n", cases.size() - failed, failed);

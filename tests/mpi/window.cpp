@@ -21,20 +21,23 @@ MPI_Group group_of(int rank, MPI_Comm comm) {
 Window::Window(const Group& group, size_t bytes, Flavor flavor)
     : group_(group), flavor_(flavor), starts_(group.size) {
   const auto size = static_cast<MPI_Aint>(bytes);
+  // Without this MPICH accumulates by messages, and never uses the provider's atomics.
+  MPI_Info hints;
+  MPI_Info_create(&hints);
+  MPI_Info_set(hints, "disable_shm_accumulate", "true");
   switch (flavor) {
     case Flavor::kCreate:
       owned_.resize(bytes);
       data_ = owned_.data();
-      MPI_Win_create(data_, size, 1, MPI_INFO_NULL, group.comm, &handle_);
+      MPI_Win_create(data_, size, 1, hints, group.comm, &handle_);
       break;
-    case Flavor::kAllocate:
-      MPI_Win_allocate(size, 1, MPI_INFO_NULL, group.comm, &data_, &handle_);
-      break;
+    case Flavor::kAllocate: MPI_Win_allocate(size, 1, hints, group.comm, &data_, &handle_); break;
     case Flavor::kDynamic:
-      MPI_Win_create_dynamic(MPI_INFO_NULL, group.comm, &handle_);
+      MPI_Win_create_dynamic(hints, group.comm, &handle_);
       attach(bytes);
       break;
   }
+  MPI_Info_free(&hints);
   blank(0, bytes);
 }
 
