@@ -215,6 +215,7 @@ void accumulate_strided(const Group& group) {
 // Accesses from one origin apply in order, with no flush between them, whatever their lengths.
 void accumulate_in_order(const Group& group) {
   constexpr int kRounds = 60;
+  constexpr int64_t kCleared = 1000;
   const int longest = static_cast<int>(group.clamp(40'000) / sizeof(int64_t));
   Window window(group, longest * sizeof(int64_t));
   std::vector<std::vector<int64_t>> written(kRounds);
@@ -225,12 +226,12 @@ void accumulate_in_order(const Group& group) {
       written[round].assign(count, round);
       MPI_Accumulate(written[round].data(), count, MPI_INT64_T, group.right(), 0, count,
                      MPI_INT64_T, MPI_REPLACE, window.handle());
-      MPI_Fetch_and_op(nullptr, &read[round], MPI_INT64_T, group.right(), 0, MPI_NO_OP,
+      MPI_Fetch_and_op(&kCleared, &read[round], MPI_INT64_T, group.right(), 0, MPI_REPLACE,
                        window.handle());
     }
   });
   for (int round = 0; round < kRounds; ++round) check_equal(read[round], round, "the value read");
-  check_equal(window.load<int64_t>(0), kRounds - 1, "the last value");
+  check_equal(window.load<int64_t>(0), kCleared, "the last value");
 }
 
 // Too long for one atomic operation of any transport.

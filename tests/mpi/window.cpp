@@ -21,10 +21,11 @@ MPI_Group group_of(int rank, MPI_Comm comm) {
 Window::Window(const Group& group, size_t bytes, Flavor flavor)
     : group_(group), flavor_(flavor), starts_(group.size) {
   const auto size = static_cast<MPI_Aint>(bytes);
-  // Without this MPICH accumulates by messages, and never uses the provider's atomics.
+  // Without both of these MPICH accumulates by messages, and never uses the provider's atomics.
   MPI_Info hints;
   MPI_Info_create(&hints);
   MPI_Info_set(hints, "disable_shm_accumulate", "true");
+  MPI_Info_set(hints, "accumulate_ops", "same_op");
   switch (flavor) {
     case Flavor::kCreate:
       owned_.resize(bytes);

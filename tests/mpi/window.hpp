@@ -25,7 +25,7 @@ MPI_Datatype signed_type() {
 }
 
 // An MPI window, addressed by rank and byte offset whatever its flavor. It starts blank. Making
-// and destroying it are collective.
+// and destroying it are collective. Within an epoch, one word may see only one kind of accumulate.
 class Window {
  public:
   Window(const Group& group, size_t bytes, Flavor flavor = Flavor::kCreate);
