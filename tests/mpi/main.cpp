@@ -22,7 +22,7 @@ constexpr const char* kUsage = R"(usage: mpirun -np N weft-mpi-test [OPTION...] 
   --threads          ask for MPI_THREAD_MULTIPLE and add the multi-threaded cases
   --max-size BYTES   the largest payload, from 64 to 2^30 (default 32 MiB)
   --timeout SECONDS  the time allowed to each case (default 120)
-  --only TEXT        run the cases whose names contain TEXT
+  --only TEXT        run the cases whose names contain TEXT; may be repeated
   --skip TEXT        leave out the cases whose names contain TEXT; may be repeated
 )";
 
@@ -31,12 +31,13 @@ struct Options {
   bool threads = false;
   size_t max_size = size_t{32} << 20;
   size_t timeout = 120;
-  std::string_view only;
+  std::vector<std::string_view> only;
   std::vector<std::string_view> skip;
 
   bool selects(std::string_view name) const {
     const auto in_name = [&](std::string_view text) { return name.find(text) != name.npos; };
-    return in_name(only) && std::none_of(skip.begin(), skip.end(), in_name);
+    return (only.empty() || std::ranges::any_of(only, in_name)) &&
+           std::ranges::none_of(skip, in_name);
   }
 };
 
@@ -51,7 +52,7 @@ bool apply_option(int code, Options& options) {
   switch (code) {
     case 'h': options.help = true; return true;
     case 'm': options.threads = true; return true;
-    case 'o': options.only = optarg; return true;
+    case 'o': options.only.emplace_back(optarg); return true;
     case 'x': options.skip.emplace_back(optarg); return true;
     case 's': return parse_number(optarg, kSmallestMaxSize, kLargestMaxSize, options.max_size);
     case 't': return parse_number(optarg, 1, 1'000'000, options.timeout);
