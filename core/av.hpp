@@ -3,45 +3,67 @@
 #include <rdma/fi_domain.h>
 
 #include <atomic>
+#include <map>
 #include <mutex>
-#include <set>
-#include <vector>
 
-#include "core/object.hpp"
-#include "util/address.hpp"
+#include "core/address_table.hpp"
+#include "core/eq.hpp"
 
 namespace weft {
 
-// An address vector of one address family. FI_AV_MAP is a table too: an fi_addr_t is an index, and
-// an insertion takes the lowest free one. Its mutex is a leaf, off the data path, since endpoints
-// remember what they have looked up.
+// An address vector of one address family. FI_AV_MAP is a table too: an fi_addr_t is an index,
+// below the bits that name a receive context. Its mutex is a leaf, off the data path, since
+// endpoints remember what they have looked up.
 class Av : public Object<fid_av> {
  public:
   Av(Users& domain, int family, fi_av_attr& attr, void* context);
 
-  const Users* domain() const noexcept { return domain_.get(); }
-  std::optional<Address> find(fi_addr_t index);
+  const Users& domain() const noexcept { return *domain_; }
+  uint64_t index_of(fi_addr_t address) const noexcept {
+    return address & (UINT64_MAX >> context_bits_);
+  }
+  uint64_t context_of(fi_addr_t address) const noexcept {
+    return address >> 1 >> (63 - context_bits_);
+  }
+  std::optional<Address> find(fi_addr_t address);
+  // What a completion calls this source. Nothing if it is not here.
+  std::optional<fi_addr_t> name_source(const Address& source);
   // Changes whenever an index stops meaning what it did.
   uint64_t generation() const noexcept { return generation_.load(std::memory_order_relaxed); }
+  // Changes whenever name_source() might, and is never zero.
+  uint64_t version() const noexcept { return version_.load(std::memory_order_relaxed); }
 
+  void bind(struct fid* object, uint64_t flags);
   int insert(const void* addresses, size_t count, fi_addr_t* indices, uint64_t flags,
              void* context);
   int insert_service(const char* node, const char* service, fi_addr_t* index, uint64_t flags,
                      void* context);
+  int insert_symmetric(const char* node, size_t nodes, const char* service, size_t services,
+                       fi_addr_t* indices, uint64_t flags, void* context);
   Status remove(fi_addr_t* indices, size_t count, uint64_t flags);
   Status lookup(fi_addr_t index, void* address, size_t* size);
   const char* to_text(const void* address, char* buffer, size_t* size) const;
+  void set_user_id(fi_addr_t address, fi_addr_t id, uint64_t flags);
 
  private:
-  bool holds(fi_addr_t index) const noexcept;
-  fi_addr_t add(const Address& address);
+  void require_held(fi_addr_t address) const;
+  fi_addr_t add(const Address& address, std::optional<fi_addr_t> id);
+  Address resolve_one(const char* node, const char* service) const;
+  template <class AddressAt>
+  int insert_each(size_t count, AddressAt address_at, fi_addr_t* indices, uint64_t flags,
+                  void* context);
 
   Use<Users> domain_;
   Address blank_;  // of our family
+  int context_bits_;
+  bool asynchronous_;
+  bool only_user_ids_;
+  Use<Eq> eq_;
   std::atomic<uint64_t> generation_{0};
+  std::atomic<uint64_t> version_{1};
   std::mutex mutex_;
-  std::vector<Address> addresses_;
-  std::set<fi_addr_t> free_;
+  AddressTable table_;
+  std::map<uint64_t, fi_addr_t> user_ids_;
 };
 
 }  // namespace weft

@@ -8,6 +8,7 @@ namespace weft {
 namespace {
 
 constexpr size_t kLargestInitialSize = 256;
+constexpr int kHasStranger = -1;  // as a device error
 
 fi_cq_format checked(fi_cq_format format) {
   if (format > FI_CQ_FORMAT_TAGGED) {
@@ -18,20 +19,43 @@ fi_cq_format checked(fi_cq_format format) {
 
 }  // namespace
 
-Completions::Completions(fi_cq_format format, size_t size, LockKind lock)
-    : lock_(lock), format_(checked(format)), entries_(std::min(size, kLargestInitialSize)) {}
+Completions::Completions(fi_cq_format format, size_t size, LockKind lock, Bell* bell)
+    : lock_(lock),
+      format_(checked(format)),
+      bell_(bell),
+      entries_(std::min(size, kLargestInitialSize)) {}
 
 // A peek or a discard reports the length of a message without receiving it.
-void Completions::report_unusual(const Context& context, int device_error) noexcept {
-  Completion completion{entry_of(context), 0, context.status, device_error};
+void Completions::report_unusual(const Context& context, const Detail& detail) noexcept {
+  Completion completion{entry_of(context, detail), 0, context.status, detail.device_error};
   if (context.status != Status::kOk) {
     completion.entry.len = 0;
-  } else if ((context.flags & (FI_PEEK | FI_DISCARD)) == 0) {
+  } else if (!context.succeeded() && (context.flags & (FI_PEEK | FI_DISCARD)) == 0) {
     completion.entry.len = context.capacity;
-    completion.overflow = context.received - context.capacity;
+    completion.source_or_overflow = context.received - context.capacity;
     completion.status = Status::kTruncated;
+  } else if (detail.stranger != nullptr) {
+    return write_stranger(completion, *detail.stranger);
+  } else {
+    if ((context.flags & FI_COMPLETION) == 0) return;
+    completion.source_or_overflow = detail.source;
   }
-  if (completion.status != Status::kOk || (context.flags & FI_COMPLETION) != 0) write(completion);
+  write(completion);
+}
+
+void Completions::write_stranger(Completion completion, const Address& stranger) noexcept {
+  const std::lock_guard guard(lock_);
+  completion.status = Status::kAddressNotAvailable;
+  if ((!entries_.full() || grow()) &&
+      attempt([&] { strangers_.push_back(stranger); }) == Status::kOk) {
+    completion.device_error = kHasStranger;
+  }
+  push(completion);
+}
+
+bool Completions::empty() noexcept {
+  const std::lock_guard guard(lock_);
+  return entries_.empty() && !overrun_;
 }
 
 bool Completions::grow() noexcept {
@@ -50,10 +74,14 @@ ssize_t Completions::take(void* buffer, size_t count) noexcept {
   return static_cast<ssize_t>(taken);
 }
 
-ssize_t Completions::read(void* buffer, size_t count) noexcept {
+ssize_t Completions::read(void* buffer, size_t count, fi_addr_t* sources) noexcept {
   const std::lock_guard guard(lock_);
   if (entries_.empty()) return overrun_ ? -FI_EOVERRUN : -FI_EAGAIN;
   if (entries_.front().status != Status::kOk) return -FI_EAVAIL;
+  for (size_t i = 0; sources != nullptr && i < std::min(count, entries_.size()); ++i) {
+    if (entries_[i].status != Status::kOk) break;
+    sources[i] = entries_[i].source_or_overflow;
+  }
   switch (format_) {
     case FI_CQ_FORMAT_TAGGED: return take<fi_cq_tagged_entry>(buffer, count);
     case FI_CQ_FORMAT_DATA: return take<fi_cq_data_entry>(buffer, count);
@@ -62,18 +90,31 @@ ssize_t Completions::read(void* buffer, size_t count) noexcept {
   }
 }
 
+// It goes into the caller's buffer if there is one.
+void Completions::give_error_data(fi_cq_err_entry& error, bool has_size, Bytes data) noexcept {
+  if (has_size && error.err_data_size != 0 && error.err_data != nullptr) {
+    error.err_data_size = std::min(error.err_data_size, data.size());
+    return copy_bytes(error.err_data, data.data(), error.err_data_size);
+  }
+  error.err_data = const_cast<std::byte*>(data.data());
+  if (has_size) error.err_data_size = data.size();
+}
+
 // The caller's structure is as long as its API version made it, whatever our headers say.
 ssize_t Completions::read_error(fi_cq_err_entry& error, uint32_t api_version) noexcept {
   const std::lock_guard guard(lock_);
   if (entries_.empty() || entries_.front().status == Status::kOk) return -FI_EAGAIN;
   const Completion& completion = entries_.front();
   std::memcpy(&error, &completion.entry, sizeof completion.entry);
-  error.olen = completion.overflow;
+  error.olen = completion.source_or_overflow;
   error.err = to_errno(completion.status);
-  error.prov_errno = completion.device_error;
-  const bool has_size = api_version >= FI_VERSION(1, 5);
-  if (!has_size || error.err_data_size == 0) error.err_data = nullptr;
-  if (has_size) error.err_data_size = 0;
+  const bool stranger = completion.device_error == kHasStranger;
+  error.prov_errno = stranger ? 0 : completion.device_error;
+  if (stranger) {
+    lent_ = strangers_.front();
+    strangers_.pop_front();
+  }
+  give_error_data(error, api_version >= FI_VERSION(1, 5), stranger ? lent_.bytes() : Bytes());
   if (api_version >= FI_VERSION(1, 20)) {
     constexpr size_t kSourceOffset = offsetof(fi_cq_err_entry, err_data_size) + sizeof(size_t);
     constexpr fi_addr_t kUnknown = FI_ADDR_NOTAVAIL;

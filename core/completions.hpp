@@ -2,67 +2,86 @@
 
 #include <rdma/fi_eq.h>
 
+#include <deque>
 #include <mutex>
 
 #include "core/context.hpp"
+#include "util/address.hpp"
+#include "util/bell.hpp"
 #include "util/genlock.hpp"
 #include "util/ring.hpp"
 
 namespace weft {
 
 struct Completion {
-  fi_cq_tagged_entry entry;  // every smaller format is a prefix of this one
-  size_t overflow;
+  fi_cq_tagged_entry entry;     // every smaller format is a prefix of this one
+  uint64_t source_or_overflow;  // the second in an error
   Status status;
   int device_error;
+};
+
+// What a completion says beyond its context.
+struct Detail {
+  int device_error = 0;
+  fi_addr_t source = FI_ADDR_NOTAVAIL;
+  void* buffer = nullptr;
+  const Address* stranger = nullptr;  // for FI_SOURCE_ERR: the sender, who is not in the AV
 };
 
 // The entries of a CQ, successes and errors in one order, behind a leaf lock. It grows on demand,
 // because clients size their CQs far below what they leave outstanding.
 class Completions {
  public:
-  Completions(fi_cq_format format, size_t size, LockKind lock);
+  // `bell` is null if nobody can sleep on the queue.
+  Completions(fi_cq_format format, size_t size, LockKind lock, Bell* bell);
 
   // The operation is reported if it asked for a completion, and always if it failed.
-  void report(const Context& context, int device_error = 0) noexcept {
-    const bool fits = context.received <= context.capacity;
-    if (context.status != Status::kOk || !fits) [[unlikely]] {
-      return report_unusual(context, device_error);
+  void report(const Context& context, const Detail& detail) noexcept {
+    if (!context.succeeded() || detail.stranger != nullptr) [[unlikely]] {
+      return report_unusual(context, Detail(detail));
     }
-    if ((context.flags & FI_COMPLETION) != 0) write({entry_of(context)});
+    if ((context.flags & FI_COMPLETION) != 0) write({entry_of(context, detail), detail.source});
   }
 
   // For a send that ended in the call that posted it.
   void report_sent(void* user, uint64_t flags) noexcept {
-    write({{.op_context = user, .flags = flags & kKindFlags}});
+    write({{.op_context = user, .flags = flags & kKindFlags}, FI_ADDR_NOTAVAIL});
   }
 
   void write(const Completion& completion) noexcept {
     const std::lock_guard guard(lock_);
-    if (entries_.full() && !grow()) [[unlikely]] {
-      return;
-    }
-    entries_.push() = completion;
+    push(completion);
   }
+  bool empty() noexcept;
 
   // These return a count or an error, as fi_cq_read and fi_cq_readerr do.
-  ssize_t read(void* buffer, size_t count) noexcept;
+  ssize_t read(void* buffer, size_t count, fi_addr_t* sources) noexcept;
   ssize_t read_error(fi_cq_err_entry& error, uint32_t api_version) noexcept;
 
  private:
-  static constexpr uint64_t kKindFlags =
-      FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_WRITE;
+  static constexpr uint64_t kKindFlags = FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_RECV | FI_READ |
+                                         FI_WRITE | FI_ATOMIC | FI_REMOTE_READ | FI_REMOTE_WRITE |
+                                         FI_MULTI_RECV;
 
-  static fi_cq_tagged_entry entry_of(const Context& context) noexcept {
-    const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_WRITE)) != 0;
+  static fi_cq_tagged_entry entry_of(const Context& context, const Detail& detail) noexcept {
+    const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0;
     return {.op_context = context.user,
             .flags = context.flags & (incoming ? kKindFlags | FI_REMOTE_CQ_DATA : kKindFlags),
             .len = context.received,
+            .buf = detail.buffer,
             .data = context.data,
             .tag = context.tag};
   }
 
-  void report_unusual(const Context& context, int device_error) noexcept;
+  void push(const Completion& completion) noexcept {
+    if (!entries_.full() || grow()) [[likely]] {
+      entries_.push() = completion;
+    }
+    if (bell_ != nullptr) bell_->ring();
+  }
+  void report_unusual(const Context& context, const Detail& detail) noexcept;
+  void write_stranger(Completion completion, const Address& stranger) noexcept;
+  void give_error_data(fi_cq_err_entry& error, bool has_size, Bytes data) noexcept;
   bool grow() noexcept;
   template <class Entry>
   ssize_t take(void* buffer, size_t count) noexcept;
@@ -70,7 +89,10 @@ class Completions {
   Genlock lock_;
   fi_cq_format format_;
   bool overrun_ = false;
+  Bell* bell_;
   Ring<Completion> entries_;
+  std::deque<Address> strangers_;  // one for each entry that has kHasStranger
+  Address lent_;                   // valid until the next error is read
 };
 
 }  // namespace weft

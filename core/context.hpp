@@ -5,14 +5,11 @@
 #include <array>
 #include <memory>
 
-#include "util/bytes.hpp"
+#include "core/access.hpp"
 #include "util/list.hpp"
 #include "util/status.hpp"
 
 namespace weft {
-
-inline constexpr size_t kIovLimit = 4;
-inline constexpr size_t kInjectSize = 192;
 
 // The arguments of any form of send, receive or RMA call. `flags` has the endpoint's defaults
 // applied, and the operation's kind as its completion will report it.
@@ -37,11 +34,24 @@ class Attachment {
 struct Context : ListHook<> {
   Iovs iovs() const noexcept { return {iov.data(), iov_count}; }
 
-  // Frees the application's buffer, as FI_INJECT asks. The data must fit kInjectSize.
+  bool succeeded() const noexcept { return status == Status::kOk && received <= capacity; }
+
+  // Where the data of a read or of a fetching atomic goes.
+  Iovs results() const noexcept { return (flags & FI_ATOMIC) != 0 ? access->result.all() : iovs(); }
+  // For an operation that has ended.
+  void unstage() const noexcept {
+    if (access == nullptr || access->staged == nullptr || status != Status::kOk) return;
+    scatter(results(), {access->staged, access->size});
+  }
+
+  // Frees the application's buffers, as FI_INJECT asks. The data must fit kInjectSize.
   void keep_copy() noexcept {
     gather(copy.data(), iovs());
     iov[0] = {copy.data(), capacity};
     iov_count = 1;
+    if (access == nullptr || access->compare.count == 0) return;
+    gather(access->compare_copy.data(), slice(access->compare.all(), 0, access->size).all());
+    access->compare = {{iovec{access->compare_copy.data(), access->size}}, 1};
   }
 
   void* user;
@@ -49,7 +59,7 @@ struct Context : ListHook<> {
   uint64_t data;
   uint64_t tag;
   uint64_t ignore;
-  const void* source;  // of a receive: the only peer that it accepts, or null
+  const void* source;  // of a receive: the only peer that it accepts, or null; then the sender
   uint64_t order;      // its place among posted receives, or in a send queue
   size_t capacity;     // of the buffers
   size_t received;     // the length of the message that arrived, whether or not it fits
@@ -58,6 +68,8 @@ struct Context : ListHook<> {
   uint8_t pattern;
   uint8_t iov_count;
   std::unique_ptr<Attachment> attachment;
+  KeptAccess* access = nullptr;  // of RMA, an atomic, or a receive that reads its message
+  Context* whole = nullptr;      // the FI_MULTI_RECV buffer that this receive is a part of
   std::array<iovec, kIovLimit> iov;
   std::array<std::byte, kInjectSize> copy;
 };

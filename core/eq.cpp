@@ -48,7 +48,18 @@ void Eq::push_connection_event(uint32_t type, struct fid& about, Bytes data, Inf
 }
 
 void Eq::push_error(struct fid& about, Status status, int device_error, Bytes data) {
-  push({0, &about, {data.begin(), data.end()}, nullptr, status, device_error});
+  push({0,
+        &about,
+        {data.begin(), data.end()},
+        nullptr,
+        status,
+        device_error,
+        {&about, about.context}});
+}
+
+void Eq::push_outcome(uint32_t type, const fi_eq_entry& entry, Status status) {
+  const Bytes data = status == Status::kOk ? bytes_of(entry) : Bytes();
+  push({.type = type, .data = {data.begin(), data.end()}, .status = status, .subject = entry});
 }
 
 std::vector<Info> Eq::withdraw(const struct fid& about) {
@@ -119,9 +130,9 @@ ssize_t Eq::read_error(fi_eq_err_entry* error, uint64_t flags) {
     error->err_data = event.data.empty() ? nullptr : lent_error_data_.data();
     if (has_size) error->err_data_size = event.data.size();
   }
-  error->fid = event.about;
-  error->context = event.about->context;
-  error->data = 0;
+  error->fid = event.subject.fid;
+  error->context = event.subject.context;
+  error->data = event.subject.data;
   error->err = to_errno(event.status);
   error->prov_errno = event.device_error;
   if ((flags & FI_PEEK) == 0) pop();

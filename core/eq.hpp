@@ -21,6 +21,8 @@ class Eq : public Object<fid_eq> {
   // FI_CONNREQ, FI_CONNECTED or FI_SHUTDOWN. The reader will own `info`.
   void push_connection_event(uint32_t type, struct fid& about, Bytes data = {}, Info info = {});
   void push_error(struct fid& about, Status status, int device_error, Bytes data = {});
+  // Of an asynchronous call. It outlasts its object, as fi_av(3) says.
+  void push_outcome(uint32_t type, const fi_eq_entry& entry, Status status);
   // Drops the unread events of an object that is closing, and returns their infos.
   std::vector<Info> withdraw(const struct fid& about);
   bool empty();
@@ -35,11 +37,12 @@ class Eq : public Object<fid_eq> {
  private:
   struct Event {
     uint32_t type = 0;
-    struct fid* about = nullptr;  // null for the application's own events
+    struct fid* about = nullptr;  // null unless it is of a connection
     std::vector<std::byte> data;
     Info info;
     Status status = Status::kOk;
     int device_error = 0;
+    fi_eq_entry subject{};  // of an error
   };
 
   void push(Event event);

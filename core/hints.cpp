@@ -1,6 +1,7 @@
 #include "core/hints.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <initializer_list>
 
@@ -8,9 +9,13 @@ namespace weft {
 namespace {
 
 constexpr uint64_t kMessageKinds = FI_MSG | FI_TAGGED;
+constexpr uint64_t kRemoteKinds = FI_RMA | FI_ATOMIC;
 constexpr uint64_t kMessageModifiers = FI_SEND | FI_RECV;
 constexpr uint64_t kRmaModifiers = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 constexpr uint64_t kReach = FI_LOCAL_COMM | FI_REMOTE_COMM;
+// These cost something, or make a client take a costlier path.
+constexpr uint64_t kOnRequest =
+    FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_NAMED_RX_CTX | FI_AV_USER_ID;
 constexpr int kRmaMrModes = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 
 // By value, since later headers deprecate or drop the names.
@@ -67,6 +72,7 @@ const char* check_queues(const fi_info& offer, const Wanted& wanted) noexcept {
       {"tx_attr->size", wanted.tx.size <= tx.size},
       {"tx_attr->iov_limit", wanted.tx.iov_limit <= tx.iov_limit},
       {"tx_attr->rma_iov_limit", wanted.tx.rma_iov_limit <= tx.rma_iov_limit},
+      {"tx_attr->tclass", dscp_of(wanted.tx.tclass).has_value()},
       {"rx_attr->op_flags", within(wanted.rx.op_flags, rx.op_flags)},
       {"rx_attr->msg_order", within(wanted.rx.msg_order, rx.msg_order)},
       {"rx_attr->comp_order", within(wanted.rx.comp_order, rx.comp_order)},
@@ -77,7 +83,10 @@ const char* check_queues(const fi_info& offer, const Wanted& wanted) noexcept {
 
 const char* check_endpoint(const fi_info& offer, const fi_ep_attr& wanted) noexcept {
   const fi_ep_attr& ep = *offer.ep_attr;
-  const bool shared = offer.domain_attr->max_ep_srx_ctx != 0;
+  const fi_domain_attr& domain = *offer.domain_attr;
+  const auto contexts = [](size_t count, size_t most, size_t most_sharing) {
+    return count == FI_SHARED_CONTEXT ? most_sharing != 0 : count <= most;
+  };
   return first_unmet({
       {"ep_attr->type", wanted.type == FI_EP_UNSPEC || wanted.type == ep.type},
       {"ep_attr->protocol", wanted.protocol == FI_PROTO_UNSPEC || wanted.protocol == ep.protocol},
@@ -86,9 +95,10 @@ const char* check_endpoint(const fi_info& offer, const fi_ep_attr& wanted) noexc
       {"ep_attr->max_order_raw_size", wanted.max_order_raw_size <= ep.max_order_raw_size},
       {"ep_attr->max_order_war_size", wanted.max_order_war_size <= ep.max_order_war_size},
       {"ep_attr->max_order_waw_size", wanted.max_order_waw_size <= ep.max_order_waw_size},
-      {"ep_attr->tx_ctx_cnt", wanted.tx_ctx_cnt <= 1},
+      {"ep_attr->tx_ctx_cnt",
+       contexts(wanted.tx_ctx_cnt, domain.max_ep_tx_ctx, domain.max_ep_stx_ctx)},
       {"ep_attr->rx_ctx_cnt",
-       wanted.rx_ctx_cnt <= 1 || (shared && wanted.rx_ctx_cnt == FI_SHARED_CONTEXT)},
+       contexts(wanted.rx_ctx_cnt, domain.max_ep_rx_ctx, domain.max_ep_srx_ctx)},
       {"ep_attr->auth_key_size", wanted.auth_key_size == 0},
   });
 }
@@ -97,7 +107,7 @@ const char* check_domain(const fi_domain_attr& domain, const fi_domain_attr& wan
   return first_unmet({
       {"domain_attr->name", same_name(wanted.name, domain.name)},
       {"domain_attr->threading", wanted.threading <= FI_THREAD_ENDPOINT},
-      {"domain_attr->data_progress", wanted.data_progress != FI_PROGRESS_AUTO},
+      {"domain_attr->tclass", dscp_of(wanted.tclass).has_value()},
       {"domain_attr->resource_mgmt", wanted.resource_mgmt <= domain.resource_mgmt},
       {"domain_attr->av_type", wanted.av_type <= FI_AV_TABLE},
       {"domain_attr->cq_data_size", wanted.cq_data_size <= domain.cq_data_size},
@@ -120,28 +130,39 @@ const char* check_domain(const fi_domain_attr& domain, const fi_domain_attr& wan
 // A primary capability is given only on request, unless none is requested. A kind of transfer gets
 // all of its directions unless some are named.
 uint64_t choose_caps(uint64_t offered, uint64_t wanted) noexcept {
-  uint64_t caps = wanted | kReach;
-  if ((wanted & (kMessageKinds | FI_RMA)) == 0) caps |= kMessageKinds | FI_RMA;
+  uint64_t caps = wanted | kReach | FI_FENCE;
+  if ((wanted & (kMessageKinds | kRemoteKinds)) == 0) caps |= kMessageKinds | kRemoteKinds;
   if (wanted == 0) caps |= FI_DIRECTED_RECV;
   if ((caps & kMessageKinds) != 0 && (wanted & kMessageModifiers) == 0) caps |= kMessageModifiers;
-  if ((caps & FI_RMA) != 0 && (wanted & kRmaModifiers) == 0) caps |= kRmaModifiers;
+  if ((caps & kRemoteKinds) != 0 && (wanted & kRmaModifiers) == 0) caps |= kRmaModifiers;
+  if ((caps & (FI_MSG | FI_RECV)) == (FI_MSG | FI_RECV)) caps |= FI_MULTI_RECV;
+  if ((caps & FI_SOURCE_ERR) != 0) caps |= FI_SOURCE;
   return caps & offered;
 }
 
-// RMA that was not asked for is dropped if the application cannot meet its terms.
+// A client that offers some of the modes that real RDMA needs, or FI_MR_ENDPOINT, is turned down so
+// that it asks again with all of them, as MPICH does.
+bool wants_own_keys(const fi_info& offer, int mr_mode) noexcept {
+  return (offer.ep_attr->type == FI_EP_RDM) &&
+         (mr_mode & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ENDPOINT)) == 0;
+}
+
+// RMA and atomics that were not asked for are dropped if the application cannot meet their terms.
 const char* settle_modes(fi_info& offer, const Wanted& wanted, bool any_mr_mode) noexcept {
   fi_domain_attr& domain = *offer.domain_attr;
   const int mr_mode = wanted.domain.mr_mode;
   const bool keys = any_mr_mode || mr_mode == kMrBasic || within(kRmaMrModes, mr_mode);
-  const bool consumes = within(FI_RX_CQ_DATA, wanted.info.mode | wanted.rx.mode);
-  if ((offer.caps & FI_RMA) != 0 && (wanted.info.caps & FI_RMA) == 0 && !(keys && consumes)) {
-    offer.caps &= ~(FI_RMA | kRmaModifiers);
+  const bool consumes = within(offer.mode & FI_RX_CQ_DATA, wanted.info.mode | wanted.rx.mode);
+  if ((wanted.info.caps & kRemoteKinds) == 0 && !(keys && consumes)) {
+    offer.caps &= ~(kRemoteKinds | kRmaModifiers | FI_RMA_EVENT);
   }
+  const bool remote = (offer.caps & kRemoteKinds) != 0;
   const bool rma = (offer.caps & FI_RMA) != 0;
-  if (rma && !keys) return "domain_attr->mr_mode";
+  if (remote && !keys && !wants_own_keys(offer, mr_mode)) return "domain_attr->mr_mode";
   if (rma && !consumes && wanted.domain.cq_data_size != 0) return "mode";
   if (rma && !consumes) domain.cq_data_size = 0;
   if (!rma || !consumes) offer.mode = offer.rx_attr->mode = 0;
+  if (!(remote && keys) && (domain.mr_mode & FI_MR_LOCAL) == 0) domain.mr_mode = 0;
   if (mr_mode == kMrBasic || mr_mode == kMrScalable) {
     if ((domain.mr_mode & FI_MR_LOCAL) != 0) offer.mode |= wanted.info.mode & kLocalMrMode;
     domain.mr_mode = mr_mode;
@@ -165,6 +186,8 @@ void adopt_choices(fi_info& offer, size_t default_queue_size, const Wanted& want
   rx.op_flags = wanted.rx.op_flags;
   tx.size = wanted.tx.size != 0 ? wanted.tx.size : std::min(tx.size, default_queue_size);
   rx.size = wanted.rx.size != 0 ? wanted.rx.size : std::min(rx.size, default_queue_size);
+  tx.tclass = wanted.tx.tclass != FI_TC_UNSPEC ? wanted.tx.tclass : wanted.domain.tclass;
+  prefer(offer.ep_attr->tx_ctx_cnt, wanted.ep.tx_ctx_cnt);
   prefer(offer.ep_attr->rx_ctx_cnt, wanted.ep.rx_ctx_cnt);
   if ((offer.caps & FI_TAGGED) != 0) {
     offer.ep_attr->mem_tag_format = kEveryTagBit;
@@ -173,6 +196,8 @@ void adopt_choices(fi_info& offer, size_t default_queue_size, const Wanted& want
   fi_domain_attr& domain = *offer.domain_attr;
   prefer(domain.threading, wanted.domain.threading);
   prefer(domain.control_progress, wanted.domain.control_progress);
+  prefer(domain.data_progress, wanted.domain.data_progress);
+  prefer(domain.tclass, wanted.domain.tclass);
   prefer(domain.resource_mgmt, wanted.domain.resource_mgmt);
   prefer(domain.av_type, wanted.domain.av_type);
   offer.handle = wanted.info.handle;
@@ -188,7 +213,9 @@ const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info
                             check_domain(*offer.domain_attr, wanted.domain)}) {
     if (unmet != nullptr) return unmet;
   }
-  if (hints != nullptr) {
+  if (hints == nullptr) {
+    offer.caps &= ~kOnRequest;
+  } else {
     const uint64_t caps =
         wanted.info.caps != 0 ? wanted.info.caps : wanted.tx.caps | wanted.rx.caps;
     offer.caps = choose_caps(offer.caps, caps);
@@ -204,6 +231,15 @@ const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info
 const char* find_excess(const fi_info& offer, const fi_info& wanted) noexcept {
   const char* unmet = check_endpoint(offer, Wanted(&wanted).ep);
   return unmet != nullptr ? unmet : check_queues(offer, Wanted(&wanted));
+}
+
+std::optional<uint8_t> dscp_of(uint32_t tclass) noexcept {
+  constexpr std::array<uint8_t, 6> kByLabel{0, 18, 46, 10, 8, 48};
+  constexpr uint32_t kCodePoints = 64;
+  if (tclass == FI_TC_UNSPEC) return 0;
+  if (tclass - FI_TC_DSCP < kCodePoints) return fi_tc_dscp_get(tclass);
+  if (tclass - FI_TC_LABEL < kByLabel.size()) return kByLabel[tclass - FI_TC_LABEL];
+  return std::nullopt;
 }
 
 bool registers_locally(const fi_info& info) noexcept {

@@ -1,5 +1,6 @@
 #include "core/info.hpp"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 
 #include <cstdlib>
@@ -110,6 +111,29 @@ std::vector<Address> resolve(const char* node, const char* service, uint64_t fla
   text = text.substr(0, colon);
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   return look_up(text.empty() ? nullptr : std::string(text).c_str(), port.c_str(), flags);
+}
+
+std::string nth_host(const std::string& first, size_t steps) {
+  if (steps == 0) return first;
+  std::array<std::byte, sizeof(in6_addr)> host{};
+  for (const int family : {AF_INET, AF_INET6}) {
+    if (inet_pton(family, first.c_str(), host.data()) != 1) continue;
+    const size_t size = family == AF_INET ? sizeof(in_addr) : sizeof(in6_addr);
+    for (size_t i = size; i-- > 0; steps >>= 8) {
+      steps += static_cast<size_t>(host[i]);
+      host[i] = static_cast<std::byte>(steps);
+    }
+    return Address::from_host({host.data(), size}, 0).host_text();
+  }
+  constexpr size_t kMostDigits = 9;
+  const size_t stem = first.find_last_not_of("0123456789") + 1;
+  const size_t digits = first.size() - stem;
+  if (digits == 0 || digits > kMostDigits) {
+    Log().fail(Status::kInvalid, "node '%s' does not end in a number of up to %zu digits",
+               first.c_str(), kMostDigits);
+  }
+  const std::string number = std::to_string(std::stoul(first.substr(stem)) + steps);
+  return first.substr(0, stem).append(digits - std::min(digits, number.size()), '0') + number;
 }
 
 }  // namespace weft

@@ -42,4 +42,8 @@ std::string address_uri(const Address& address);
 // null. It honours FI_SOURCE and FI_NUMERICHOST. Empty, with a log line, if they name nothing.
 std::vector<Address> resolve(const char* node, const char* service, uint64_t flags);
 
+// The host `steps` after `first`, which is a numeric address or a name that ends in a number.
+// Fails if it is neither.
+std::string nth_host(const std::string& first, size_t steps);
+
 }  // namespace weft

@@ -35,13 +35,16 @@ Status close_object(T& object) {
 
 // The operations common to all fids: close, and bind and control where T has them.
 template <class T>
-inline constinit fi_ops fid_ops = [] {
+constexpr fi_ops common_ops_of() noexcept {
   auto ops = unsupported_ops<fi_ops>();
   ops.close = op<&close_object<T>>;
   if constexpr (requires { &T::bind; }) ops.bind = op<&T::bind>;
   if constexpr (requires { &T::control; }) ops.control = op<&T::control>;
   return ops;
-}();
+}
+
+template <class T>
+inline constinit fi_ops fid_ops = common_ops_of<T>();
 
 // Null for a fid of another kind, or of another provider.
 template <class T>

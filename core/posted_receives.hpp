@@ -32,7 +32,7 @@ class PostedReceives {
     (receive.pattern == kPatterns ? others_ : buckets_[key_of(receive)]).push_back(receive);
   }
 
-  Context* take_match(const void* source, uint64_t tag) noexcept {
+  Context* find_match(const void* source, uint64_t tag) noexcept {
     const auto matches = [=](const Context& receive) { return accepts(receive, source, tag); };
     Context* earliest = others_.find(matches);
     for (size_t i = 0; i < patterns_in_use_; ++i) {
@@ -43,12 +43,30 @@ class PostedReceives {
         earliest = found;
       }
     }
-    if (earliest != nullptr) remove(*earliest);
     return earliest;
+  }
+
+  void remove(Context& receive) noexcept {
+    List<Context>::remove(receive);
+    --patterns_[receive.pattern].receives;
+    --size_;
   }
 
   // The earliest receive that the application posted with this context.
   Context* take_by_user(const void* user) noexcept;
+
+  // Empties it.
+  template <class Fn>
+  void take_all(Fn taken) {
+    const auto empty = [&](List<Context>& list) {
+      for (Context& receive : list) {
+        remove(receive);
+        taken(receive);
+      }
+    };
+    empty(others_);
+    for (List<Context>& list : buckets_.all()) empty(list);
+  }
 
  private:
   static constexpr uint8_t kPatterns = 6;
@@ -80,12 +98,6 @@ class PostedReceives {
   }
 
   uint8_t start_pattern(const Pattern& wanted) noexcept;
-
-  void remove(Context& receive) noexcept {
-    List<Context>::remove(receive);
-    --patterns_[receive.pattern].receives;
-    --size_;
-  }
 
   size_t size_ = 0;
   uint64_t posted_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <utility>
 
 #include "core/context.hpp"
 #include "util/genlock.hpp"
@@ -34,10 +35,35 @@ class Progress {
       return context;
     }
 
+    Context& alloc_context(const Transfer& transfer, const Access& access) {
+      Context& context = alloc_context(transfer);
+      try {
+        keep_access(context, access);
+      } catch (...) {
+        free_context(context);
+        throw;
+      }
+      return context;
+    }
+
+    // Changes nothing if it throws.
+    KeptAccess& keep_access(Context& context, const Access& access) {
+      progress_.lock_.assert_held();
+      KeptAccess& kept = progress_.accesses_.take();
+      static_cast<Access&>(kept) = access;
+      kept.posted = kept.fetched = 0;
+      kept.stage = 0;
+      kept.staged = nullptr;
+      context.access = &kept;
+      return kept;
+    }
+
     void free_context(Context& context) noexcept {
       progress_.lock_.assert_held();
       WEFT_ASSERT(!context.linked(), "freed a context that is still on a list");
       context.attachment.reset();
+      if (context.access != nullptr)
+        progress_.accesses_.give(*std::exchange(context.access, nullptr));
       progress_.contexts_.give(context);
     }
 
@@ -70,6 +96,7 @@ class Progress {
  private:
   Genlock lock_;
   Pool<Context> contexts_;
+  Pool<KeptAccess, 32> accesses_;
 };
 
 using Held = Progress::Held;

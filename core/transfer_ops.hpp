@@ -48,6 +48,7 @@ inline Status check_size(size_t size, uint64_t flags, size_t inject_limit, size_
 template <class T, class... Tag>
 struct TransferForms {
   static constexpr uint64_t kKind = sizeof...(Tag) == 0 ? FI_MSG : FI_TAGGED;
+  static constexpr uint64_t kForbidden = kKind == FI_TAGGED ? FI_MULTI_RECV : 0;
   using Message = std::conditional_t<kKind == FI_MSG, fi_msg, fi_msg_tagged>;
 
   [[gnu::always_inline]] static Status send_one(T& self, Held& held, const void* buffer,
@@ -97,19 +98,19 @@ struct TransferForms {
   static Status recv(T& self, Held& held, void* buffer, size_t size, void* descriptor,
                      fi_addr_t from, Tag... tag, Tag... ignore, void* user) {
     const iovec iov{buffer, size};
-    const uint64_t flags = self.rx_flags().implied() | kKind | FI_RECV;
+    const uint64_t flags = (self.rx_flags().implied() & ~kForbidden) | kKind | FI_RECV;
     return self.receive(held, {{&iov, 1}, &descriptor, from, user, flags, 0, tag..., ignore...});
   }
 
   static Status recvv(T& self, Held& held, const iovec* iov, void** descriptors, size_t count,
                       fi_addr_t from, Tag... tag, Tag... ignore, void* user) {
     const Message message = make_message(iov, descriptors, count, from, user, tag..., ignore...);
-    return recvmsg(self, held, &message, self.rx_flags().defaults);
+    return recvmsg(self, held, &message, self.rx_flags().defaults & ~kForbidden);
   }
 
   static Status recvmsg(T& self, Held& held, const Message* message, uint64_t flags) {
     constexpr uint64_t kProbes = kKind == FI_TAGGED ? FI_PEEK | FI_CLAIM | FI_DISCARD : 0;
-    const Status status = check(message, flags, self.rx_flags().allowed | kProbes);
+    const Status status = check(message, flags, (self.rx_flags().allowed & ~kForbidden) | kProbes);
     if (status != Status::kOk) return status;
     return self.receive(held, from_message(*message, flags | self.rx_flags().forced | FI_RECV));
   }
@@ -163,12 +164,15 @@ struct TransferForms {
   }
 };
 
-// `Table` is fi_ops_msg or fi_ops_tagged.
-template <class Table, class T>
-constexpr Table all_transfer_ops() noexcept {
+// `Table` is fi_ops_msg or fi_ops_tagged, and `Directions` has FI_SEND, FI_RECV or both.
+template <class Table, class T, uint64_t Directions = FI_SEND | FI_RECV>
+inline constinit Table transfer_ops = [] {
   using Forms = std::conditional_t<std::is_same_v<Table, fi_ops_msg>, TransferForms<T>,
                                    TransferForms<T, uint64_t>>;
-  return Forms::add_sends(Forms::add_receives(unsupported_ops<Table>()));
-}
+  auto ops = unsupported_ops<Table>();
+  if constexpr ((Directions & FI_SEND) != 0) ops = Forms::add_sends(ops);
+  if constexpr ((Directions & FI_RECV) != 0) ops = Forms::add_receives(ops);
+  return ops;
+}();
 
 }  // namespace weft

@@ -7,6 +7,7 @@ softverbs = declare_dependency(
     'cm/cm_calls.cpp',
     'cm/id.cpp',
     'cm/id_events.cpp',
+    'cm/lookup.cpp',
     'cm/socket.cpp',
     'context.cpp',
     'cq.cpp',

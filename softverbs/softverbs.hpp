@@ -55,6 +55,7 @@ int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
 int destroy_id(rdma_cm_id* id) noexcept;
 int create_id_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) noexcept;
 void destroy_id_qp(rdma_cm_id* id) noexcept;
+int set_option(rdma_cm_id* id, int level, int name, void* value, size_t size) noexcept;
 int bind_addr(rdma_cm_id* id, sockaddr* address) noexcept;
 int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout) noexcept;
 int resolve_route(rdma_cm_id* id, int timeout) noexcept;

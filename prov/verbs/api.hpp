@@ -19,6 +19,10 @@ struct Api {
   int (*dealloc_pd)(ibv_pd*);
   ibv_mr* (*reg_mr)(ibv_pd*, void*, size_t, int);
   int (*dereg_mr)(ibv_mr*);
+  ibv_comp_channel* (*create_comp_channel)(ibv_context*);
+  int (*destroy_comp_channel)(ibv_comp_channel*);
+  int (*get_cq_event)(ibv_comp_channel*, ibv_cq**, void**);
+  void (*ack_cq_events)(ibv_cq*, unsigned);
   ibv_cq* (*create_cq)(ibv_context*, int, void*, ibv_comp_channel*, int);
   int (*destroy_cq)(ibv_cq*);
   ibv_srq* (*create_srq)(ibv_pd*, ibv_srq_init_attr*);
@@ -26,6 +30,8 @@ struct Api {
   ibv_qp* (*create_qp)(ibv_pd*, ibv_qp_init_attr*);
   int (*modify_qp)(ibv_qp*, ibv_qp_attr*, int);
   int (*destroy_qp)(ibv_qp*);
+  ibv_ah* (*create_ah)(ibv_pd*, ibv_ah_attr*);
+  int (*destroy_ah)(ibv_ah*);
 
   rdma_event_channel* (*create_event_channel)();
   void (*destroy_event_channel)(rdma_event_channel*);
@@ -35,6 +41,7 @@ struct Api {
   int (*destroy_id)(rdma_cm_id*);
   int (*create_id_qp)(rdma_cm_id*, ibv_pd*, ibv_qp_init_attr*);
   void (*destroy_id_qp)(rdma_cm_id*);
+  int (*set_option)(rdma_cm_id*, int, int, void*, size_t);
   int (*bind_addr)(rdma_cm_id*, sockaddr*);
   int (*resolve_addr)(rdma_cm_id*, sockaddr*, sockaddr*, int);
   int (*resolve_route)(rdma_cm_id*, int);

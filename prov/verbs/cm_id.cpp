@@ -15,10 +15,16 @@ void check(int result, const char* what) {
 
 }  // namespace
 
-CmId::CmId(CmService& service, const Api& api, CmHandler& handler) : api_(&api) {
+CmId::CmId(CmService& service, const Api& api, CmHandler& handler, uint8_t dscp,
+           rdma_port_space space)
+    : api_(&api) {
   rdma_cm_id* id = nullptr;
-  check(api.create_id(service.channel(api), &id, &handler, RDMA_PS_TCP), "rdma_create_id");
+  check(api.create_id(service.channel(api), &id, &handler, space), "rdma_create_id");
   id_ = {id, {api.destroy_id}};
+  if (dscp == 0) return;
+  auto type_of_service = static_cast<uint8_t>(dscp << 2);
+  check(api.set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type_of_service, 1),
+        "rdma_set_option");
 }
 
 CmId::CmId(const CmEvent& request) noexcept
@@ -71,7 +77,7 @@ ibv_qp* CmId::create_qp(const Device& device, ibv_pd* pd, ibv_qp_init_attr attr)
     Log().fail(Status::kAddressNotAvailable, "%s is not an address of the domain's device, %s",
                local().host_text().c_str(), device.name.c_str());
   }
-  attr.qp_type = IBV_QPT_RC;
+  attr.qp_type = id_->qp_type;
   attr.cap.max_inline_data = device.max_inline;
   check(api_->create_id_qp(id_.get(), pd, &attr), "rdma_create_qp");
   return id_->qp;
@@ -107,6 +113,11 @@ void CmId::connect(const Device& device, Bytes data) {
 
 void CmId::accept(const Device& device, Bytes data) {
   rdma_conn_param param = parameters(device, data);
+  check(api_->accept(id_.get(), &param), "rdma_accept");
+}
+
+void CmId::answer_lookup(uint32_t qp_number) {
+  rdma_conn_param param{.qp_num = qp_number};
   check(api_->accept(id_.get(), &param), "rdma_accept");
 }
 

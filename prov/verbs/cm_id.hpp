@@ -14,7 +14,8 @@ class CmId {
   static constexpr size_t kMaxData = 56;
 
   CmId() = default;
-  CmId(CmService& service, const Api& api, CmHandler& handler);
+  CmId(CmService& service, const Api& api, CmHandler& handler, uint8_t dscp,
+       rdma_port_space space = RDMA_PS_TCP);
   explicit CmId(const CmEvent& request) noexcept;
   CmId(CmId&&) = default;
   CmId& operator=(CmId&& other) noexcept;
@@ -42,6 +43,8 @@ class CmId {
 
   void connect(const Device& device, Bytes data);
   void accept(const Device& device, Bytes data);
+  // To a request in the UDP port space.
+  void answer_lookup(uint32_t qp_number);
   void reject(Bytes data) noexcept;
   // Also moves the queue pair to the error state, which flushes it, whatever state it was in.
   void disconnect() noexcept;

@@ -96,7 +96,8 @@ void CmService::dispatch(const Api& api, rdma_event_channel* channel) {
                       raw->status,
                       param.responder_resources,
                       param.initiator_depth,
-                      {data.data(), size}};
+                      {data.data(), size},
+                      raw->param.ud};
   const bool request = event.type == RDMA_CM_EVENT_CONNECT_REQUEST;
   auto* handler = static_cast<CmHandler*>((request ? raw->listen_id : raw->id)->context);
   api.ack_cm_event(raw);

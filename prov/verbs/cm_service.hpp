@@ -23,7 +23,8 @@ struct CmEvent {
   int status;
   uint8_t responder_resources;
   uint8_t initiator_depth;
-  Bytes data;  // untrusted, and possibly padded
+  Bytes data;               // untrusted, and possibly padded
+  rdma_ud_param datagrams;  // in the UDP port space, where the peer is; its private data is gone
 };
 
 // Called on the connection thread, under its mutex. A handler may destroy itself.

@@ -9,7 +9,7 @@ namespace {
 // No query gives this limit, and some devices grant less than they accept.
 uint32_t probe_inline(const Device& device) {
   const Handle<ibv_pd> pd = device.alloc_pd();
-  const Handle<ibv_cq> cq = device.create_cq(2);
+  const Handle<ibv_cq> cq = device.create_cq(2, nullptr);
   for (const uint32_t size : {Device::kWantedInline, 128U, 96U, 64U, 48U, 32U}) {
     ibv_qp_init_attr attr{
         .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1, size}, .qp_type = IBV_QPT_RC};
@@ -28,12 +28,12 @@ Device query(const Api& api, ibv_context* context, uint8_t port) {
                 .name = context->device->name,
                 .host_only = &api == &kSoftApi,
                 .iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP};
-  ibv_port_attr attr{};
   if (const int error = api.query_device(context, &device.limits)) {
     throw_errno(error, "ibv_query_device");
   }
-  if (const int error = api.query_port(context, port, &attr)) throw_errno(error, "ibv_query_port");
-  device.max_message = attr.max_msg_sz;
+  if (const int error = api.query_port(context, port, &device.link))
+    throw_errno(error, "ibv_query_port");
+  device.max_message = device.link.max_msg_sz;
   device.max_inline = probe_inline(device);
   return device;
 }
@@ -64,9 +64,11 @@ Handle<ibv_pd> Device::alloc_pd() const {
   return own(api.alloc_pd(context), api.dealloc_pd, "ibv_alloc_pd");
 }
 
-Handle<ibv_cq> Device::create_cq(size_t entries) const {
-  return own(api.create_cq(context, static_cast<int>(entries), nullptr, nullptr, 0), api.destroy_cq,
-             "ibv_create_cq");
+Handle<ibv_cq> Device::create_cq(size_t entries, ibv_comp_channel* channel) const {
+  Handle<ibv_cq> cq = own(api.create_cq(context, static_cast<int>(entries), nullptr, channel, 0),
+                          api.destroy_cq, "ibv_create_cq");
+  if (channel != nullptr) ibv_req_notify_cq(cq.get(), 0);
+  return cq;
 }
 
 Handle<ibv_srq> Device::create_srq(ibv_pd* pd, size_t depth, size_t sges) const {

@@ -15,13 +15,15 @@ struct Device {
   static const Device* soft();
 
   Handle<ibv_pd> alloc_pd() const;
-  Handle<ibv_cq> create_cq(size_t entries) const;
+  // A CQ with a channel starts out armed, since a sleeper may be waiting for its engine already.
+  Handle<ibv_cq> create_cq(size_t entries, ibv_comp_channel* channel) const;
   Handle<ibv_srq> create_srq(ibv_pd* pd, size_t depth, size_t sges) const;
   Handle<ibv_mr> register_memory(ibv_pd* pd, const void* address, size_t size, int access) const;
   // What the local buffer of an RDMA read must allow.
   int read_target_access() const noexcept {
     return IBV_ACCESS_LOCAL_WRITE | (iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
   }
+  size_t mtu() const noexcept { return size_t{128} << link.active_mtu; }
 
   const Api& api;
   ibv_context* context;
@@ -30,6 +32,7 @@ struct Device {
   bool host_only;  // it reaches no other host
   bool iwarp;
   ibv_device_attr limits;
+  ibv_port_attr link;
   uint32_t max_message;
   uint32_t max_inline;  // up to kWantedInline
 

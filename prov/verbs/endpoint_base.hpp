@@ -1,33 +1,59 @@
 #pragma once
 
+#include <rdma/fi_cm.h>
+
 #include "core/eq.hpp"
-#include "core/transfer_ops.hpp"
+#include "core/sinks.hpp"
+#include "prov/verbs/counter.hpp"
 #include "prov/verbs/cq.hpp"
+#include "prov/verbs/shared_contexts.hpp"
 
 namespace weft::verbs {
 
-// What active endpoints of every type have in common: attributes, flags, and bound queues.
+// What active endpoints of every type have in common: attributes, flags, and what is bound.
 // As fi_endpoint(3) allows, binding and enabling are not guarded against concurrent transfers.
 class EndpointBase : public Object<fid_ep> {
  public:
   const OpFlags& tx_flags() const noexcept { return tx_.flags; }
   const OpFlags& rx_flags() const noexcept { return rx_.flags; }
+  const fi_info& info() const noexcept { return *info_; }
 
  protected:
   struct Direction {
+    Sinks sinks() const noexcept;
+
     OpFlags flags;
+    bool bound = false;  // to a CQ or a counter
     Use<Cq> cq;
+    std::array<Use<Counter>, 3> counters;  // of messages, reads and writes
   };
 
   // Fails if the info asks for more than the domain's device offers.
-  EndpointBase(Domain& domain, const fi_info& info, fi_ops& common_ops, void* context);
+  EndpointBase(Domain& domain, const fi_info& info, fi_ops& common_ops, void* context,
+               size_t fclass = FI_CLASS_EP);
   ~EndpointBase() = default;
 
-  // For a CQ or an EQ.
-  void bind_queue(struct fid* queue, uint64_t flags);
+  // For a CQ, an EQ or a shared transmit context, and for a counter, which alone may come late.
+  void bind_common(struct fid* object, uint64_t flags);
+  // Binds a shared context or an AV, if that is what `object` is.
+  template <class T>
+  bool bind_as(Use<T>& slot, struct fid* object, const char* name) {
+    T* bound = object_cast<T>(object);
+    if (bound == nullptr) return false;
+    require_bindable(&bound->domain(), static_cast<bool>(slot), name);
+    slot = Use(bound);
+    return true;
+  }
+  // Each CQ and counter, possibly more than once.
+  std::vector<Waitable*> waitables() const;
+
   void require_disabled() const;
-  void require_cqs() const;
+  void require_bindings(bool has_shared_rx) const;
   Status control_flags(int command, void* argument);
+  // The options that state sizes.
+  Status get_limit(int level, int name, void* value, size_t* size) const;
+  Status set_limit(int level, int name, const void* value, size_t size);
+  [[gnu::cold]] static Status refuse_own_receive();
   // Why a transfer cannot be posted in this direction.
   [[gnu::cold]] Status refuse_transfer(const Direction& direction) const;
 
@@ -36,22 +62,33 @@ class EndpointBase : public Object<fid_ep> {
   bool enabled_ = false;
   Use<Domain> domain_;
   Use<Eq> eq_;
+  Use<SharedTx> shared_tx_;
   Info info_;  // with no zeros left for "any"
 
  private:
+  void require_bindable(const Users* domain, bool taken, const char* name) const;
   void bind_cq(Cq& cq, uint64_t flags);
+  void bind_counter(Counter& counter, uint64_t flags);
+
+  // The largest and then the inject sizes of messages, tagged messages, RMA and atomics.
+  std::array<size_t, 8> limits_{};
+  std::array<size_t, 8> chosen_limits_{};
 };
+
+// A copy with no zeros left for "any". Fails if it asks for more than the offer, which may be null.
+Info settle_info(const Domain& domain, const fi_info& info, const fi_info* offer);
 
 // An endpoint with no operations yet: every table answers -FI_ENOSYS.
 void clear_ops(fid_ep& endpoint) noexcept;
 
-// The fi_ops_ep of an object that has no options.
-constexpr fi_ops_ep optionless_ep_ops() noexcept {
-  auto ops = unsupported_ops<fi_ops_ep>();
-  ops.getopt = [](fid_t, int, int, void*, size_t*) { return -FI_ENOPROTOOPT; };
-  ops.setopt = [](fid_t, int, int, const void*, size_t) { return -FI_ENOPROTOOPT; };
+// The fi_ops_cm of an endpoint that makes no connections.
+template <class T>
+inline constinit fi_ops_cm name_ops = [] {
+  auto ops = unsupported_ops<fi_ops_cm>();
+  ops.setname = op<&T::set_name>;
+  ops.getname = op<&T::get_name>;
   return ops;
-}
+}();
 
 // FI_GETOPSFLAG and FI_SETOPSFLAG. `tx` may be null.
 Status control_op_flags(int command, void* argument, OpFlags* tx, OpFlags& rx);

@@ -1,7 +1,8 @@
 #include "prov/verbs/fabric.hpp"
 
 #include "core/eq.hpp"
-#include "prov/verbs/domain.hpp"
+#include "prov/verbs/counter.hpp"
+#include "prov/verbs/cq.hpp"
 #include "prov/verbs/msg/passive_endpoint.hpp"
 #include "util/per_process.hpp"
 
@@ -16,6 +17,13 @@ constinit fi_ops_fabric fabric_ops = [] {
   ops.trywait = op<&Fabric::try_wait>;
   return ops;
 }();
+
+bool may_sleep_on(fid* object) {
+  if (Cq* cq = object_cast<Cq>(object)) return cq->may_sleep();
+  if (auto* counter = object_cast<Counter>(object)) return counter->may_sleep();
+  if (Eq* eq = object_cast<Eq>(object)) return eq->empty();
+  Log().fail(Status::kInvalid, "only a CQ, a counter or an EQ has a wait object");
+}
 
 }  // namespace
 
@@ -41,9 +49,7 @@ void Fabric::open_eq(fi_eq_attr* attr, fid_eq** eq, void* context) {
 
 Status Fabric::try_wait(struct fid** objects, int count) {
   for (struct fid* object : std::span(&required(objects, "fids"), std::max(count, 0))) {
-    Eq* eq = object_cast<Eq>(object);
-    if (eq == nullptr) return Log().refuse(Status::kInvalid, "only an EQ has a wait object");
-    if (!eq->empty()) return Status::kAgain;
+    if (!may_sleep_on(object)) return Status::kAgain;
   }
   return Status::kOk;
 }

@@ -73,8 +73,14 @@ Info match(const Interface& interface, fi_ep_type type, const Ends& ends, const 
   Info offer = make_offer(interface, type);
   if (!offer || !place(*offer, interface.address, ends)) return nullptr;
   const char* unmet = apply_hints(*offer, default_queue_size(type), hints, api_version);
-  if (unmet == nullptr) return offer;
-  Log().info("%s on %s at %s does not meet the hints' %s", type == FI_EP_RDM ? "RDM" : "MSG",
+  if (unmet == nullptr) {
+    offer->nic = describe_nic(interface);
+    return offer;
+  }
+  Log().info("%s on %s at %s does not meet the hints' %s",
+             type == FI_EP_RDM   ? "RDM"
+             : type == FI_EP_MSG ? "MSG"
+                                 : "DGRAM",
              interface.device->name.c_str(), interface.address.host_text().c_str(), unmet);
   return nullptr;
 }
@@ -94,7 +100,7 @@ Info find_offers(uint32_t api_version, const char* node, const char* service, ui
   Info list;
   fi_info* last = nullptr;
   for (const bool host_only : {false, true}) {
-    for (const fi_ep_type type : {FI_EP_RDM, FI_EP_MSG}) {
+    for (const fi_ep_type type : {FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM}) {
       for (const Interface& interface : interfaces) {
         if (interface.device->host_only != host_only) continue;
         fi_info* offer = match(interface, type, *ends, hints, api_version).release();

@@ -11,6 +11,11 @@ namespace weft::verbs {
 
 // A device and one of the IP addresses that rdma_cm reaches it by.
 struct Interface {
+  // A wildcard names no device, so it becomes our own address.
+  Address narrow(const Address& bound) const noexcept {
+    return bound.is_wildcard() ? address.with_port(bound.port()) : bound;
+  }
+
   const Device* device;
   Address address;
   // The subnet, so that interfaces with one name can reach each other.

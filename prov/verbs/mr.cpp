@@ -6,12 +6,13 @@ namespace {
 constexpr uint64_t kRemoteAccess = FI_REMOTE_READ | FI_REMOTE_WRITE;
 
 // No access flags at all means local use.
-int device_access(const Device& device, uint64_t access) noexcept {
+int device_access(const Device& device, uint64_t access, bool atomics) noexcept {
   int rights = 0;
   if (access == 0 || (access & FI_RECV) != 0) rights |= IBV_ACCESS_LOCAL_WRITE;
   if ((access & FI_READ) != 0) rights |= device.read_target_access();
   if ((access & FI_REMOTE_READ) != 0) rights |= IBV_ACCESS_REMOTE_READ;
   if ((access & FI_REMOTE_WRITE) != 0) rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+  if (atomics && (access & kRemoteAccess) == kRemoteAccess) rights |= IBV_ACCESS_REMOTE_ATOMIC;
   return rights;
 }
 
@@ -52,26 +53,58 @@ void register_buffer(Domain& domain, const void* buffer, size_t size, uint64_t a
 constinit fi_ops_mr mr_ops{sizeof(fi_ops_mr), op<&register_buffer>, op<&register_iov>,
                            op<&register_attr>};
 
-// A domain without provider keys has no RMA, so there a region is never exposed.
 Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
     : Object(FI_CLASS_MR, fid_ops<Mr>, attr.context), domain_(&domain) {
   constexpr uint64_t kUtilityHints = uint64_t{0xF} << 60;  // ofi_rxm passes some down
-  allow_flags(flags, kUtilityHints);
+  allow_flags(flags, kUtilityHints | FI_RMA_EVENT);
   check(attr, domain.fabric().api_version);
   mem_desc = this;
-  const bool exposed = domain.uses_provider_keys();
-  key = exposed ? 0 : attr.requested_key;
+  const bool ours = domain.uses_provider_keys();
+  key = ours ? 0 : attr.requested_key;
   const iovec iov = attr.iov_count != 0 ? required(attr.mr_iov, "mr_iov") : iovec{};
-  if (iov.iov_len == 0) return;  // devices refuse these, and nothing can touch one
+  // Devices refuse empty regions, and nothing can touch one.
+  if (iov.iov_len != 0 && (ours || domain.registers_locally())) {
+    register_on_rails(iov, ours ? attr.access : attr.access & ~kRemoteAccess);
+  }
+  if ((attr.access & kRemoteAccess) == 0 || (ours && iov.iov_len == 0)) return;
+  const uint64_t address = ours ? reinterpret_cast<uintptr_t>(iov.iov_base) : 0;
+  listed_ = domain.regions().add(key, {static_cast<std::byte*>(iov.iov_base), address, iov.iov_len,
+                                       attr.access & kRemoteAccess});
+  if (!listed_) Log().fail(Status::kNoKey, "key %#" PRIx64 " is in use", key);
+}
 
-  const uint64_t access = exposed ? attr.access : attr.access & ~kRemoteAccess;
-  for (size_t i = 0; i < domain.rails().size(); ++i) {
-    const Protection& rail = domain.rails()[i];
-    regions_[i] =
-        rail.register_memory(iov.iov_base, iov.iov_len, device_access(rail.device, access));
-    if (exposed) key |= uint64_t{regions_[i]->rkey} << (32 * i);
+Mr::~Mr() {
+  if (listed_) domain_->regions().remove(key);
+}
+
+void Mr::register_on_rails(const iovec& iov, uint64_t access) {
+  for (size_t i = 0; i < domain_->rails().size(); ++i) {
+    const Protection& rail = domain_->rails()[i];
+    const bool atomics = i == 0 && domain_->has_device_atomics();
+    regions_[i] = rail.register_memory(iov.iov_base, iov.iov_len,
+                                       device_access(rail.device, access, atomics));
+    if (domain_->uses_provider_keys()) key |= uint64_t{regions_[i]->rkey} << (32 * i);
   }
   local_key_ = regions_[0]->lkey;
+}
+
+void Mr::bind(struct fid* object, uint64_t flags) {
+  auto* counter = object_cast<Counter>(object);
+  if (counter == nullptr || counter_)
+    Log().fail(Status::kInvalid, "a region takes one counter, and nothing else");
+  if (flags != FI_REMOTE_WRITE) Log().fail(Status::kBadFlags, "a region counts FI_REMOTE_WRITE");
+  if (&counter->waitable().domain() != domain_.get())
+    Log().fail(Status::kWrongDomain, "cannot bind a counter of another domain");
+  if (!domain_->serves_rma())
+    Log().fail(Status::kInvalid, "counting remote writes needs a domain with FI_RMA_EVENT");
+  counter->drive_whole_domain();
+  counter_ = Use(counter);
+  if (listed_) domain_->regions().count_writes_in(key, counter->tally());
+}
+
+// A region is enabled from the start.
+Status Mr::control(int command, void* /*argument*/) {
+  return command == FI_ENABLE ? Status::kOk : Status::kNotImplemented;
 }
 
 }  // namespace weft::verbs

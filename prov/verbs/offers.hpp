@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/atomics.hpp"
 #include "core/info.hpp"
 #include "prov/verbs/interfaces.hpp"
 
@@ -8,6 +9,14 @@ namespace weft::verbs {
 // The most that an endpoint of this type can do on the interface, in the form that apply_hints()
 // takes. Null if the type does not run there.
 Info make_offer(const Interface& interface, fi_ep_type type);
+
+fid_nic* describe_nic(const Interface& interface);
+
+// How many elements one atomic may have, or zero: done by the target's CPU, or by its device.
+inline constexpr size_t kMaxAtomicSize = 65536;
+size_t served_atomic_limit(uint32_t api_version, AtomicForm form, fi_datatype datatype,
+                           fi_op op) noexcept;
+size_t device_atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) noexcept;
 
 size_t default_queue_size(fi_ep_type type) noexcept;
 

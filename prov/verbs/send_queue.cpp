@@ -37,6 +37,17 @@ bool SendQueue::request_receipt() noexcept {
   return posted;
 }
 
+Status SendQueue::post_receipt() noexcept {
+  ibv_send_wr request{.opcode = IBV_WR_RDMA_READ};
+  return post(request, IBV_SEND_SIGNALED);
+}
+
+// An operation may take several requests. The first that fails gives it its status.
+void SendQueue::blame(uint64_t number, ibv_wc_status status) noexcept {
+  Context* owner = waiting_.find([&](const Context& context) { return context.order >= number; });
+  if (owner != nullptr && owner->status == Status::kOk) owner->status = status_of(status);
+}
+
 // We keep the accounts, so this is never a full queue, and retrying would not help.
 Status SendQueue::post_failed(int error) noexcept {
   const Status status = from_errno(error);

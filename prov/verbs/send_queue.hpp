@@ -38,6 +38,12 @@ class SendQueue {
   }
 
   bool full() const noexcept { return posted_ == limit_; }
+  uint64_t room() const noexcept { return limit_ - posted_; }
+  bool awaits_any() const noexcept { return !waiting_.empty(); }
+  bool awaits_receive() noexcept {
+    return waiting_.find([](const Context& context) { return (context.flags & FI_RECV) != 0; }) !=
+           nullptr;
+  }
   uint64_t posted() const noexcept { return posted_; }
   uint64_t retired() const noexcept { return retired_; }
   uint64_t outstanding() const noexcept { return posted_ - retired_; }
@@ -69,13 +75,10 @@ class SendQueue {
     if (number <= retired_) return;
     limit_ += number - retired_;
     retired_ = number;
-    while (!waiting_.empty() && waiting_.front().order <= number) {
-      Context& context = *waiting_.pop_front();
-      if (context.order == number && completion.status != IBV_WC_SUCCESS) {
-        context.status = status_of(completion.status);
-      }
-      ended(context);
+    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+      blame(number, completion.status);
     }
+    while (!waiting_.empty() && waiting_.front().order <= number) ended(*waiting_.pop_front());
   }
 
   // For after the queue pair is destroyed, which may take completions with it.
@@ -83,10 +86,13 @@ class SendQueue {
   void abandon(Status status, Fn ended) {
     retired_ = limit_ = receipt_ = posted_;
     while (Context* context = waiting_.pop_front()) {
-      context->status = status;
+      if (context->status == Status::kOk) context->status = status;
       ended(*context);
     }
   }
+
+  // A read of no bytes, which completes only once the peer's device has carried out all before it.
+  Status post_receipt() noexcept;
 
   // Has the device say when everything posted so far has arrived, by a signaled request for no
   // bytes. Returns whether it posted one. Call it again after each poll, until all_arrived().
@@ -96,6 +102,7 @@ class SendQueue {
   }
 
  private:
+  [[gnu::cold]] void blame(uint64_t number, ibv_wc_status status) noexcept;
   [[gnu::cold]] static Status post_failed(int error) noexcept;
 
   ibv_qp* qp_ = nullptr;

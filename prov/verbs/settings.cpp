@@ -66,7 +66,8 @@ uint32_t read_number(const Number& number) {
 
 std::vector<std::string> read_devices() {
   std::vector<std::string> names;
-  for_each_word(text_of("DEVICE").c_str(), [&](std::string_view name) { names.emplace_back(name); });
+  for_each_word(text_of("DEVICE").c_str(),
+                [&](std::string_view name) { names.emplace_back(name); });
   return names;
 }
 
@@ -113,8 +114,10 @@ bool Settings::allows(const std::string& device) const {
   return devices.empty() || std::find(devices.begin(), devices.end(), device) != devices.end();
 }
 
-LockKind Settings::lock_for(fi_threading threading) const noexcept {
-  return lock.value_or(threading == FI_THREAD_DOMAIN ? LockKind::kNoop : LockKind::kMutex);
+LockKind Settings::lock_for(const fi_domain_attr& domain) const noexcept {
+  const bool serial =
+      domain.threading == FI_THREAD_DOMAIN && domain.data_progress != FI_PROGRESS_AUTO;
+  return lock.value_or(serial ? LockKind::kNoop : LockKind::kMutex);
 }
 
 }  // namespace weft::verbs

@@ -16,8 +16,9 @@ struct Settings {
   static Settings read();
 
   bool allows(const std::string& device) const;
-  // No lock where the application serializes all calls, unless one is asked for.
-  LockKind lock_for(fi_threading threading) const noexcept;
+  // No lock where the application serializes all calls and we have no progress thread, unless one
+  // is asked for.
+  LockKind lock_for(const fi_domain_attr& domain) const noexcept;
 
   std::vector<std::string> devices;  // empty for all
   std::optional<LockKind> lock;

@@ -4,6 +4,7 @@
 
 #include "softverbs/cm/entry.hpp"
 #include "softverbs/cm/more_calls.hpp"
+#include "softverbs/profile.hpp"
 #include "softverbs/softverbs.hpp"
 #include "util/backoff.hpp"
 
@@ -57,6 +58,24 @@ int describe_transition(const CmId& id, ibv_qp_attr& attr) {
          IBV_QP_MAX_QP_RD_ATOMIC;
 }
 
+// A UD queue pair has no connection to wait for, and is made ready to send.
+int initialize(CmId& id, Qp& qp) noexcept {
+  ibv_qp_attr attr{.qp_state = IBV_QPS_INIT, .qkey = RDMA_UDP_QKEY, .port_num = 1};
+  if (!id.datagrams()) {
+    int mask = 0;
+    init_qp_attr(&id, &attr, &mask);
+    return qp.modify(attr, mask | IBV_QP_TIMEOUT);
+  }
+  for (const auto& [state, mask] :
+       {std::pair<ibv_qp_state, int>(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY),
+        {IBV_QPS_RTR, 0},
+        {IBV_QPS_RTS, IBV_QP_SQ_PSN}}) {
+    attr.qp_state = state;
+    if (const int error = qp.modify(attr, IBV_QP_STATE | mask)) return error;
+  }
+  return 0;
+}
+
 // A synchronous id waits for the event that ends a call, and keeps it until the next one.
 int complete(rdma_cm_id* id, int started) noexcept {
   if (started != 0 || !static_cast<CmId*>(id)->synchronous()) return started;
@@ -102,8 +121,9 @@ int ack_cm_event(rdma_cm_event* event) noexcept {
 
 int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context,
               rdma_port_space space) noexcept {
-  if (space != RDMA_PS_TCP) return fail_with(EOPNOTSUPP);
-  *id = create<CmId>(static_cast<CmChannel*>(channel), context);
+  const bool datagrams = space == RDMA_PS_UDP && profile().datagrams;
+  if (space != RDMA_PS_TCP && !datagrams) return fail_with(EOPNOTSUPP);
+  *id = create<CmId>(static_cast<CmChannel*>(channel), context, space);
   return *id != nullptr ? 0 : -1;
 }
 
@@ -123,11 +143,7 @@ int destroy_id(rdma_cm_id* id) noexcept {
 
 int give_qp(rdma_cm_id* id, ibv_qp* qp) noexcept {
   if (qp == nullptr) return -1;
-  ibv_qp_attr attr{};
-  attr.qp_state = IBV_QPS_INIT;
-  int mask = 0;
-  init_qp_attr(id, &attr, &mask);
-  int error = static_cast<Qp*>(qp)->modify(attr, mask | IBV_QP_TIMEOUT);
+  int error = initialize(static_cast<CmId&>(*id), static_cast<Qp&>(*qp));
   if (error == 0 && with_id(id, [&](CmId& owner) { owner.adopt_qp(*qp); }) != 0) error = errno;
   if (error == 0) return 0;
   destroy_qp(qp);
@@ -136,7 +152,7 @@ int give_qp(rdma_cm_id* id, ibv_qp* qp) noexcept {
 
 int create_id_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) noexcept {
   if (id->qp != nullptr || pd == nullptr || pd->context != id->verbs) return fail_with(EINVAL);
-  if (attr->qp_type != IBV_QPT_RC) return fail_with(EOPNOTSUPP);
+  if (attr->qp_type != id->qp_type) return fail_with(EOPNOTSUPP);
   return give_qp(id, create_qp(pd, attr));
 }
 

@@ -18,8 +18,10 @@ bool concerns(const rdma_cm_event& event, const rdma_cm_id& id) noexcept {
 
 }  // namespace
 
-CmId::CmId(CmChannel* events, void* user_context)
-    : rdma_cm_id{.context = user_context, .ps = RDMA_PS_TCP, .qp_type = IBV_QPT_RC},
+CmId::CmId(CmChannel* events, void* user_context, rdma_port_space space)
+    : rdma_cm_id{.context = user_context,
+                 .ps = space,
+                 .qp_type = space == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC},
       own_channel_(events != nullptr ? nullptr : std::make_shared<CmChannel>()) {
   channel = events != nullptr ? events : own_channel_.get();
 }
@@ -93,7 +95,7 @@ void CmId::bind(const Address& address) {
   if (port_) throw_errno(EINVAL, "the id is bound");
   if (!address.is_local()) throw_errno(EADDRNOTAVAIL, "not an address of this host");
   Fd socket = open_socket();
-  set_source(address.with_port(bind_port(socket, address.port())));
+  set_source(address.with_port(bind_port(socket, first_port_name(), address.port())));
   port_ = std::move(socket);
 }
 
@@ -134,7 +136,9 @@ CmMessage CmId::offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t
     if (asked > kMaxReadsInFlight) throw_errno(EINVAL, "too many outstanding reads");
     return asked;
   };
-  if (qp == nullptr && param.qp_num == 0) throw_errno(EINVAL, "the id has no queue pair");
+  const bool asks_only = datagrams() && kind == CmMessage::Kind::kRequest;
+  if (qp == nullptr && param.qp_num == 0 && !asks_only)
+    throw_errno(EINVAL, "the id has no queue pair");
   // A queue pair that is connected by hand is known by its number alone.
   const QpInfo info = qp != nullptr ? static_cast<Qp*>(qp)->info() : QpInfo{param.qp_num};
   CmMessage message{.kind = kind,
@@ -152,6 +156,7 @@ CmMessage CmId::offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t
 void CmId::connect(const rdma_conn_param& param) {
   require(State::kRouteResolved);
   const CmMessage request = offer(CmMessage::Kind::kRequest, param, CmMessage::kRequestData);
+  if (datagrams()) return look_up(request);
   Fd socket = open_socket();
   const bool answered = connect_to_port(socket, request.destination.port());
   const std::optional<pid_t> peer = answered ? trusted_peer(socket) : std::nullopt;
@@ -171,6 +176,10 @@ void CmId::connect(const rdma_conn_param& param) {
 void CmId::accept(const rdma_conn_param& param) {
   require(State::kRequested);
   const CmMessage reply = offer(CmMessage::Kind::kReply, param, CmMessage::kReplyData);
+  if (datagrams()) {
+    send_message(connection(), reply);
+    return hang_up();
+  }
   if (peer_.by_hand != (qp == nullptr))
     throw_errno(EOPNOTSUPP, "only one side is connected by hand");
   if (qp != nullptr) connect_qp();
@@ -187,6 +196,7 @@ void CmId::reject(Bytes data) {
 }
 
 void CmId::disconnect() {
+  if (datagrams()) throw_errno(EINVAL, "the id has no connection");
   const bool connected = state_ == State::kEstablished || state_ == State::kAwaitingReady;
   if (qp != nullptr) static_cast<Qp*>(qp)->fail_and_flush();
   if (!connected && state_ != State::kClosed) throw_errno(EINVAL, "the id is not connected");

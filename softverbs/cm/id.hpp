@@ -45,15 +45,18 @@ struct Terms {
 //   (event taken) <-- reply, segment   --  accept()
 //   ESTABLISHED    -- ready            ->  ESTABLISHED
 //   disconnect()   -- end of stream    ->  DISCONNECTED, as when the process dies
+//
+// In the UDP port space nothing is connected: the reply only names a UD queue pair.
 class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher {
  public:
   // Without a channel the id is synchronous, and has one of its own.
-  CmId(CmChannel* events, void* user_context);
+  CmId(CmChannel* events, void* user_context, rdma_port_space space);
   ~CmId();
 
   Device& device() const noexcept { return *device_; }
   std::shared_ptr<Device> share_device() const noexcept { return device_; }
   bool synchronous() const noexcept { return own_channel_ != nullptr; }
+  bool datagrams() const noexcept { return ps == RDMA_PS_UDP; }
   bool listening() const noexcept { return state_ == State::kListening; }
   const Terms& peer() const noexcept { return peer_; }
 
@@ -114,6 +117,7 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   static constexpr int kNoListener = 8;
   static constexpr int kRejectedByPeer = 28;
 
+  uint32_t first_port_name() const noexcept { return datagrams() ? 1U << 30 : 0; }
   void require(State state) const;
   void set_source(const Address& address) noexcept;
   void set_destination(const Address& address) noexcept;
@@ -136,6 +140,10 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   void on_ready();
   void on_established();
   void on_end();
+
+  // lookup.cpp
+  void look_up(const CmMessage& request);
+  void on_lookup_reply(const Incoming& incoming);
 
   const std::shared_ptr<Device> device_ = per_process<Device>();
   const std::shared_ptr<QpOwners> owners_ = per_process<QpOwners>();

@@ -74,6 +74,7 @@ void CmId::on_readable() {
   Incoming incoming = receive_message(connection());
   if (incoming.what == Incoming::What::kNothing) return;
   if (state_ == State::kAwaitingRequest) return on_request(incoming);
+  if (datagrams()) return on_lookup_reply(incoming);
   if (incoming.what == Incoming::What::kEnd) return on_end();
   if (incoming.what == Incoming::What::kMessage) return on_message(incoming);
   link_->own().kicked = 0;
@@ -96,7 +97,7 @@ void CmId::accept_socket() {
   }
   const std::optional<pid_t> peer = trusted_peer(socket);
   if (!peer) return;
-  auto id = std::make_unique<CmId>(&events(), context);
+  auto id = std::make_unique<CmId>(&events(), context, ps);
   id->state_ = State::kAwaitingRequest;
   id->listener_ = this;
   id->peer_pid_ = *peer;
@@ -116,9 +117,12 @@ void CmId::on_request(Incoming& incoming) {
     return;
   }
   device().agent().unwatch(connection());
-  link_ = std::make_shared<Link>(device(), std::move(socket_), peer_pid_, incoming.files[1], false);
-  take_terms(incoming);
-  device().agent().watch(connection(), *this);
+  if (!datagrams()) {
+    link_ =
+        std::make_shared<Link>(device(), std::move(socket_), peer_pid_, incoming.files[1], false);
+    take_terms(incoming);
+    device().agent().watch(connection(), *this);
+  }
   set_source(*destination);
   set_destination(*source);
   state_ = State::kRequested;

@@ -18,7 +18,6 @@ int create_ep(rdma_cm_id** id, rdma_addrinfo* info, ibv_pd* pd, ibv_qp_init_attr
 void destroy_ep(rdma_cm_id* id) noexcept;
 int get_request(rdma_cm_id* listener, rdma_cm_id** id);
 int migrate_id(rdma_cm_id* id, rdma_event_channel* channel) noexcept;
-int set_option(rdma_cm_id* id, int level, int name, void* value, size_t size) noexcept;
 int notify(rdma_cm_id* id, ibv_event_type event) noexcept;
 int establish(rdma_cm_id* id) noexcept;
 

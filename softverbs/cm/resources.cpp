@@ -46,7 +46,7 @@ uint32_t receive_depth(const ibv_qp_cap& cap, ibv_srq* srq) noexcept {
 template <class Attr, class Make>
 int equip(rdma_cm_id* id, Attr& asked, Make make) noexcept {
   if (id->qp != nullptr) return fail_with(EINVAL);
-  if (asked.qp_type != IBV_QPT_RC) return fail_with(EOPNOTSUPP);
+  if (asked.qp_type != id->qp_type) return fail_with(EOPNOTSUPP);
   remove_cqs(id);  // of a queue pair that ibv_destroy_qp took
   Attr attr = asked;
   if (attr.srq == nullptr) attr.srq = id->srq;

@@ -49,14 +49,14 @@ Fd open_socket() {
   return {socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"};
 }
 
-uint16_t bind_port(const Fd& socket, uint16_t port) {
+uint16_t bind_port(const Fd& socket, uint32_t space, uint16_t port) {
   // Starting at a moving place keeps a port from being reused while peers still remember it.
   const auto start = static_cast<uint32_t>(std::chrono::steady_clock::now().time_since_epoch() /
                                            std::chrono::microseconds(1));
   for (uint32_t i = 0; i < (port == 0 ? kFreePorts : 1); ++i) {
     const auto candidate =
         port != 0 ? port : static_cast<uint16_t>(kFirstFreePort + (start + i) % kFreePorts);
-    if (bind_name(socket, candidate)) return candidate;
+    if (bind_name(socket, space + candidate)) return candidate;
   }
   throw_errno(EADDRINUSE, "binding a port");
 }

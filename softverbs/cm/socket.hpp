@@ -41,7 +41,8 @@ struct Incoming {
 
 Fd open_socket();
 // Returns the port taken: for zero, a free one below the range that the kernel hands out.
-uint16_t bind_port(const Fd& socket, uint16_t port);
+// The ports of a space are the names from `space` on.
+uint16_t bind_port(const Fd& socket, uint32_t space, uint16_t port);
 // For the names above 65535, which are not ports. False if it is taken.
 bool bind_name(const Fd& socket, uint32_t number);
 bool connect_to_port(const Fd& socket, uint32_t port) noexcept;

@@ -10,7 +10,6 @@ namespace {
 using verbs::rdm::Header;
 using verbs::rdm::Hello;
 using verbs::rdm::Op;
-using verbs::rdm::Segment;
 
 constexpr Hello kGoodHello{.magic = Hello::kMagic,
                            .version = verbs::rdm::kWireVersion,

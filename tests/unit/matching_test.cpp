@@ -71,7 +71,8 @@ TEST_CASE("a message goes to the earliest posted receive that accepts it") {
       const void* source = traffic.source();
       const uint64_t tag = traffic.tag();
       Context* due = take_first(model, [&](Context* other) { return suits(*other, source, tag); });
-      REQUIRE(posted.take_match(source, tag) == due);
+      REQUIRE(posted.find_match(source, tag) == due);
+      if (due != nullptr) posted.remove(*due);
       matched += due != nullptr ? 1 : 0;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 
+#include "core/hints.hpp"
 #include "prov/verbs/msg/endpoint.hpp"
 
 namespace weft::verbs::msg {
@@ -19,10 +20,9 @@ constinit fi_ops_cm endpoint_cm_ops = [] {
 
 // The queue pair is created before the peer is known, so the id needs a device, not a wildcard.
 void Endpoint::bind_address(const Address& address) {
-  const Address local =
-      address.is_wildcard() ? domain_->interface().address.with_port(address.port()) : address;
+  const Address local = domain_->interface().narrow(address);
   if (id_ && id_.local() == local) return;
-  CmId id(domain_->fabric().cm(), device().api, *this);
+  CmId id(domain_->fabric().cm(), device().api, *this, *dscp_of(info_->tx_attr->tclass));
   id.bind(local);
   id_ = std::move(id);
 }

@@ -33,15 +33,8 @@ class ConnectionData {
   std::array<std::byte, CmId::kMaxData> wire_{};
 };
 
-// fi_getopt, for active and passive endpoints alike.
-template <class T>
-Status get_option(T& /*endpoint*/, int level, int name, void* value, size_t* size) {
-  if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE) return Status::kNoOption;
-  if (std::exchange(required(size, "optlen"), sizeof(size_t)) < sizeof(size_t)) {
-    return Log().refuse(Status::kTooSmall, "FI_OPT_CM_DATA_SIZE is a size_t");
-  }
-  required(static_cast<size_t*>(value), "optval") = ConnectionData::kLimit;
-  return Status::kOk;
+inline bool is_data_size(int level, int name) noexcept {
+  return level == FI_OPT_ENDPOINT && name == FI_OPT_CM_DATA_SIZE;
 }
 
 }  // namespace weft::verbs::msg

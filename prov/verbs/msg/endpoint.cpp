@@ -1,5 +1,6 @@
 #include "prov/verbs/msg/endpoint.hpp"
 
+#include "prov/verbs/alias.hpp"
 #include "prov/verbs/msg/passive_endpoint.hpp"
 #include "util/backoff.hpp"
 
@@ -8,29 +9,18 @@ namespace {
 
 constexpr std::chrono::seconds kLinger{1};
 
-constinit fi_ops_ep ep_ops = [] {
-  auto ops = optionless_ep_ops();
-  ops.getopt = op<&get_option<Endpoint>>;
-  return ops;
-}();
-
 }  // namespace
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     : EndpointBase(domain, info, fid_ops<Endpoint>, context),
-      engine_(domain.msg_engine()),
+      engine_(domain.engine()),
       own_receives_(domain, info_->rx_attr->size) {
-  ops = &ep_ops;
+  ops = &ep_ops<Endpoint>;
   cm = &endpoint_cm_ops;
-  msg = &endpoint_msg_ops;
-  // Nothing buffers a message between the device and its receive, so an acknowledged one has been
-  // delivered. Whether the peer's CPU can see it yet, verbs does not say, so this is not offered.
-  tx_.flags.allowed |= FI_FENCE | (device().iwarp ? 0 : FI_DELIVERY_COMPLETE);
-  if ((info_->caps & FI_RMA) != 0) {
-    if (!domain.uses_provider_keys())
-      Log().fail(Status::kInvalid, "the domain's mr_mode rules out RMA");
-    rma = &endpoint_rma_ops;
+  if ((info_->caps & (FI_RMA | FI_ATOMIC)) != 0 && !domain.uses_provider_keys()) {
+    Log().fail(Status::kInvalid, "the domain's mr_mode rules out RMA and atomics");
   }
+  install_transfer_ops();
   const std::lock_guard guard(cm_mutex());
   info.handle != nullptr ? adopt_handle(info.handle)
                          : bind_address(source_of(info).value_or(domain.interface().address));
@@ -45,8 +35,12 @@ void Endpoint::adopt_handle(struct fid* handle) {
   state_ = State::kRequested;
 }
 
+// fi_close discards an endpoint's operations. A shared receive is not the endpoint's to discard.
 Endpoint::~Endpoint() {
-  progress().with_lock([this](Held& /*held*/) { closing_ = true; });
+  progress().with_lock([this](Held& /*held*/) {
+    tx_sinks_ = {};
+    if (!shared_) rx_sinks_ = {};
+  });
   linger();
   progress().with_lock([this](Held& held) { destroy_qp(held); });
   const std::lock_guard guard(cm_mutex());
@@ -56,42 +50,48 @@ Endpoint::~Endpoint() {
 }
 
 void Endpoint::bind(struct fid* object, uint64_t flags) {
-  require_disabled();
-  SharedRx* shared = object_cast<SharedRx>(object);
-  const std::lock_guard guard(cm_mutex());
-  if (shared == nullptr) return bind_queue(object, flags);
-  if (&shared->domain() != domain_.get()) {
-    Log().fail(Status::kWrongDomain, "the shared receive context is of another domain");
+  if (bind_as(shared_, object, "a shared receive context")) return;
+  {
+    const std::lock_guard guard(cm_mutex());
+    bind_common(object, flags);
   }
-  if (shared_) Log().fail(Status::kInvalid, "a shared receive context is already bound");
-  shared_ = Use(shared);
+  if (enabled_) start_reporting();
 }
 
 Status Endpoint::control(int command, void* argument) {
+  if (command == FI_ALIAS) return Alias<Endpoint>::open(*this, tx_.flags, rx_.flags, argument);
   if (command != FI_ENABLE) return control_flags(command, argument);
   enable();
   return Status::kOk;
 }
 
+Status Endpoint::get_option(int level, int name, void* value, size_t* size) const {
+  return is_data_size(level, name) ? put_size_option(ConnectionData::kLimit, value, size)
+                                   : get_limit(level, name, value, size);
+}
+
 void Endpoint::enable() {
   if (enabled_) return;
   if (!eq_) Log().fail(Status::kNoEq, "no EQ is bound");
-  require_cqs();
-  if (info_->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT && !shared_) {
-    Log().fail(Status::kBadState, "no shared receive context is bound");
-  }
-  if (shared_ && !rx_.cq) Log().fail(Status::kNoCq, "no CQ is bound for FI_RECV");
+  require_bindings(static_cast<bool>(shared_));
+  start_reporting();
   progress().with_lock([this](Held& held) { create_qp(held); });
-  for (const Direction* direction : {&tx_, &rx_}) {
-    if (direction->cq) direction->cq->start_driving_msg();
-  }
+}
+
+void Endpoint::start_reporting() {
+  progress().with_lock([this](Held& /*held*/) {
+    tx_sinks_ = tx_.sinks();
+    rx_sinks_ = rx_.sinks();
+  });
+  for (Waitable* waitable : waitables()) waitable->add_domain_engine();
 }
 
 // The send queue has room for the application's operations and the unsignaled ones behind them.
 void Endpoint::create_qp(Held& held) {
-  const size_t size = info_->tx_attr->size;
+  const size_t size = info_->tx_attr->size * (needs_receipt(tx_.flags.defaults | FI_WRITE) ? 2 : 1);
   const size_t spare = SendQueue::signal_interval(2 * size) + SendQueue::kept_back(device());
-  const size_t depth = std::min<size_t>(size + spare, device().limits.max_qp_wr);
+  const size_t depth = std::clamp<size_t>(size + spare, 4, device().limits.max_qp_wr);
+  open_results(depth);
   const size_t receive_depth = shared_ ? 0 : own_receives_.depth();
   const auto send_sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
   const auto receive_sges = static_cast<uint32_t>(shared_ ? 0 : info_->rx_attr->iov_limit);

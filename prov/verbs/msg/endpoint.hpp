@@ -1,7 +1,6 @@
 #pragma once
 
-#include <rdma/fi_rma.h>
-
+#include "core/atomics.hpp"
 #include "prov/verbs/endpoint_base.hpp"
 #include "prov/verbs/msg/connection_data.hpp"
 #include "prov/verbs/msg/shared_rx.hpp"
@@ -14,11 +13,17 @@ namespace weft::verbs::msg {
 // of state, which the data path only reads.
 class Endpoint final : public EndpointBase, private CmHandler {
  public:
+  static constexpr bool kTagged = false;
+
   // endpoint.cpp: setting up and tearing down
   Endpoint(Domain& domain, const fi_info& info, void* context);
   ~Endpoint();
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);
+  Status get_option(int level, int name, void* value, size_t* size) const;
+  Status set_option(int level, int name, const void* value, size_t size) {
+    return set_limit(level, name, value, size);
+  }
   void shutdown(uint64_t flags);
 
   // connection.cpp
@@ -32,8 +37,11 @@ class Endpoint final : public EndpointBase, private CmHandler {
   Progress& progress() noexcept { return engine_.progress(); }
   Status send(Held& held, const Transfer& transfer);
   Status receive(Held& held, const Transfer& transfer);
-  Status access_remote(Held& held, const Transfer& transfer, uint64_t address, uint64_t key);
+  Status access(Held& held, const Transfer& transfer, const Access& access);
   void on_completion(Held& held, const ibv_wc& completion);
+
+  // atomics.cpp
+  size_t atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const;
 
  private:
   enum class State {
@@ -50,8 +58,10 @@ class Endpoint final : public EndpointBase, private CmHandler {
   const Device& device() const noexcept { return domain_->rails()[0].device; }
   ReceiveQueue& receives() noexcept { return shared_ ? shared_->queue() : own_receives_; }
 
+  void install_transfer_ops() noexcept;
   void adopt_handle(struct fid* handle);
   void enable();
+  void start_reporting();
   void create_qp(Held& held);
   void linger();
   void destroy_qp(Held& held);
@@ -62,24 +72,31 @@ class Endpoint final : public EndpointBase, private CmHandler {
   void on_connecting_event(const CmEvent& event);
   void fail_connection(Status status, int device_error, Bytes data);
 
+  Status make_room(Held& held, size_t requests);
+  bool needs_receipt(uint64_t flags) const noexcept;
   Status post(Held& held, const Transfer& transfer, ibv_send_wr& request);
+  Status launch(Held& held, Context& context, ibv_send_wr& request, unsigned flags, bool receipt);
   void on_receive(Held& held, const ibv_wc& completion);
   void finish(Held& held, Context& context, int device_error = 0) noexcept;
 
-  Engine& engine_;
+  void open_results(size_t depth);
+  Status start_atomic(Held& held, const Transfer& transfer, const Access& access);
+
+  DomainEngine& engine_;
   ibv_qp* qp_ = nullptr;
   std::atomic<State> state_{State::kIdle};
-  bool closing_ = false;
+  Sinks tx_sinks_;
+  Sinks rx_sinks_;
   SendQueue sends_;
   ReceiveQueue own_receives_;
   Use<SharedRx> shared_;
-  Engine::Demand demand_;
+  DomainEngine::Demand demand_;
+  std::vector<uint64_t> results_;
+  Handle<ibv_mr> results_region_;
   ConnectionData greeting_;
   CmId id_;
 };
 
 extern fi_ops_cm endpoint_cm_ops;
-extern fi_ops_msg endpoint_msg_ops;
-extern fi_ops_rma endpoint_rma_ops;
 
 }  // namespace weft::verbs::msg

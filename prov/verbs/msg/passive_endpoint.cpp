@@ -2,17 +2,12 @@
 
 #include <rdma/fi_cm.h>
 
-#include "prov/verbs/endpoint_base.hpp"
+#include "core/hints.hpp"
+#include "core/options.hpp"
 #include "prov/verbs/msg/connection_data.hpp"
 
 namespace weft::verbs::msg {
 namespace {
-
-constinit fi_ops_ep pep_ops = [] {
-  auto ops = optionless_ep_ops();
-  ops.getopt = op<&get_option<PassiveEndpoint>>;
-  return ops;
-}();
 
 constinit fi_ops_cm cm_ops = [] {
   auto ops = unsupported_ops<fi_ops_cm>();
@@ -30,7 +25,7 @@ PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* cont
       fabric_(&fabric),
       info_(copy_info(&info)),
       interface_(interface_for(info, Settings::read())) {
-  ops = &pep_ops;
+  ops = &ep_ops<PassiveEndpoint>;
   cm = &cm_ops;
   if (info.ep_attr->type != FI_EP_MSG) Log().fail(Status::kInvalid, "only FI_EP_MSG can listen");
   const std::lock_guard guard(mutex());
@@ -49,7 +44,8 @@ PassiveEndpoint::~PassiveEndpoint() {
 
 void PassiveEndpoint::bind_address(const Address& address) {
   if (id_ && id_.local() == address) return;
-  CmId id(fabric_->cm(), interface_.device->api, *this);
+  CmId id(fabric_->cm(), interface_.device->api, *this,
+          dscp_of(info_->tx_attr->tclass).value_or(0));
   id.bind(address);
   id_ = std::move(id);
 }
@@ -79,6 +75,11 @@ Status PassiveEndpoint::control(int command, void* argument) {
   return Status::kOk;
 }
 
+Status PassiveEndpoint::get_option(int level, int name, void* value, size_t* size) const {
+  return is_data_size(level, name) ? put_size_option(ConnectionData::kLimit, value, size)
+                                   : Status::kNoOption;
+}
+
 void PassiveEndpoint::set_name(void* address, size_t size) {
   const std::lock_guard guard(mutex());
   require_idle();
@@ -89,9 +90,7 @@ void PassiveEndpoint::set_name(void* address, size_t size) {
 Status PassiveEndpoint::get_name(void* address, size_t* size) {
   const std::lock_guard guard(mutex());
   if (!id_) require_idle();
-  const Address bound = id_.local();
-  return export_address(bound.is_wildcard() ? interface_.address.with_port(bound.port()) : bound,
-                        address, size);
+  return export_address(interface_.narrow(id_.local()), address, size);
 }
 
 void PassiveEndpoint::listen() {

@@ -17,6 +17,7 @@ class PassiveEndpoint final : public Object<fid_pep>, private CmHandler {
 
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);
+  Status get_option(int level, int name, void* value, size_t* size) const;
   void set_name(void* address, size_t size);
   Status get_name(void* address, size_t* size);
   void listen();

@@ -2,11 +2,16 @@
 
 #include <endian.h>
 
+#include "core/atomic_ops.hpp"
 #include "prov/verbs/msg/endpoint.hpp"
 
 namespace weft::verbs::msg {
 
-constinit fi_ops_msg endpoint_msg_ops = all_transfer_ops<fi_ops_msg, Endpoint>();
+void Endpoint::install_transfer_ops() noexcept {
+  msg = &transfer_ops<fi_ops_msg, Endpoint>;
+  if ((info_->caps & FI_RMA) != 0) rma = &rma_ops<Endpoint>;
+  if ((info_->caps & FI_ATOMIC) != 0) atomic = &atomic_ops<Endpoint>;
+}
 
 Status Endpoint::send(Held& held, const Transfer& transfer) {
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
@@ -15,29 +20,44 @@ Status Endpoint::send(Held& held, const Transfer& transfer) {
 }
 
 // MSG endpoints use the first rail, whose key is the low half.
-Status Endpoint::access_remote(Held& held, const Transfer& transfer, uint64_t address,
-                               uint64_t key) {
+Status Endpoint::access(Held& held, const Transfer& transfer, const Access& access) {
+  if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
+  if ((transfer.flags & FI_ATOMIC) != 0) return start_atomic(held, transfer, access);
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
   const ibv_wr_opcode write = data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
   ibv_send_wr request{.opcode = (transfer.flags & FI_READ) != 0 ? IBV_WR_RDMA_READ : write};
-  request.wr.rdma = {address, static_cast<uint32_t>(key)};
+  const Segment target = access.remote_from(0);
+  request.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
   return post(held, transfer, request);
 }
 
-Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request) {
+Status Endpoint::make_room(Held& held, size_t requests) {
   const State state = state_.load(std::memory_order_relaxed);
-  if ((state != State::kConnected && state != State::kAccepting) || !tx_.cq) {
+  if ((state != State::kConnected && state != State::kAccepting) || !tx_.bound) {
     return refuse_transfer(tx_);
   }
+  if (sends_.room() < requests) engine_.poll(held);
+  return sends_.room() < requests ? Status::kAgain : Status::kOk;
+}
+
+// A message that has arrived is in the application's buffer, so delivery and match are one.
+bool Endpoint::needs_receipt(uint64_t flags) const noexcept {
+  const uint64_t levels =
+      FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | (device().iwarp ? FI_TRANSMIT_COMPLETE : 0);
+  return (flags & levels) != 0 && (flags & FI_READ) == 0;
+}
+
+Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request) {
+  const bool observed = tx_sinks_.observes(transfer.flags);
+  const bool receipt = observed && needs_receipt(transfer.flags);
+  const size_t size = total_size(transfer.iovs);
+  Status status =
+      check_size(size, transfer.flags, info_->tx_attr->inject_size, device().max_message);
+  if (status == Status::kOk) status = make_room(held, receipt ? 2 : 1);
+  if (status != Status::kOk) return status;
   if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0 && device().iwarp) {
     return Log().refuse(Status::kNotImplemented, "%s carries no CQ data", device().name.c_str());
   }
-  const size_t size = total_size(transfer.iovs);
-  const Status fits =
-      check_size(size, transfer.flags, info_->tx_attr->inject_size, device().max_message);
-  if (fits != Status::kOk) return fits;
-  if (sends_.full()) engine_.poll(held);
-  if (sends_.full()) return Status::kAgain;
 
   const bool read = request.opcode == IBV_WR_RDMA_READ;
   const bool in_line = !read && size <= device().max_inline;
@@ -45,21 +65,34 @@ Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request
                             : Buffers(*domain_, transfer, read ? device().read_target_access() : 0);
   buffers.put_in(request);
   request.imm_data = htobe32(static_cast<uint32_t>(transfer.data));
-  const bool signal = (transfer.flags & FI_COMPLETION) != 0 || buffers.registrations;
-  const unsigned flags = (in_line && size != 0 ? IBV_SEND_INLINE : 0) |
-                         (signal ? IBV_SEND_SIGNALED : 0) |
-                         ((transfer.flags & FI_FENCE) != 0 ? IBV_SEND_FENCE : 0);
-
+  const bool signal = !receipt && (observed || buffers.registrations);
+  const unsigned flags =
+      (in_line && size != 0 ? IBV_SEND_INLINE : 0) | (signal ? IBV_SEND_SIGNALED : 0);
   Context& context = held.alloc_context(transfer);
   context.attachment = std::move(buffers.registrations);
-  const Status status = sends_.post(request, flags);
-  status == Status::kOk ? sends_.await(context) : held.free_context(context);
-  return status;
+  return launch(held, context, request, flags, receipt);
+}
+
+// Without its receipt an operation could never end, so then the connection does.
+Status Endpoint::launch(Held& held, Context& context, ibv_send_wr& request, unsigned flags,
+                        bool receipt) {
+  const Status status =
+      sends_.post(request, flags | ((context.flags & FI_FENCE) != 0 ? IBV_SEND_FENCE : 0));
+  if (status != Status::kOk) {
+    held.free_context(context);
+    return status;
+  }
+  if (receipt && (context.status = sends_.post_receipt()) != Status::kOk) {
+    const std::lock_guard guard(cm_mutex());
+    id_.disconnect();
+  }
+  sends_.await(context);
+  return Status::kOk;
 }
 
 Status Endpoint::receive(Held& held, const Transfer& transfer) {
-  if (shared_) return Log().refuse(Status::kInvalid, "receives go to the shared receive context");
-  if (qp_ == nullptr || !rx_.cq) return refuse_transfer(rx_);
+  if (shared_) return refuse_own_receive();
+  if (qp_ == nullptr || !rx_.bound) return refuse_transfer(rx_);
   return own_receives_.post(held, transfer, qp_, ibv_post_recv);
 }
 
@@ -94,13 +127,12 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
   finish(held, context, completion.status);
 }
 
-// fi_close discards an endpoint's operations. A shared receive is not the endpoint's to discard.
 void Endpoint::finish(Held& held, Context& context, int device_error) noexcept {
   const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_WRITE)) != 0;
   context.attachment.reset();
-  if (!closing_ || (incoming && shared_)) {
-    (incoming ? rx_ : tx_).cq->completions().report(context, device_error);
-  }
+  context.unstage();
+  (incoming ? rx_sinks_ : tx_sinks_)
+      .report(context, {context.status != Status::kOk ? device_error : 0});
   held.free_context(context);
 }
 

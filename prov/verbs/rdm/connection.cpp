@@ -20,6 +20,8 @@ void Connection::prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept {
   eager_size_ = std::min(rail.eager_size(), theirs.eager_size);
   credits_ = their_window_ = theirs.credits;
   half_window_ = rail.credits() / 2;
+  key_shift_ = theirs.key_half != 0 ? 32 : 0;
+  peer_serves_rma_ = theirs.serves_rma != 0;
 }
 
 // Packets that cannot go inline need memory that is registered, and that lasts.
@@ -60,7 +62,8 @@ Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
 }
 
 bool Connection::can_send(Op op, size_t size) const noexcept {
-  const bool credited = op == Op::kCredit || credits_ > (op == Op::kDone ? 0 : kReservedCredits);
+  const bool answers = op == Op::kDone || op == Op::kReply;
+  const bool credited = op == Op::kCredit || credits_ > (answers ? 0 : kReservedCredits);
   return credited && can_post() && (size < inline_bound_ || can_take_buffer());
 }
 
@@ -80,15 +83,48 @@ Status Connection::send(const Header& header, Iovs payload, size_t size, bool si
     return post(rail_->inline_request(sizeof header + size),
                 IBV_SEND_INLINE | (signal ? IBV_SEND_SIGNALED : 0));
   }
+  return post_buffer(rail_->buffered_request(*buffer, sizeof header + size), *buffer, signal);
+}
+
+Status Connection::post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool signal) noexcept {
   signal = signal || ++buffers_unsignaled_ == kBuffersPerSignal || !rail_->has_plenty_of_buffers();
   if (signal) buffers_unsignaled_ = 0;
-  const Status status =
-      post(rail_->buffered_request(*buffer, sizeof header + size), signal ? IBV_SEND_SIGNALED : 0);
-  buffer->request = sends_.posted();
-  buffers_.push_back(*buffer);
+  const Status status = post(request, signal ? IBV_SEND_SIGNALED : 0);
+  buffer.request = sends_.posted();
+  buffers_.push_back(buffer);
   ++buffers_held_;
   return status;
 }
+
+bool Connection::can_copy(size_t size, bool read) const noexcept {
+  return can_post() && (size <= (read ? 0 : rail_->device().max_inline) || can_take_buffer());
+}
+
+Status Connection::write_copy(const Segment& to, Iovs from) noexcept {
+  SendBuffer* buffer = to.length <= rail_->device().max_inline ? nullptr : &rail_->take_buffer();
+  gather(buffer != nullptr ? buffer->data : rail_->inline_packet(), from);
+  return post_copy(IBV_WR_RDMA_WRITE, to, buffer);
+}
+
+Status Connection::read_copy(const Segment& from, std::byte*& staged) noexcept {
+  SendBuffer* buffer = from.length == 0 ? nullptr : &rail_->take_buffer();
+  staged = buffer != nullptr ? buffer->data : nullptr;
+  return post_copy(IBV_WR_RDMA_READ, from, buffer);
+}
+
+// Without a buffer it is inline, or empty.
+Status Connection::post_copy(ibv_wr_opcode opcode, const Segment& remote,
+                             SendBuffer* buffer) noexcept {
+  ibv_sge sge{
+      reinterpret_cast<uintptr_t>(buffer != nullptr ? buffer->data : rail_->inline_packet()),
+      static_cast<uint32_t>(remote.length), rail_->local_key()};
+  ibv_send_wr request{.sg_list = &sge, .num_sge = remote.length != 0 ? 1 : 0, .opcode = opcode};
+  request.wr.rdma = {remote.address, static_cast<uint32_t>(remote.key)};
+  if (buffer != nullptr) return post_buffer(request, *buffer, true);
+  return post(request, IBV_SEND_SIGNALED | (remote.length != 0 ? IBV_SEND_INLINE : 0));
+}
+
+Status Connection::post_receipt() noexcept { return post_copy(IBV_WR_RDMA_READ, {}, nullptr); }
 
 void Connection::release(uint64_t retired_before) noexcept {
   rail_->count_retired(sends_.retired() - retired_before);
@@ -99,7 +135,7 @@ void Connection::release(uint64_t retired_before) noexcept {
 
 bool Connection::settle() noexcept {
   if (can_post() && sends_.request_receipt()) rail_->count_posted(1);
-  return failed() || (sends_.all_arrived() && answers.empty());
+  return failed() || (sends_.all_arrived() && answers.empty() && replies.size() == 0);
 }
 
 void Connection::expect_answer(Context& send) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "prov/verbs/rdm/own_receives.hpp"
+#include "prov/verbs/rdm/serving.hpp"
 #include "prov/verbs/send_queue.hpp"
 #include "util/id_map.hpp"
 
 namespace weft::verbs::rdm {
 
+class Origin;
 struct Peer;
 struct OfPeer;
 struct Stalled;
@@ -28,6 +30,24 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   uint32_t qp_number() const noexcept { return qp_number_; }
   size_t eager_size() const noexcept { return eager_size_; }
   bool failed() const noexcept { return error != Status::kOk; }
+  // The status for an operation that the failure has ended. A bad key is one operation's fault: the
+  // others have only lost their connection.
+  Status fate_of(const Context& operation) noexcept {
+    if (operation.status == Status::kOk || operation.status == Status::kCanceled) return error;
+    if (error == Status::kNoAccess) error = Status::kConnectionReset;
+    return operation.status;
+  }
+  bool peer_serves_rma() const noexcept { return peer_serves_rma_; }
+  uint32_t device_key(uint64_t key) const noexcept {
+    return static_cast<uint32_t>(key >> key_shift_);
+  }
+  // Whether every operation that was started on it has ended.
+  bool idle() const noexcept {
+    return !sends_.awaits_any() && unanswered_.empty() && asked.empty();
+  }
+  bool is_receiving() noexcept {
+    return !pulls.empty() || !answers.empty() || sends_.awaits_receive();
+  }
 
   // The path of a small message: inline, unsignaled, and with nothing scarce.
   bool can_send_express(size_t size) const noexcept {
@@ -50,6 +70,12 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   Status post(ibv_send_wr& request, unsigned flags) noexcept;
   bool can_send(Op op, size_t size) const noexcept;
   Status send(const Header& header, Iovs payload, size_t size, bool signal) noexcept;
+  // Signaled RDMA of up to the eager size, through our own memory. What a read brings stays at
+  // `staged` while its completion is handled.
+  bool can_copy(size_t size, bool read) const noexcept;
+  Status write_copy(const Segment& to, Iovs from) noexcept;
+  Status read_copy(const Segment& from, std::byte*& staged) noexcept;
+  Status post_receipt() noexcept;
   // The operation ends when the request just posted, which must be signaled, does.
   void await(Context& context) noexcept { sends_.await(context); }
 
@@ -69,9 +95,9 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     release(before);
   }
   template <class Fn>
-  void abandon(Fn ended) {
+  void abandon(Status status, Fn ended) {
     const uint64_t before = sends_.retired();
-    sends_.abandon(error, ended);
+    sends_.abandon(status, ended);
     release(before);
   }
 
@@ -87,11 +113,17 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
 
   std::unique_ptr<OwnReceives> own_receives;  // null where the rail's are shared
   Peer* peer = nullptr;
+  const Origin* origin = nullptr;
   Status error = Status::kOk;
-  bool deaf = false;      // it failed over a packet, so later ones are dropped
-  size_t parked = 0;      // unexpected messages that will need this connection
-  List<Context> pulls;    // receives with reads still to post
-  List<Context> answers;  // receives that end once their kDone is posted
+  bool deaf = false;          // it failed over a packet, so later ones are dropped
+  size_t parked = 0;          // unexpected messages that will need this connection
+  List<Context> pulls;        // receives with reads still to post
+  List<Context> answers;      // receives that end once their kDone is posted
+  List<Context> asked;        // operations whose requests have all been sent
+  Context* asking = nullptr;  // one, still in the backlog, of which some have
+  uint32_t replies_due = 0;
+  Serving serving;
+  Replies replies;
 
  private:
   // Field by field: a copy of the whole would wait for the narrow stores that built it.
@@ -101,6 +133,8 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   }
   void stage_early(const Packets& packets);
   bool can_take_buffer() const noexcept;
+  Status post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool signal) noexcept;
+  Status post_copy(ibv_wr_opcode opcode, const Segment& remote, SendBuffer* buffer) noexcept;
   void release(uint64_t retired_before) noexcept;
 
   Rail* rail_ = nullptr;
@@ -112,6 +146,8 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   SendQueue sends_;
   uint32_t qp_number_ = 0;
   uint32_t eager_size_ = 0;
+  uint8_t key_shift_ = 0;
+  bool peer_serves_rma_ = false;
   uint32_t buffers_held_ = 0;
   uint32_t buffers_unsignaled_ = 0;
   List<SendBuffer> buffers_;

@@ -20,15 +20,20 @@ uint64_t new_instance() {
 
 }  // namespace
 
-Connector::Connector(CmService& cm, const Rails& rails, const Address& host)
+Connector::Connector(CmService& cm, const Rails& rails, const Port& port, Driven& engine,
+                     uint16_t context, bool serves_rma)
     : cm_(cm),
       rails_(rails),
-      host_(host),
-      ours_{.magic = Hello::kMagic, .version = kWireVersion, .instance = new_instance()} {}
+      port_(port),
+      engine_(engine),
+      ours_{.magic = Hello::kMagic,
+            .version = kWireVersion,
+            .instance = new_instance(),
+            .from_context = context,
+            .serves_rma = serves_rma} {}
 
 Connector::~Connector() {
   const std::lock_guard guard(cm_.mutex());
-  for (Listener& listener : listeners_) listener.id = {};
   for (auto& contact : contacts_) {
     for (Link& link : contact.second.links) link.id.disconnect();
   }
@@ -41,15 +46,16 @@ bool Connector::Contact::has_link(std::initializer_list<Link::State> states) con
   });
 }
 
-Connector::Contact& Connector::contact_at(const Address& address) {
-  Contact& contact = contacts_[address];
-  contact.address = address;
+Connector::Contact& Connector::contact_at(const PeerName& name) {
+  Contact& contact = contacts_[name];
+  contact.name = name;
   return contact;
 }
 
 void Connector::post(const Notice& notice) {
   mail_.push_back(notice);
   has_mail_ = true;
+  engine_.wake();
 }
 
 std::vector<Notice> Connector::take_mail() {
@@ -99,6 +105,9 @@ Hello Connector::hello_for(const Link& link) const noexcept {
   Hello hello = ours_;
   hello.eager_size = rails_[link.rail_index]->eager_size();
   hello.credits = static_cast<uint16_t>(rails_[link.rail_index]->credits());
+  hello.port = port_.name().port();
+  hello.to_context = link.contact.name.context;
+  hello.key_half = static_cast<uint8_t>(link.rail_index);
   return hello;
 }
 
@@ -121,7 +130,7 @@ void Connector::create_qp(Link& link) {
 
 void Connector::establish(Link& link) {
   Contact& contact = link.contact;
-  post({Notice::Kind::kEstablished, contact.address, &link});
+  post({Notice::Kind::kEstablished, contact.name, &link});
   link.state = Link::State::kEstablished;
   link.id.shorten_rnr_delay();
   link.prepare(*rails_[link.rail_index], link.qp, link.theirs);
@@ -130,7 +139,7 @@ void Connector::establish(Link& link) {
 }
 
 void Connector::lose(Link& link, Status status) {
-  post({Notice::Kind::kLost, link.contact.address, &link, status});
+  post({Notice::Kind::kLost, link.contact.name, &link, status});
   link.state = Link::State::kLost;
 }
 
@@ -142,7 +151,7 @@ void Connector::give_up(Link& link, Status status) {
   link.state = State::kLost;
   if (contact.wanted && !contact.has_link({State::kDialing, State::kPaused, State::kAccepting})) {
     if (link.outbound) {
-      post({Notice::Kind::kUnreachable, contact.address, nullptr, status});
+      post({Notice::Kind::kUnreachable, contact.name, nullptr, status});
       contact.wanted = false;
       contact.early.clear();
     } else {
@@ -155,7 +164,7 @@ void Connector::give_up(Link& link, Status status) {
 void Connector::erase(Link& link) noexcept {
   Contact& contact = link.contact;
   contact.links.remove_if([&](const Link& other) { return &other == &link; });
-  if (contact.links.empty()) contacts_.erase(Address(contact.address));
+  if (contact.links.empty()) contacts_.erase(PeerName(contact.name));
 }
 
 void Connector::disconnect(Connection& connection) {

@@ -4,8 +4,9 @@
 #include <list>
 #include <map>
 
-#include "prov/verbs/cm_id.hpp"
 #include "prov/verbs/rdm/connection.hpp"
+#include "prov/verbs/rdm/peer_name.hpp"
+#include "prov/verbs/rdm/port.hpp"
 
 namespace weft::verbs::rdm {
 
@@ -14,7 +15,7 @@ struct Notice {
   enum class Kind { kEstablished, kLost, kUnreachable };
 
   Kind kind;
-  Address peer;
+  PeerName peer;
   Connection* connection;  // null for kUnreachable
   Status status;
   size_t sent_early;
@@ -25,20 +26,19 @@ struct Notice {
 // It owns every connection; one that it has handed over lasts until destroy().
 class Connector {
  public:
-  // `host` goes into the name if the endpoint is bound to a wildcard.
-  Connector(CmService& cm, const Rails& rails, const Address& host);
+  // `context` is the engine's number at its port. Mail wakes the engine.
+  Connector(CmService& cm, const Rails& rails, const Port& port, Driven& engine, uint16_t context,
+            bool serves_rma);
   ~Connector();
 
-  // Takes the same port on every rail.
-  void bind(const Address& address);
-  void listen();
-  const Address& name() const noexcept { return name_; }
+  // For the port, which holds the mutex.
+  void on_request(size_t rail_index, CmId id, const Hello& theirs);
 
   // Unless this fails at once, a kEstablished or kUnreachable follows, or is already waiting.
-  Status connect(const Address& peer);
+  Status connect(const PeerName& peer);
   // A packet to post the moment that the connection is up, so that an inject need not wait for the
   // application's next call. kEstablished says how many went.
-  void send_early(const Address& peer, std::vector<std::byte> packet);
+  void send_early(const PeerName& peer, std::vector<std::byte> packet);
 
   bool has_mail() const noexcept { return has_mail_.load(std::memory_order_relaxed); }
   std::vector<Notice> take_mail();
@@ -82,22 +82,14 @@ class Connector {
   struct Contact {
     bool has_link(std::initializer_list<Link::State> states) const noexcept;
 
-    Address address;
+    PeerName name;
     bool wanted = false;  // the endpoint is waiting for a connection
     Packets early;
     std::list<Link> links;
   };
 
-  struct Listener final : CmHandler {
-    void on_event(const CmEvent& event) override { connector->on_request(rail_index, event); }
-
-    Connector* connector = nullptr;
-    size_t rail_index = 0;
-    CmId id;
-  };
-
   // connector.cpp: the life of a link
-  Contact& contact_at(const Address& address);
+  Contact& contact_at(const PeerName& name);
   void on_link_event(Link& link, const CmEvent& event);
   Link* find_unannounced(const Rail& rail, uint32_t qp_number) noexcept;
   Hello hello_for(const Link& link) const noexcept;
@@ -116,21 +108,17 @@ class Connector {
   void on_rejected(Link& link, const CmEvent& event);
 
   // accept.cpp
-  bool try_bind(const Address& address);
-  void on_request(size_t rail_index, const CmEvent& event);
   bool make_way(Contact& contact, const Hello& theirs, bool by_our_name);
-  void reject(CmId& id, Hello::Answer answer) const noexcept;
 
   std::atomic<bool> has_mail_{false};
   CmService& cm_;
   const Rails& rails_;
-  Address host_;
-  Address name_;
-  Hello ours_;  // without the limits, which are each rail's
+  const Port& port_;
+  Driven& engine_;
+  Hello ours_;  // without what depends on the link
   bool warned_of_remote_peer_ = false;
   std::vector<Notice> mail_;
-  std::array<Listener, kMaxRails> listeners_;
-  std::map<Address, Contact> contacts_;
+  std::map<PeerName, Contact> contacts_;
 };
 
 }  // namespace weft::verbs::rdm

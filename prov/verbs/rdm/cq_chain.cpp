@@ -14,7 +14,8 @@ int CqChain::Cq::poll(int count, ibv_wc* completions) noexcept {
   return polled;
 }
 
-CqChain::CqChain(const Device& device) : device_(device), first_(&add(0)) {}
+CqChain::CqChain(const Device& device, ibv_comp_channel* channel)
+    : device_(device), channel_(channel), first_(&add(0)) {}
 
 CqChain::Cq& CqChain::reserve(size_t entries) {
   const auto found =
@@ -28,7 +29,7 @@ CqChain::Cq& CqChain::reserve(size_t entries) {
 CqChain::Cq& CqChain::add(size_t least) {
   const size_t size = std::min<size_t>(std::max(next_size_, least), device_.limits.max_cqe);
   Cq* last = cqs_.empty() ? nullptr : cqs_.back().get();
-  Cq& added = *cqs_.emplace_back(std::make_unique<Cq>(device_, size));
+  Cq& added = *cqs_.emplace_back(std::make_unique<Cq>(device_, size, channel_));
   if (last != nullptr) last->next_.store(&added, std::memory_order_release);
   next_size_ = 2 * size;
   return added;

@@ -14,7 +14,8 @@ class CqChain {
  public:
   class Cq {
    public:
-    Cq(const Device& device, size_t size) : handle_(device.create_cq(size)), room_(size) {}
+    Cq(const Device& device, size_t size, ibv_comp_channel* channel)
+        : handle_(device.create_cq(size, channel)), room_(size) {}
 
     ibv_cq* get() const noexcept { return handle_.get(); }
     Cq* next() const noexcept { return next_.load(std::memory_order_acquire); }
@@ -34,7 +35,7 @@ class CqChain {
     std::atomic<Cq*> next_{nullptr};
   };
 
-  explicit CqChain(const Device& device);
+  CqChain(const Device& device, ibv_comp_channel* channel);
 
   Cq& first() const noexcept { return *first_; }
 
@@ -46,6 +47,7 @@ class CqChain {
   Cq& add(size_t least);
 
   const Device& device_;
+  ibv_comp_channel* channel_;
   size_t next_size_ = 4096;
   uint32_t serial_ = 0;
   std::vector<std::unique_ptr<Cq>> cqs_;

@@ -12,11 +12,11 @@ constexpr unsigned kMostPauses = 600;
 
 }  // namespace
 
-Status Connector::connect(const Address& peer) {
+Status Connector::connect(const PeerName& peer) {
   using State = Link::State;
-  if (rails_[0]->device().host_only && !peer.is_local()) {
+  if (rails_[0]->device().host_only && !peer.address.is_local()) {
     const bool warned = std::exchange(warned_of_remote_peer_, true);
-    return warned ? Status::kHostUnreachable : refuse_remote_peer(peer);
+    return warned ? Status::kHostUnreachable : refuse_remote_peer(peer.address);
   }
   const std::lock_guard guard(cm_.mutex());
   Contact& contact = contact_at(peer);
@@ -31,7 +31,7 @@ Status Connector::connect(const Address& peer) {
   return Status::kOk;
 }
 
-void Connector::send_early(const Address& peer, std::vector<std::byte> packet) {
+void Connector::send_early(const PeerName& peer, std::vector<std::byte> packet) {
   const std::lock_guard guard(cm_.mutex());
   const auto found = contacts_.find(peer);
   if (found != contacts_.end() && found->second.wanted) {
@@ -43,7 +43,7 @@ void Connector::send_early(const Address& peer, std::vector<std::byte> packet) {
 void Connector::start_dialing(Contact& contact) {
   Link& link = contact.links.emplace_back(*this, contact);
   link.outbound = true;
-  link.rail_index = contact.address.is_local() ? rails_.size() - 1 : 0;
+  link.rail_index = contact.name.address.is_local() ? rails_.size() - 1 : 0;
   dial_or_give_up(link);
 }
 
@@ -51,8 +51,8 @@ void Connector::dial_or_give_up(Link& link) {
   link.state = Link::State::kDialing;
   link.drop_qp();
   const Status status = attempt([&] {
-    link.id = CmId(cm_, rails_[link.rail_index]->device().api, link);
-    link.id.resolve_address(name_.with_port(0), link.contact.address);
+    link.id = CmId(cm_, rails_[link.rail_index]->device().api, link, port_.dscp());
+    link.id.resolve_address(port_.name().with_port(0), link.contact.name.address);
   });
   if (status != Status::kOk) give_up(link, status);
 }
@@ -78,7 +78,7 @@ void Connector::on_accepted(Link& link, const CmEvent& event) {
   link.theirs = Hello::parse(event.data).value_or(Hello{});
   if (!link.theirs.usable()) {
     Log().warn("%s is not an RDM endpoint of this version of weft",
-               link.contact.address.text().c_str());
+               link.contact.name.text().c_str());
     return give_up(link, Status::kProtocol);
   }
   const Status status = SendQueue::speak_first(rails_[link.rail_index]->device(), link.qp);
@@ -92,10 +92,12 @@ void Connector::on_rejected(Link& link, const CmEvent& event) {
     return dial_or_give_up(link);
   }
   if (theirs && theirs->answer == Hello::Answer::kOtherVersion) {
-    Log().warn("%s has wire version %u, and we have %u", link.contact.address.text().c_str(),
+    Log().warn("%s has wire version %u, and we have %u", link.contact.name.text().c_str(),
                theirs->version, kWireVersion);
     return give_up(link, Status::kProtocol);
   }
+  if (theirs && theirs->answer == Hello::Answer::kNoSuchContext)
+    return give_up(link, Status::kAddressNotAvailable);
   if (!theirs || theirs->answer != Hello::Answer::kCrossed) return give_up(link, event.cause());
   if (++link.pauses > kMostPauses) return give_up(link, Status::kTimedOut);
   link.drop_qp();

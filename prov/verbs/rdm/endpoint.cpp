@@ -1,87 +1,92 @@
 #include "prov/verbs/rdm/endpoint.hpp"
 
-#include <rdma/fi_cm.h>
+#include "core/options.hpp"
+#include "prov/verbs/offers.hpp"
 
 namespace weft::verbs::rdm {
-namespace {
-
-constinit fi_ops_ep ep_ops = [] {
-  auto ops = optionless_ep_ops();
-  ops.cancel = op<&Endpoint::cancel>;
-  return ops;
-}();
-
-constinit fi_ops_cm cm_ops = [] {
-  auto ops = unsupported_ops<fi_ops_cm>();
-  ops.setname = op<&Endpoint::set_name>;
-  ops.getname = op<&Endpoint::get_name>;
-  return ops;
-}();
-
-constinit fi_ops_msg msg_ops = all_transfer_ops<fi_ops_msg, Endpoint>();
-constinit fi_ops_tagged tagged_ops = all_transfer_ops<fi_ops_tagged, Endpoint>();
-
-}  // namespace
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
-    : EndpointBase(domain, info, fid_ops<Endpoint>, context), engine_(domain, *info_) {
-  ops = &ep_ops;
-  cm = &cm_ops;
-  msg = &msg_ops;
-  tagged = &tagged_ops;
+    : EndpointBase(domain, info, fid_ops<Endpoint>, context),
+      own_station_(std::make_unique<Station>(domain, *info_, 1)),
+      engine_(own_station_->engine(0)) {
+  install_ops();
+}
+
+Endpoint::Endpoint(Scalable& parent, size_t fclass, size_t number, const fi_info& info,
+                   void* context)
+    : EndpointBase(parent.domain(), info, fid_ops<Endpoint>, context, fclass),
+      parent_(&parent),
+      number_(number),
+      engine_(parent.station().engine(number)) {
+  install_ops();
 }
 
 Endpoint::~Endpoint() {
-  stop_being_driven();
-  if (enabled_) static_cast<void>(attempt([this] { engine_.stop(); }));
-}
-
-void Endpoint::stop_being_driven() noexcept {
-  for (const Direction* direction : {&tx_, &rx_}) {
-    if (direction->cq) direction->cq->stop_driving(engine_);
-  }
+  for (Waitable* driver : drivers_) driver->remove(engine_);
+  if (!parent_) return;
+  static_cast<void>(
+      attempt([this] { sends() ? engine_.stop_sending() : engine_.stop_receiving(); }));
+  parent_->release(fid.fclass, number_);
 }
 
 void Endpoint::bind(struct fid* object, uint64_t flags) {
-  require_disabled();
-  Av* av = object_cast<Av>(object);
-  if (av == nullptr) return bind_queue(object, flags);
-  if (av->domain() != domain_.get())
-    Log().fail(Status::kWrongDomain, "the AV is of another domain");
-  if (av_) Log().fail(Status::kInvalid, "the endpoint already has an AV");
-  av_ = Use(av);
+  if (Av* av = object_cast<Av>(object)) {
+    require_disabled();
+    return station().bind_av(*av);
+  }
+  if (parent_ &&
+      (object_cast<SharedRx>(object) != nullptr || object_cast<SharedTx>(object) != nullptr)) {
+    Log().fail(Status::kInvalid, "a scalable endpoint cannot use shared contexts");
+  }
+  if (!bind_as(shared_, object, "a shared receive context")) bind_common(object, flags);
+  if (enabled_) return start_reporting();
+  if (shared_ || shared_tx_) {
+    progress_ = &domain_->engine().progress();
+    engine_.share(*progress_, shared_ ? &shared_->inbox() : nullptr);
+  }
 }
 
 Status Endpoint::control(int command, void* argument) {
+  if (command == FI_ALIAS) return open_alias(argument);
   if (command != FI_ENABLE) return control_flags(command, argument);
   if (!enabled_) enable();
   return Status::kOk;
 }
 
+Status Endpoint::get_option(int level, int name, void* value, size_t* size) {
+  return is_min_multi_recv(level, name) ? put_size_option(engine_.min_multi_receive(), value, size)
+                                        : get_limit(level, name, value, size);
+}
+
+Status Endpoint::set_option(int level, int name, const void* value, size_t size) {
+  if (!is_min_multi_recv(level, name)) return set_limit(level, name, value, size);
+  engine_.min_multi_receive() = take_size_option(value, size);
+  return Status::kOk;
+}
+
+size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
+  return served_atomic_limit(domain_->fabric().api_version, form, datatype, op);
+}
+
+// The engine has its queues before a progress thread can find anything to report.
 void Endpoint::enable() {
-  require_cqs();
-  if (!av_) Log().fail(Status::kNoAv, "no AV is bound");
-  engine_.start(*av_, tx_.cq ? &tx_.cq->completions() : nullptr,
-                rx_.cq ? &rx_.cq->completions() : nullptr);
-  for (const Direction* direction : {&tx_, &rx_}) {
-    if (direction->cq) direction->cq->start_driving(engine_);
-  }
+  require_bindings(static_cast<bool>(shared_));
+  start_reporting();
+  station().start();
   enabled_ = true;
 }
 
-void Endpoint::set_name(void* address, size_t size) {
-  require_disabled();
-  engine_.connector().bind(parse_address(address, size));
-}
-
-Status Endpoint::get_name(void* address, size_t* size) {
-  return export_address(engine_.connector().name(), address, size);
-}
-
-Status Endpoint::receive(Held& held, const Transfer& transfer) {
-  if (!enabled_ || !rx_.cq) return refuse_transfer(rx_);
-  const bool probe = (transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0;
-  return probe ? engine_.probe(held, transfer) : engine_.receive(held, transfer);
+void Endpoint::start_reporting() {
+  progress().with_lock([this](Held& held) {
+    if (sends() && tx_.bound) engine_.report_sends_to(held, tx_.sinks());
+    if (receives()) engine_.report_receives_to(held, rx_.sinks(), shared_ ? rx_.flags.forced : 0);
+  });
+  for (Waitable* waitable : waitables()) {
+    if (std::ranges::count(drivers_, waitable) != 0) continue;
+    drivers_.reserve(drivers_.size() + 1);
+    waitable->add(engine_);
+    drivers_.push_back(waitable);
+  }
 }
 
 }  // namespace weft::verbs::rdm

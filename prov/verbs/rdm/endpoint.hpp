@@ -1,41 +1,68 @@
 #pragma once
 
+#include "core/atomics.hpp"
 #include "prov/verbs/endpoint_base.hpp"
-#include "prov/verbs/rdm/engine.hpp"
+#include "prov/verbs/rdm/scalable.hpp"
+#include "prov/verbs/rdm/shared_rx.hpp"
 
 namespace weft::verbs::rdm {
 
-// FI_EP_RDM as libfabric sees it. The protocol is the Engine's.
+// FI_EP_RDM as libfabric sees it, or one context of a scalable endpoint. The protocol is the
+// Engine's.
 class Endpoint final : public EndpointBase {
  public:
+  static constexpr bool kTagged = true;
+
   Endpoint(Domain& domain, const fi_info& info, void* context);
+  Endpoint(Scalable& parent, size_t fclass, size_t number, const fi_info& info, void* context);
   ~Endpoint();
 
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);
-  void set_name(void* address, size_t size);
-  Status get_name(void* address, size_t* size);
+  Status get_option(int level, int name, void* value, size_t* size);
+  Status set_option(int level, int name, const void* value, size_t size);
+  void set_name(void* address, size_t size) { station().set_name(address, size); }
+  Status get_name(void* address, size_t* size) { return station().get_name(address, size); }
 
-  Progress& progress() noexcept { return engine_.progress(); }
+  Progress& progress() noexcept { return *progress_; }
 
-  // An endpoint that cannot send has no express routes.
+  // An engine that cannot send has no express routes.
   [[gnu::always_inline]] Status send(Held& held, const Transfer& transfer) {
     if (Connection* route = engine_.express_route(transfer)) [[likely]] {
       return engine_.send_express(held, *route, transfer);
     }
     // A copy, so that on the express path the transfer never has to leave the registers.
-    return enabled_ && tx_.cq ? engine_.send(held, Transfer(transfer)) : refuse_transfer(tx_);
+    return enabled_ && tx_.bound ? engine_.send(held, Transfer(transfer)) : refuse_transfer(tx_);
   }
+  Status access(Held& held, const Transfer& transfer, const Access& access) {
+    return enabled_ && tx_.bound ? engine_.access(held, transfer, access) : refuse_transfer(tx_);
+  }
+  size_t atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const;
 
   Status receive(Held& held, const Transfer& transfer);
-  Status cancel(Held& held, void* user) { return engine_.cancel(held, user); }
+  Status cancel(Held& held, void* user) {
+    return receives() && !shared_ ? engine_.cancel(held, user) : Status::kOk;
+  }
 
  private:
-  void enable();
-  void stop_being_driven() noexcept;
+  Station& station() noexcept { return own_station_ ? *own_station_ : parent_->station(); }
+  bool sends() const noexcept { return fid.fclass != FI_CLASS_RX_CTX; }
+  bool receives() const noexcept { return fid.fclass != FI_CLASS_TX_CTX; }
 
-  Use<Av> av_;
-  Engine engine_;
+  // In forms.cpp, with all that those tables instantiate.
+  void install_ops() noexcept;
+  Status open_alias(void* argument);
+
+  void enable();
+  void start_reporting();
+
+  Use<SharedRx> shared_;
+  Use<Scalable> parent_;
+  size_t number_ = 0;
+  std::unique_ptr<Station> own_station_;
+  Engine& engine_;
+  Progress* progress_ = &engine_.progress();
+  std::vector<Waitable*> drivers_;
 };
 
 }  // namespace weft::verbs::rdm

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/completions.hpp"
 #include "core/progress.hpp"
+#include "core/sinks.hpp"
 #include "prov/verbs/domain.hpp"
 #include "prov/verbs/rdm/connector.hpp"
 #include "prov/verbs/rdm/inbox.hpp"
@@ -9,28 +9,38 @@
 
 namespace weft::verbs::rdm {
 
-// The protocol of an RDM endpoint, under the endpoint's own Progress. Each step has its file.
+// The protocol of an RDM endpoint, under its own Progress unless it shares a context. Each step has
+// its file.
 //
 // Handling a completion never posts anything. It puts its connection on the stalled list, and
 // tend() then does whatever those connections are waiting to do.
-class Engine {
+class Engine final : public Driven {
  public:
-  Engine(Domain& domain, const fi_info& info);
+  Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t number);
 
-  Progress& progress() noexcept { return progress_; }
+  Progress& progress() noexcept { return *progress_; }
   Connector& connector() noexcept { return connector_; }
+  std::atomic<size_t>& min_multi_receive() noexcept { return inbox_->min_multi_receive; }
 
-  // engine.cpp. Either queue may be null, and then nothing may be posted in that direction.
-  void start(Av& av, Completions* tx, Completions* rx);
-  // Discards all operations, but gives what has been sent some time to arrive.
+  // engine.cpp. Sharing comes before all else; `inbox` may be null.
+  void share(Progress& progress, Inbox* inbox) noexcept;
+  void start(Av& av);
+  void report_sends_to(Held& held, const Sinks& sinks) noexcept;
+  // `forced` is for the flags of shared receives, which were posted without knowing the endpoint.
+  void report_receives_to(Held& held, const Sinks& sinks, uint64_t forced) noexcept;
+  // These discard operations, but give what has been sent some time to arrive. An endpoint lingers
+  // and then stops; a context of a scalable one stops its own direction.
+  void linger();
   void stop();
+  void stop_sending();
+  void stop_receiving();
 
   // poll.cpp
   void drive();
 
   // The connection for a send that can leave at once, without a context. Otherwise null.
   [[gnu::always_inline]] Connection* express_route(const Transfer& transfer) const noexcept {
-    if (transfer.iovs.size() != 1 || (transfer.flags & kRemoteCompletions) != 0) return nullptr;
+    if (transfer.iovs.size() != 1 || (transfer.flags & kNotExpress) != 0) return nullptr;
     if (connector_.has_mail()) return nullptr;  // it may say that this connection is lost
     const Peer* peer = peers_.remembered(transfer.address);
     Connection* route = peer != nullptr ? peer->express : nullptr;
@@ -42,25 +52,30 @@ class Engine {
         Header::for_message(transfer.flags, transfer.tag, transfer.data), transfer.iovs[0]);
     if (status != Status::kOk) [[unlikely]] {
       fail(route, status);
-    } else if ((transfer.flags & FI_COMPLETION) != 0) {
-      tx_->report_sent(transfer.user, transfer.flags);
+    } else {
+      tx_.report_sent(transfer.user, transfer.flags);
     }
     return status;
   }
 
   // send.cpp
   Status send(Held& held, const Transfer& transfer);
+  Status access(Held& held, const Transfer& transfer, const Access& access);
 
   // receive.cpp
   Status receive(Held& held, const Transfer& transfer);
   Status cancel(Held& held, const void* user);
 
-  // probe.cpp: a receive with FI_PEEK, FI_CLAIM or FI_DISCARD
+  // probe.cpp
+  static bool is_probe(const Transfer& transfer) noexcept {
+    return (transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0;
+  }
   Status probe(Held& held, const Transfer& transfer);
 
  private:
   static constexpr uint64_t kAnswered = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
   static constexpr uint64_t kRemoteCompletions = FI_TRANSMIT_COMPLETE | kAnswered;
+  static constexpr uint64_t kNotExpress = kRemoteCompletions | FI_FENCE;
 
   // What an endpoint has on one rail.
   struct Lane {
@@ -72,7 +87,11 @@ class Engine {
   // Ends an operation, as its status says.
   void finish(Held& held, Context& context) noexcept {
     context.attachment.reset();
-    if (Completions* queue = (context.flags & FI_RECV) != 0 ? rx_ : tx_) queue->report(context);
+    const bool receive = (context.flags & FI_RECV) != 0;
+    if (receive && (context.whole != nullptr || !plain_receives_)) [[unlikely]] {
+      return finish_unusual_receive(held, context);
+    }
+    (receive ? rx_ : tx_).report(context);
     held.free_context(context);
   }
   void finish(Held& held, Context& context, Status status) noexcept {
@@ -80,8 +99,17 @@ class Engine {
     finish(held, context);
   }
 
+  // engine.cpp
+  template <class Predicate>
+  bool settle(Predicate settled);
+  template <class Predicate>
+  bool end_connections(Held& held, Predicate doomed);
+  void flush_sends();
+
   // poll.cpp
-  void poll(Held& held);
+  bool request_events() override;
+  void poll_members(Held& held);
+  bool poll(Held& held);
   bool poll_lane(Held& held, Lane& lane);
   bool poll_chain(Held& held, Lane& lane);
   void on_own_receive(Held& held, Connection& connection, const ibv_wc& completion);
@@ -102,28 +130,59 @@ class Engine {
   void update_express(Peer& peer) const noexcept;
   Lane& lane_of(const Connection& connection) noexcept;
   void fail(Connection& connection, Status status) noexcept;
+  void fail_deaf(Connection& connection, Status status) noexcept;
   void fail_for_violation(Connection& connection, const char* what);
   void fail_lane(Lane& lane, int error);
   void tear_down(Held& held, Connection& connection);
+  size_t end_operations(Held& held, Connection& connection) noexcept;
   void fail_backlog(Held& held, Peer& peer, Status status) noexcept;
 
   // send.cpp
+  Status submit(Held& held, const Transfer& transfer, const Access* access);
   bool can_hand_early(const Peer& peer, const Context& send) const noexcept;
   void enqueue(Peer& peer, Context& send);
   bool flush_backlog(Held& held, Connection& route);
-  static bool can_start(const Connection& route, const Context& send) noexcept;
-  void start_send(Held& held, Connection& route, Context& send);
+  bool try_start(Held& held, Connection& route, Context& send);
+  void send_eager(Held& held, Connection& route, Context& send);
 
   // receive.cpp
-  std::optional<const Peer*> source_of(const Transfer& transfer);
-  void deliver(Held& held, Context& receive, Connection* from, const Header& header, Bytes payload);
-  void park(Held& held, Connection& from, Header header, Bytes payload);
+  std::optional<const Origin*> source_of(const Transfer& transfer);
+  void on_unusual_message(Held& held, Connection& from, Context* multi, Header header,
+                          Bytes payload);
+  static void deliver_now(Held& held, Context& receive, Parked& message);
   void deliver(Held& held, Context& receive, Parked& message);
+  void deliver(Held& held, Context& receive, const Origin* origin, Connection* from,
+               const Header& header, Bytes payload);
+  void finish_unusual_receive(Held& held, Context& receive) noexcept;
+  Detail describe_source(const Origin* origin) noexcept;
+
+  // multi_receive.cpp
+  Context& carve(Held& held, Context& whole, size_t message_size);
+  Status post_multi(Held& held, Context& whole);
+  void finish_part(Held& held, Context& part, Detail detail) noexcept;
+  void release_multi(Held& held, Context& whole) noexcept;
+
+  // rma.cpp
+  bool start_rdma(Held& held, Connection& route, Context& operation);
+  void on_written(Connection& connection, const Header& header) noexcept;
+
+  // ask.cpp
+  bool ask(Connection& route, Context& operation) noexcept;
+  void on_reply(Held& held, Connection& connection, const Header& header, Bytes payload);
+
+  // serve.cpp
+  void on_request(Connection& connection, const Header& header, Bytes payload);
+  bool serve(Serving& serving, const Request& request, const std::byte* operands,
+             std::byte* result);
+  void end_serving(Connection& connection, const Header& header, const Request& request) noexcept;
+  void report_remote(const Connection& connection, uint64_t flags, size_t size,
+                     uint64_t data) noexcept;
+  bool post_replies(Connection& connection) noexcept;
 
   // rendezvous.cpp
   static size_t offer_size(const Context& send) noexcept;
   void send_offer(Held& held, Connection& route, Context& send);
-  void start_pull(Context& receive, Connection& from, const Offer& offer);
+  void start_pull(Held& held, Context& receive, Connection& from, const Offer& offer);
   bool post_pulls(Connection& connection);
   void answer(Context& receive, Connection& connection) noexcept;
   bool post_answers(Held& held, Connection& connection);
@@ -132,18 +191,26 @@ class Engine {
   // probe.cpp
   Status peek(Held& held, const Transfer& transfer);
 
-  Progress progress_;  // first, so that registrations outlive the queue pairs
+  Progress own_progress_;  // first, so that registrations outlive the queue pairs
+  Progress* progress_ = &own_progress_;
   Peers peers_;
-  Completions* tx_ = nullptr;
-  Completions* rx_ = nullptr;
+  Sinks tx_;
+  Sinks rx_;
   bool directed_;
+  bool names_sources_;
+  bool reports_strangers_;
+  bool plain_receives_ = true;  // they need no source, and no forced flags
+  bool sending_ = false;
   bool stopping_ = false;
+  uint64_t forced_on_receives_ = 0;
   size_t backlog_limit_;
   size_t handed_early_ = 0;  // over all peers
-  std::chrono::seconds linger_;
+  Domain& domain_;
   List<Connection, Stalled> stalled_;
   std::array<Lane, kMaxRails> lanes_;
-  Inbox inbox_;
+  Inbox* inbox_ = &own_inbox_;
+  Inbox own_inbox_;
+  BlockCache reply_blocks_;
   Rails rails_;
   Connector connector_;
 };

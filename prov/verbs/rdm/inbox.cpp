@@ -10,16 +10,43 @@ void Inbox::for_each_parked(Fn visit) noexcept {
   for (const auto& claim : claimed_) visit(*claim.second);
 }
 
-Inbox::~Inbox() {
-  for_each_parked([this](Parked& message) {
-    message.connection = nullptr;
-    release(message);
+Context* Inbox::make_multi(Held& held, Context& receive) const {
+  if (receive.iov_count != 1) {
+    held.free_context(receive);
+    Log().warn("FI_MULTI_RECV takes one buffer");
+    return nullptr;
+  }
+  receive.id = 0;
+  receive.data = min_multi_receive;
+  return &receive;
+}
+
+void Inbox::discard_receives(Held& held) noexcept {
+  for (Queues& queues : queues_)
+    queues.posted.take_all([&](Context& receive) { held.free_context(receive); });
+}
+
+void Inbox::dismiss(Engine& engine) noexcept {
+  std::erase(members, &engine);
+  for (Queues& queues : queues_) {
+    for (Unexpected& waiting : queues.unexpected.all()) {
+      auto& message = static_cast<Parked&>(waiting);
+      if (message.engine != &engine) continue;
+      remove(message);
+      release(message);
+    }
+  }
+  std::erase_if(claimed_, [&](const auto& claim) {
+    const bool dropped = claim.second->engine == &engine;
+    if (dropped) release(*claim.second);
+    return dropped;
   });
 }
 
-void Inbox::park(Connection& connection, const Header& header, Bytes payload) {
+void Inbox::park(Engine& engine, Connection& connection, const Header& header, Bytes payload) {
   auto* message = new (blocks_.allocate(sizeof(Parked) + payload.size())) Parked;
-  message->source = connection.peer;
+  message->source = connection.origin;
+  message->engine = &engine;
   message->tag = header.tag;
   message->header = header;
   message->size = payload.size();

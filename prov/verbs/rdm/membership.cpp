@@ -21,20 +21,23 @@ void Engine::adopt(Held& held, const Notice& notice) {
   Peer& peer = peers_.at(notice.peer);
   lane_of(connection).by_qp_number.insert(connection.qp_number(), connection);
   connection.peer = &peer;
+  connection.origin = peer.origin;
   connection.rail().count_posted(notice.sent_early);
   peer.connections.push_back(connection);
   peer.connecting = false;
+  const size_t sent =
+      std::min(notice.sent_early, peer.handed_early);  // closing may have dropped them
   handed_early_ -= std::exchange(peer.handed_early, 0);
-  peer.backlog_size -= notice.sent_early;
-  for (size_t i = 0; i < notice.sent_early; ++i) finish(held, *peer.backlog.pop_front());
+  peer.backlog_size -= sent;
+  for (size_t i = 0; i < sent; ++i) finish(held, *peer.backlog.pop_front());
   stall(connection);
-  Log().info("connected to %s over %s", peer.address.text().c_str(),
+  Log().info("connected to %s over %s", peer.name.text().c_str(),
              connection.rail().device().name.c_str());
 }
 
 void Engine::update_express(Peer& peer) const noexcept {
   Connection* route = peer.route();
-  const bool open = route != nullptr && !route->failed() && peer.backlog.empty() && tx_ != nullptr;
+  const bool open = route != nullptr && !route->failed() && peer.backlog.empty() && sending_;
   peer.express = open ? route : nullptr;
 }
 
@@ -48,12 +51,18 @@ void Engine::fail(Connection& connection, Status status) noexcept {
   connection.error = status;
   update_express(*connection.peer);
   stall(connection);
+  wake();
+}
+
+// For a failure over a packet, or later ones would overtake it.
+void Engine::fail_deaf(Connection& connection, Status status) noexcept {
+  connection.deaf = true;
+  fail(connection, status);
 }
 
 void Engine::fail_for_violation(Connection& connection, const char* what) {
-  connection.deaf = true;
-  fail(connection, Status::kProtocol);
-  Log().warn("%s sent %s", connection.peer->address.text().c_str(), what);
+  fail_deaf(connection, Status::kProtocol);
+  Log().warn("%s sent %s", connection.peer->name.text().c_str(), what);
 }
 
 void Engine::fail_lane(Lane& lane, int error) {
@@ -80,33 +89,40 @@ void Engine::tear_down(Held& held, Connection& connection) {
   connector_.destroy_qp(connection);
   drain();
   lane.by_qp_number.erase(connection.qp_number());
-  inbox_.forget(connection);
+  inbox_->forget(connection);
 
   const Status error = connection.error;
-  size_t failures = 0;
-  const auto give_up = [&](Context& context) {
-    ++failures;
-    finish(held, context, error);
-  };
-  // These have their data; only the sender will not hear of it.
-  while (Context* receive = connection.answers.pop_front()) finish(held, *receive);
-  connection.abandon(give_up);
-  while (Context* receive = connection.pulls.pop_front()) give_up(*receive);
-  while (Context* send = connection.take_unanswered()) give_up(*send);
-
+  size_t failures = end_operations(held, connection);
   Peer& peer = *connection.peer;
   if (peer.route() == &connection) {
     failures += peer.backlog_size;
-    fail_backlog(held, peer, error);
+    fail_backlog(held, peer, connection.error);
   }
   peer.connections.remove(connection);
   stalled_.remove(connection);
   update_express(peer);
   connector_.destroy(connection);
-  if (failures != 0 && !stopping_) {
+  if (failures != 0 && error != Status::kCanceled) {
     Log().warn("the connection to %s ended (%s), and %zu operations with it",
-               peer.address.text().c_str(), describe(error), failures);
+               peer.name.text().c_str(), describe(error), failures);
   }
+}
+
+// Returns how many failed.
+size_t Engine::end_operations(Held& held, Connection& connection) noexcept {
+  size_t failures = 0;
+  const auto give_up = [&](Context& context) {
+    ++failures;
+    finish(held, context, connection.fate_of(context));
+  };
+  // These have their data; only the sender will not hear of it.
+  while (Context* receive = connection.answers.pop_front()) finish(held, *receive);
+  connection.abandon(Status::kCanceled, give_up);
+  while (Context* receive = connection.pulls.pop_front()) give_up(*receive);
+  while (Context* send = connection.take_unanswered()) give_up(*send);
+  while (Context* operation = connection.asked.pop_front()) give_up(*operation);
+  while (connection.replies.size() != 0) connection.replies.drop_first(reply_blocks_);
+  return failures;
 }
 
 void Engine::fail_backlog(Held& held, Peer& peer, Status status) noexcept {

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 #include <vector>
 
-#include "core/av.hpp"
-#include "prov/verbs/rdm/connection.hpp"
+#include "prov/verbs/rdm/inbox.hpp"
+#include "prov/verbs/rdm/peer_name.hpp"
 
 namespace weft::verbs::rdm {
 
-// Another endpoint, known by its address. It exists from the first send, directed receive or
+// Another engine, known by its name. It exists from the first send, directed receive or
 // connection, whether or not it is in the AV, so that all three meet at one object.
 struct Peer {
   // The connection that carries our sends. There are others only to ourselves, or when the peer
@@ -16,7 +17,8 @@ struct Peer {
   Connection* route() noexcept { return connections.empty() ? nullptr : &connections.front(); }
 
   Connection* express = nullptr;  // the route, while it works and nothing is queued for it
-  Address address;
+  const Origin* origin = nullptr;
+  PeerName name;
   List<Connection, OfPeer> connections;
   List<Context> backlog;
   size_t backlog_size = 0;
@@ -26,9 +28,14 @@ struct Peer {
 
 class Peers {
  public:
-  void use_av(Av& av) noexcept { av_ = &av; }
+  void start(Av& av, Inbox& inbox) noexcept {
+    av_ = &av;
+    inbox_ = &inbox;
+  }
+  Av& av() const noexcept { return *av_; }
 
-  // Null unless find() has seen the index since the AV last lost an entry.
+  // Null unless find() has seen the index since the AV last lost an entry, and it names no
+  // receive context but the first.
   Peer* remembered(fi_addr_t index) const noexcept {
     return index < indices_ && generation_ == av_->generation() ? by_index_[index] : nullptr;
   }
@@ -39,17 +46,19 @@ class Peers {
     return peer != nullptr ? peer : look_up(index);
   }
 
-  Peer& at(const Address& address);
-  std::map<Address, Peer>& all() noexcept { return by_address_; }
+  Peer& at(const PeerName& name);
+  std::map<PeerName, Peer>& all() noexcept { return by_name_; }
 
  private:
-  Peer* look_up(fi_addr_t index);
+  Peer* look_up(fi_addr_t address);
 
   size_t indices_ = 0;
   uint64_t generation_ = 0;
   Av* av_ = nullptr;
   std::vector<Peer*> by_index_;
-  std::map<Address, Peer> by_address_;
+  Inbox* inbox_ = nullptr;
+  std::unordered_map<fi_addr_t, Peer*> of_other_contexts_;
+  std::map<PeerName, Peer> by_name_;
 };
 
 }  // namespace weft::verbs::rdm

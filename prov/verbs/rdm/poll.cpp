@@ -10,19 +10,35 @@ constexpr int kPollBatch = 16;
 }  // namespace
 
 void Engine::drive() {
-  progress_.with_lock([this](Held& held) { poll(held); });
+  note_activity();
+  progress_->with_lock([this](Held& held) { poll(held); });
 }
 
-void Engine::poll(Held& held) {
-  poll_lane(held, lanes_[0]);
-  if (lanes_[1].rail != nullptr) poll_lane(held, lanes_[1]);
+bool Engine::request_events() {
+  return progress_->with_lock([this](Held& held) {
+    for (const auto& rail : rails_) rail->request_events();
+    int polls = 0;
+    while (polls < kMostPollsWhenArming && poll(held)) ++polls;
+    return polls != 0;
+  });
+}
+
+void Engine::poll_members(Held& held) {
+  for (Engine* member : inbox_->members) member->poll(held);
+}
+
+// These return whether there was anything.
+bool Engine::poll(Held& held) {
+  bool any = poll_lane(held, lanes_[0]);
+  if (lanes_[1].rail != nullptr) any = poll_lane(held, lanes_[1]) || any;
   if (connector_.has_mail()) [[unlikely]] {
     read_mail(held);
+    any = true;
   }
   if (!stalled_.empty()) tend(held);
+  return any;
 }
 
-// Returns whether there may be more.
 bool Engine::poll_lane(Held& held, Lane& lane) {
   if (lane.rail->cq() == nullptr) return poll_chain(held, lane);
   std::array<ibv_wc, kPollBatch> batch;
@@ -44,12 +60,12 @@ bool Engine::poll_lane(Held& held, Lane& lane) {
     }
     lane.rail->recycle(completion);
   }
-  return count == kPollBatch;
+  return true;
 }
 
 // The same, for a rail whose connections have their own receives.
 [[gnu::noinline]] bool Engine::poll_chain(Held& held, Lane& lane) {
-  bool more = false;
+  bool any = false;
   for (CqChain::Cq* cq = &lane.rail->chain()->first(); cq != nullptr; cq = cq->next()) {
     std::array<ibv_wc, kPollBatch> batch;
     const int count = cq->poll(kPollBatch, batch.data());
@@ -60,9 +76,9 @@ bool Engine::poll_lane(Held& held, Lane& lane) {
       SendQueue::is_send(completion) ? on_sent(held, *connection, completion)
                                      : on_own_receive(held, *connection, completion);
     }
-    more = more || count == kPollBatch;
+    any = any || count > 0;
   }
-  return more;
+  return any;
 }
 
 // The buffer is back before tend() can give back its credit.
@@ -101,7 +117,8 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
     fail(connection, flushed ? Status::kConnectionReset : status_of(completion.status));
   }
   connection.retire(completion, [&](Context& context) {
-    if (context.status != Status::kOk) context.status = connection.error;
+    if (context.status != Status::kOk) context.status = connection.fate_of(context);
+    context.unstage();
     (context.flags & FI_RECV) != 0 ? answer(context, connection) : finish(held, context);
   });
 }
@@ -123,6 +140,9 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
     case Op::kEager: return on_message(held, connection, header, payload);
     case Op::kDone: return on_done(held, connection, header);
     case Op::kCredit: return;
+    case Op::kWritten: return on_written(connection, header);
+    case Op::kRequest: return on_request(connection, header, payload);
+    case Op::kReply: return on_reply(held, connection, header, payload);
   }
   fail_for_violation(connection, "a malformed packet");
 }
@@ -130,14 +150,15 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
 [[gnu::always_inline]] inline void Engine::on_message(Held& held, Connection& connection,
                                                       const Header& header, Bytes payload) {
   if (stopping_) return;
-  const bool tagged = (header.flags & Header::kTagged) != 0;
-  if (Context* receive = inbox_.posted(tagged).take_match(connection.peer, header.tag)) {
-    return deliver(held, *receive, &connection, header, payload);
+  PostedReceives& posted = inbox_->posted((header.flags & Header::kTagged) != 0);
+  Context* receive = posted.find_match(connection.origin, header.tag);
+  if (receive != nullptr && (receive->flags & FI_MULTI_RECV) == 0) [[likely]] {
+    posted.remove(*receive);
+    return deliver(held, *receive, connection.origin, &connection, header, payload);
   }
-  const Status status = attempt([&] { park(held, connection, header, payload); });
-  if (status == Status::kOk) return;
-  connection.deaf = true;  // or later messages would overtake the lost one
-  fail(connection, status);
+  const Status status =
+      attempt([&] { on_unusual_message(held, connection, receive, header, payload); });
+  if (status != Status::kOk) fail_deaf(connection, status);
 }
 
 void Engine::tend(Held& held) {
@@ -153,6 +174,7 @@ void Engine::tend(Held& held) {
 
 // Returns whether nothing is left waiting. Credits come last, as any other packet carries them.
 bool Engine::flush(Held& held, Connection& connection) {
+  const bool replied = post_replies(connection);
   const bool answered = post_answers(held, connection);
   const bool pulled = post_pulls(connection);
   const bool sent = connection.peer->route() != &connection || flush_backlog(held, connection);
@@ -160,7 +182,7 @@ bool Engine::flush(Held& held, Connection& connection) {
     const Status status = connection.send({.op = Op::kCredit}, {}, 0, false);
     if (status != Status::kOk) fail(connection, status);
   }
-  return answered && pulled && sent && !connection.must_return_credits();
+  return replied && answered && pulled && sent && !connection.must_return_credits();
 }
 
 }  // namespace weft::verbs::rdm

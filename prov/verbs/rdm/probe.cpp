@@ -14,7 +14,8 @@ Transfer without_buffers(Transfer transfer) noexcept {
 void describe_message(Context& peek, const Parked& message) noexcept {
   const Header& header = message.header;
   peek.tag = header.tag;
-  peek.received = header.op == Op::kOffer ? Offer::parse(message.payload())->length : message.size;
+  peek.received = message.length();
+  peek.source = message.source;
   if ((header.flags & Header::kHasData) != 0) {
     peek.flags |= FI_REMOTE_CQ_DATA;
     peek.data = header.data;
@@ -33,39 +34,39 @@ Status Engine::probe(Held& held, const Transfer& transfer) {
   }
   const bool discard = (transfer.flags & FI_DISCARD) != 0;
   Context& receive = held.alloc_context(discard ? without_buffers(transfer) : transfer);
-  Parked* message = inbox_.take_claimed(transfer.user);
+  Parked* message = inbox_->take_claimed(transfer.user);
   if (message == nullptr) {
     held.free_context(receive);
     return Log().refuse(Status::kInvalid, "no message was claimed with this context");
   }
-  deliver(held, receive, *message);
+  deliver_now(held, receive, *message);
   return Status::kOk;
 }
 
 // A client that only ever peeks must still see messages arrive.
 Status Engine::peek(Held& held, const Transfer& transfer) {
-  const std::optional<const Peer*> source = source_of(transfer);
+  const std::optional<const Origin*> source = source_of(transfer);
   if (!source) return Status::kInvalid;
-  poll(held);
+  poll_members(held);
   Context& peek = held.alloc_context(transfer);
   peek.source = *source;
-  Parked* message = inbox_.find(peek);
+  Parked* message = inbox_->find(peek);
   if (message == nullptr) {
     finish(held, peek, Status::kNoMessage);
     return Status::kOk;
   }
   if ((peek.flags & FI_DISCARD) != 0) {
-    inbox_.remove(*message);
-    deliver(held, peek, *message);
+    inbox_->remove(*message);
+    deliver_now(held, peek, *message);
     return Status::kOk;
   }
   const Status status = attempt([&] {
-    if ((peek.flags & FI_CLAIM) != 0 && !inbox_.claim(*message, peek.user)) {
+    if ((peek.flags & FI_CLAIM) != 0 && !inbox_->claim(*message, peek.user)) {
       Log().fail(Status::kInvalid, "this context has already claimed a message");
     }
   });
   describe_message(peek, *message);
-  status == Status::kOk ? finish(held, peek) : held.free_context(peek);
+  status == Status::kOk ? message->engine->finish(held, peek) : held.free_context(peek);
   return status;
 }
 

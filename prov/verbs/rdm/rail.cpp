@@ -31,7 +31,7 @@ bool Rail::fits(const Device& device) noexcept {
          device.max_message >= sizeof(Header) + kLeastEagerSize;
 }
 
-Rail::Rail(const Protection& protection, const Settings& settings)
+Rail::Rail(const Protection& protection, const Settings& settings, ibv_comp_channel* channel)
     : protection_(protection),
       receive_buffers_(std::min(settings.receive_buffers, most_shared_buffers(device()))),
       eager_size_(std::min(settings.eager_size, device().max_message - uint32_t{sizeof(Header)})),
@@ -46,17 +46,25 @@ Rail::Rail(const Protection& protection, const Settings& settings)
     give_buffer(buffer);
   }
   if (shares_receives(device())) {
-    open_shared_queues();
+    open_shared_queues(channel);
   } else {
-    chain_ = std::make_unique<CqChain>(device());
+    chain_ = std::make_unique<CqChain>(device(), channel);
     plentiful_requests_ = SIZE_MAX / 2;  // each connection brings its own room
   }
 }
 
-void Rail::open_shared_queues() {
+void Rail::request_events() const noexcept {
+  if (cq_) ibv_req_notify_cq(cq(), 0);
+  for (const CqChain::Cq* next = chain_ ? &chain_->first() : nullptr; next != nullptr;
+       next = next->next()) {
+    ibv_req_notify_cq(next->get(), 0);
+  }
+}
+
+void Rail::open_shared_queues(ibv_comp_channel* channel) {
   const size_t requests = std::min(kMostRequests, device().limits.max_cqe - receive_buffers_);
   plentiful_requests_ = (requests - std::min(kMostEarlyRequests, requests / 2)) / 2;
-  cq_ = device().create_cq(receive_buffers_ + requests);
+  cq_ = device().create_cq(receive_buffers_ + requests, channel);
   srq_ = device().create_srq(protection_.pd.get(), receive_buffers_, 1);
   for (size_t i = 0; i < receive_buffers_; ++i) {
     recycle(reinterpret_cast<uintptr_t>(memory_.data() + i * stride_));

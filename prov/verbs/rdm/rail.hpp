@@ -31,7 +31,7 @@ class Rail {
   // Whether the device's limits leave room for the least that a Hello may state.
   static bool fits(const Device& device) noexcept;
 
-  Rail(const Protection& protection, const Settings& settings);
+  Rail(const Protection& protection, const Settings& settings, ibv_comp_channel* channel);
   Rail(const Rail&) = delete;
   Rail& operator=(const Rail&) = delete;
 
@@ -42,10 +42,13 @@ class Rail {
   ibv_srq* srq() const noexcept { return srq_.get(); }
   CqChain* chain() const noexcept { return chain_.get(); }
 
+  void request_events() const noexcept;
+
   // The settings, as far as the device allows.
   uint32_t eager_size() const noexcept { return eager_size_; }
   uint32_t credits() const noexcept { return credits_; }
-  size_t stride() const noexcept { return stride_; }  // from one buffer to the next
+  uint32_t local_key() const noexcept { return region_->lkey; }  // of the send buffers
+  size_t stride() const noexcept { return stride_; }             // from one buffer to the next
 
   // Every request that is not yet retired could fail, and then needs a place in the CQ.
   bool has_room() const noexcept { return requests_ < 2 * plentiful_requests_; }
@@ -103,7 +106,7 @@ class Rail {
   }
   void repost() noexcept;
   void prebuild_requests() noexcept;
-  void open_shared_queues();
+  void open_shared_queues(ibv_comp_channel* channel);
 
   size_t requests_ = 0;
   size_t plentiful_requests_ = 0;

@@ -5,42 +5,51 @@
 namespace weft::verbs::rdm {
 
 // Null for any source. Nothing for an address that is not in the AV.
-std::optional<const Peer*> Engine::source_of(const Transfer& transfer) {
+std::optional<const Origin*> Engine::source_of(const Transfer& transfer) {
   if (!directed_ || transfer.address == FI_ADDR_UNSPEC) return nullptr;
   const Peer* peer = peers_.find(transfer.address);
-  return peer != nullptr ? std::optional(peer) : std::nullopt;
+  return peer != nullptr ? std::optional<const Origin*>(peer->origin) : std::nullopt;
 }
 
 Status Engine::receive(Held& held, const Transfer& transfer) {
-  const std::optional<const Peer*> source = source_of(transfer);
-  if (!source) return Status::kInvalid;
-  Context& receive = held.alloc_context(transfer);
-  receive.source = *source;
-  if (Parked* message = inbox_.find(receive)) {
-    inbox_.remove(*message);
-    deliver(held, receive, *message);
-    return Status::kOk;
+  const std::optional<const Origin*> source = source_of(transfer);
+  Context* receive = source ? inbox_->make_receive(held, transfer, *source) : nullptr;
+  if (receive == nullptr) return Status::kInvalid;
+  if ((transfer.flags & FI_MULTI_RECV) != 0) [[unlikely]] {
+    return post_multi(held, *receive);
   }
-  const Status status =
-      attempt([&] { inbox_.posted((receive.flags & FI_TAGGED) != 0).add(receive); });
-  if (status != Status::kOk) held.free_context(receive);
-  return status;
+  Parked* message = inbox_->find(*receive);
+  if (message == nullptr) return inbox_->post(held, *receive);
+  inbox_->remove(*message);
+  deliver_now(held, *receive, *message);
+  return Status::kOk;
 }
 
 // A receive that has met its message is past cancelling, and so is any send.
 Status Engine::cancel(Held& held, const void* user) {
   if (user == nullptr) return Log().refuse(Status::kInvalid, "context is null");
-  Context* receive = inbox_.posted(true).take_by_user(user);
-  if (receive == nullptr) receive = inbox_.posted(false).take_by_user(user);
-  if (receive != nullptr) finish(held, *receive, Status::kCanceled);
+  Context* receive = inbox_->posted(true).take_by_user(user);
+  if (receive == nullptr) receive = inbox_->posted(false).take_by_user(user);
+  if (receive == nullptr) return Status::kOk;
+  receive->status = Status::kCanceled;
+  if ((receive->flags & FI_MULTI_RECV) == 0) {
+    finish(held, *receive);
+  } else if (receive->id == 0) {
+    release_multi(held, *receive);
+  }
   return Status::kOk;
 }
 
-// As fi_cq(3) has it, a message that the provider holds has been delivered.
-void Engine::park(Held& held, Connection& from, Header header, Bytes payload) {
+// For a message that has no posted receive of its own. It throws only if memory has run out.
+void Engine::on_unusual_message(Held& held, Connection& from, Context* multi, Header header,
+                                Bytes payload) {
+  if (multi != nullptr)
+    return deliver(held, carve(held, *multi, length_of(header, payload)), from.origin, &from,
+                   header, payload);
+  // As fi_cq(3) has it, a message that the provider holds has been delivered.
   const bool answer_now = header.op == Op::kEager && (header.flags & Header::kDoneOnArrival) != 0;
   if (answer_now) header.flags &= static_cast<uint8_t>(~Header::kWantsDone);
-  inbox_.park(from, header, payload);
+  inbox_->park(*this, from, header, payload);
   if (!answer_now) return;
   Context& silent_receive = held.alloc_context({.flags = FI_RECV});
   silent_receive.id = header.id;
@@ -48,15 +57,22 @@ void Engine::park(Held& held, Connection& from, Header header, Bytes payload) {
 }
 
 // The application may not call again for a while, so the sender is answered now.
-void Engine::deliver(Held& held, Context& receive, Parked& message) {
-  deliver(held, receive, message.connection, message.header, message.payload());
+void Engine::deliver_now(Held& held, Context& receive, Parked& message) {
+  Engine& engine = *message.engine;
   const bool answers = message.connection != nullptr;
-  inbox_.release(message);
-  if (answers) poll(held);
+  engine.deliver(held, receive, message);
+  if (answers) engine.poll(held);
 }
 
-void Engine::deliver(Held& held, Context& receive, Connection* from, const Header& header,
-                     Bytes payload) {
+void Engine::deliver(Held& held, Context& receive, Parked& message) {
+  deliver(held, receive, static_cast<const Origin*>(message.source), message.connection,
+          message.header, message.payload());
+  inbox_->release(message);
+}
+
+void Engine::deliver(Held& held, Context& receive, const Origin* origin, Connection* from,
+                     const Header& header, Bytes payload) {
+  receive.source = origin;
   receive.tag = header.tag;
   receive.id = header.id;
   if ((header.flags & Header::kHasData) != 0) {
@@ -65,12 +81,31 @@ void Engine::deliver(Held& held, Context& receive, Connection* from, const Heade
   }
   if (header.op == Op::kOffer) {
     if (from == nullptr) return finish(held, receive, Status::kConnectionReset);
-    return start_pull(receive, *from, *Offer::parse(payload));
+    return start_pull(held, receive, *from, *Offer::parse(payload));
   }
   receive.received = payload.size();
   scatter(receive.iovs(), payload);
   const bool answers = (header.flags & Header::kWantsDone) != 0 && from != nullptr;
   answers ? answer(receive, *from) : finish(held, receive);
+}
+
+void Engine::finish_unusual_receive(Held& held, Context& receive) noexcept {
+  const bool silent = (receive.flags & (FI_MSG | FI_TAGGED)) == 0;
+  if (silent) return held.free_context(receive);
+  receive.flags |= forced_on_receives_;
+  const Detail detail = receive.status == Status::kOk
+                            ? describe_source(static_cast<const Origin*>(receive.source))
+                            : Detail();
+  if (receive.whole != nullptr) return finish_part(held, receive, detail);
+  rx_.report(receive, detail);
+  held.free_context(receive);
+}
+
+Detail Engine::describe_source(const Origin* origin) noexcept {
+  if (!names_sources_) return {};
+  const std::optional<fi_addr_t> name = origin->name_in(peers_.av());
+  return {.source = name.value_or(FI_ADDR_NOTAVAIL),
+          .stranger = !name && reports_strangers_ ? &origin->address() : nullptr};
 }
 
 }  // namespace weft::verbs::rdm

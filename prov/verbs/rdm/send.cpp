@@ -1,4 +1,4 @@
-// Sends that cannot take the express path, and the backlog.
+// Operations that cannot take the express path, and the backlog.
 
 #include "core/transfer_ops.hpp"
 #include "prov/verbs/rdm/engine.hpp"
@@ -26,6 +26,16 @@ Status Engine::send(Held& held, const Transfer& transfer) {
   const Status fits =
       check_size(total_size(transfer.iovs), transfer.flags, kInjectSize, kMaxMessage);
   if (fits != Status::kOk) return fits;
+  return submit(held, transfer, nullptr);
+}
+
+Status Engine::access(Held& held, const Transfer& transfer, const Access& access) {
+  const Status fits =
+      check_size(total_size(transfer.iovs), transfer.flags, kInjectSize, kMaxMessage);
+  return fits == Status::kOk ? submit(held, transfer, &access) : fits;
+}
+
+Status Engine::submit(Held& held, const Transfer& transfer, const Access* access) {
   Peer* peer = peers_.find(transfer.address);
   if (peer == nullptr) return Status::kInvalid;
 
@@ -33,18 +43,17 @@ Status Engine::send(Held& held, const Transfer& transfer) {
   if (peer->express == nullptr || connector_.has_mail()) poll(held);
   if (peer->backlog_size >= backlog_limit_) return Status::kAgain;
   if (peer->route() == nullptr && !peer->connecting) {
-    const Status status = connector_.connect(peer->address);
+    const Status status = connector_.connect(peer->name);
     if (status != Status::kOk) return status;
     peer->connecting = true;
   }
 
-  Context& send = held.alloc_context(transfer);
-  if ((send.flags & FI_COMPLETION) == 0) send.flags &= ~kRemoteCompletions;
-  if (peer->express != nullptr && can_start(*peer->express, send)) {
-    start_send(held, *peer->express, send);
-    return Status::kOk;
-  }
+  Context& send =
+      access != nullptr ? held.alloc_context(transfer, *access) : held.alloc_context(transfer);
+  if (!tx_.observes(send.flags)) send.flags &= ~kRemoteCompletions;
+  if ((send.flags & FI_INJECT) != 0) send.keep_copy();
   const bool was_open = peer->express != nullptr;
+  if (was_open && try_start(held, *peer->express, send)) return Status::kOk;
   enqueue(*peer, send);
   if (was_open) poll(held);
   return Status::kOk;
@@ -52,7 +61,8 @@ Status Engine::send(Held& held, const Transfer& transfer) {
 
 // Any other send has a completion to wait for, so its application will call again.
 bool Engine::can_hand_early(const Peer& peer, const Context& send) const noexcept {
-  return peer.connecting && (send.flags & (FI_INJECT | FI_COMPLETION)) == FI_INJECT &&
+  return peer.connecting && send.access == nullptr &&
+         (send.flags & (FI_INJECT | FI_COMPLETION | kNotExpress)) == FI_INJECT &&
          peer.handed_early == peer.backlog_size && peer.handed_early < kMostHandedEarly &&
          handed_early_ < Rail::kMostEarlyRequests &&
          std::all_of(rails_.begin(), rails_.end(),
@@ -60,10 +70,9 @@ bool Engine::can_hand_early(const Peer& peer, const Context& send) const noexcep
 }
 
 void Engine::enqueue(Peer& peer, Context& send) {
-  if ((send.flags & FI_INJECT) != 0) send.keep_copy();
   if (can_hand_early(peer, send)) {
     static_cast<void>(attempt([&] {
-      connector_.send_early(peer.address, packet_of(send));
+      connector_.send_early(peer.name, packet_of(send));
       ++peer.handed_early;
       ++handed_early_;
     }));
@@ -76,22 +85,33 @@ void Engine::enqueue(Peer& peer, Context& send) {
 
 bool Engine::flush_backlog(Held& held, Connection& route) {
   Peer& peer = *route.peer;
-  while (!peer.backlog.empty() && can_start(route, peer.backlog.front())) {
+  while (Context* next = peer.backlog.pop_front()) {
+    if (!try_start(held, route, *next)) {
+      peer.backlog.push_front(*next);
+      break;
+    }
     --peer.backlog_size;
-    start_send(held, route, *peer.backlog.pop_front());
   }
   update_express(peer);
   return peer.backlog.empty();
 }
 
-bool Engine::can_start(const Connection& route, const Context& send) noexcept {
-  return send.capacity <= route.eager_size() ? route.can_send(Op::kEager, send.capacity)
-                                             : route.can_send(Op::kOffer, offer_size(send));
+// Returns false if the operation, or the rest of it, has to wait.
+bool Engine::try_start(Held& held, Connection& route, Context& send) {
+  if (route.failed() || ((send.flags & FI_FENCE) != 0 && !route.idle())) return false;
+  send.flags &= ~FI_FENCE;
+  if (send.access != nullptr) {
+    return (send.flags & FI_ATOMIC) != 0 || route.peer_serves_rma() ? ask(route, send)
+                                                                    : start_rdma(held, route, send);
+  }
+  const bool eager = send.capacity <= route.eager_size();
+  if (!route.can_send(Op::kEager, eager ? send.capacity : offer_size(send))) return false;
+  eager ? send_eager(held, route, send) : send_offer(held, route, send);
+  return true;
 }
 
 // The data is copied, so by default the send is complete as soon as it is posted.
-void Engine::start_send(Held& held, Connection& route, Context& send) {
-  if (send.capacity > route.eager_size()) return send_offer(held, route, send);
+void Engine::send_eager(Held& held, Connection& route, Context& send) {
   Header header = header_of(send);
   // On iWARP the device's completion does not say that anything has arrived.
   const uint64_t needs_answer = route.rail().device().iwarp ? kRemoteCompletions : kAnswered;
@@ -107,7 +127,7 @@ void Engine::start_send(Held& held, Connection& route, Context& send) {
   const Status status = route.send(header, send.iovs(), send.capacity, awaited);
   if (status != Status::kOk) fail(route, status);
   if (answered) return;
-  awaited&& status == Status::kOk ? route.await(send) : finish(held, send, status);
+  (awaited && status == Status::kOk) ? route.await(send) : finish(held, send, status);
 }
 
 }  // namespace weft::verbs::rdm

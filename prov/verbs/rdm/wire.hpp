@@ -4,6 +4,7 @@
 #include <cstring>
 #include <optional>
 
+#include "core/atomics.hpp"
 #include "core/context.hpp"
 
 // What RDM endpoints say to each other. Fields are in the host's byte order: the magic number
@@ -13,19 +14,27 @@ namespace weft::verbs::rdm {
 inline constexpr uint16_t kWireVersion = 1;
 inline constexpr size_t kMaxMessage = size_t{1} << 47;
 
+inline constexpr size_t kMostContexts = 256;
+
 // Limits on what a Hello may state.
 inline constexpr uint32_t kLeastEagerSize = 256;
 inline constexpr uint32_t kLeastCredits = 32;
-// The last credits are kept for kDone, so that a backlog of messages never holds up an answer.
+// The last credits are kept for kDone and kReply, so that a backlog of messages never holds up an
+// answer.
 inline constexpr uint32_t kReservedCredits = 8;
 // Each kCredit gives back half of the credits or more, so no more than this are ever under way.
 inline constexpr uint32_t kMostCreditPackets = 2;
+// Requests that may be waiting for their reply.
+inline constexpr uint32_t kMostReplies = 64;
 
 enum class Op : uint8_t {
-  kEager,   // a whole message
-  kOffer,   // a message for the receiver to read by RDMA; the payload is its Segments
-  kDone,    // the message `id` has been received; `data` is nonzero if that failed
-  kCredit,  // only `credits`. The one packet that costs none
+  kEager,    // a whole message
+  kOffer,    // a message for the receiver to read by RDMA; the payload is its Segments
+  kDone,     // the message `id` has been received; `data` is nonzero if that failed
+  kCredit,   // only `credits`. The one packet that costs none
+  kWritten,  // an RDMA write of `tag` bytes, just before, had the CQ data `data`
+  kRequest,  // a Request and its operands
+  kReply,    // what a request fetched; `data` is nonzero if its operation has been refused
 };
 
 struct Header {
@@ -34,6 +43,7 @@ struct Header {
     kHasData = 2,
     kWantsDone = 4,
     kDoneOnArrival = 8,  // even if no receive is posted yet
+    kLast = 16,          // of a reply: it ends its operation
   };
 
   static Header for_message(uint64_t flags, uint64_t tag, uint64_t data) noexcept {
@@ -50,12 +60,6 @@ struct Header {
   uint64_t data;
 };
 static_assert(sizeof(Header) == 24);
-
-struct Segment {
-  uint64_t address;
-  uint64_t length;
-  uint64_t key;
-};
 
 // The payload of kOffer: as many segments as it has bytes for.
 struct Offer {
@@ -75,6 +79,55 @@ struct Offer {
   size_t length;
 };
 
+// Of the message in a well-formed kEager or kOffer.
+inline size_t length_of(const Header& header, Bytes payload) noexcept {
+  return header.op == Op::kOffer ? Offer::parse(payload)->length : payload.size();
+}
+
+// A part of an operation that the target's CPU carries out.
+struct Request {
+  enum class Kind : uint8_t { kWrite, kRead, kAtomic, kFetch, kCompare };
+
+  // Nothing if the payload is malformed, or the reply would exceed `eager_size`.
+  static std::optional<Request> parse(Bytes payload, size_t eager_size) noexcept {
+    Request request{};
+    if (payload.size() < sizeof request) return {};
+    std::memcpy(&request, payload.data(), sizeof request);
+    if (request.kind > Kind::kCompare ||
+        request.size > std::min<uint64_t>(request.target.length, eager_size))
+      return {};
+    const auto form =
+        static_cast<AtomicForm>(static_cast<int>(request.kind) - static_cast<int>(Kind::kAtomic));
+    if (request.is_atomic() && !is_valid_atomic(form, static_cast<fi_datatype>(request.datatype),
+                                                static_cast<fi_op>(request.op)))
+      return {};
+    if (payload.size() != request.packet_size() || request.size % request.element_size() != 0)
+      return {};
+    return request;
+  }
+
+  bool is_atomic() const noexcept { return kind >= Kind::kAtomic; }
+  bool fetches() const noexcept { return kind == Kind::kRead || kind >= Kind::kFetch; }
+  bool has_reply() const noexcept { return fetches() || last != 0; }
+  size_t element_size() const noexcept {
+    return is_atomic() ? size_of(static_cast<fi_datatype>(datatype)) : 1;
+  }
+  // How many arrays of `size` bytes follow.
+  size_t operands() const noexcept {
+    if (kind == Kind::kRead || (kind == Kind::kFetch && op == FI_ATOMIC_READ)) return 0;
+    return kind == Kind::kCompare ? 2 : 1;
+  }
+  size_t packet_size() const noexcept { return sizeof(Request) + operands() * size; }
+
+  Segment target;  // from this part to the end of the operation's segment
+  uint32_t size;
+  Kind kind;
+  uint8_t datatype;
+  uint8_t op;
+  uint8_t last;
+};
+static_assert(sizeof(Request) == 32);
+
 // The private data of a connection request, of its acceptance, and of its rejection.
 // The host half of the sender's name is the address that rdma_cm reports.
 struct Hello {
@@ -85,6 +138,7 @@ struct Hello {
     kCrossed,  // the two connected to each other at once, and the other connection stands
     kOtherVersion,
     kUnable,
+    kNoSuchContext,
   };
 
   // Nothing unless it is from weft. The first three fields are the same in every version.
@@ -95,8 +149,11 @@ struct Hello {
     return hello.magic == kMagic ? std::optional(hello) : std::nullopt;
   }
 
+  static Hello refusal(Answer why) noexcept { return {kMagic, kWireVersion, why}; }
+
   bool usable() const noexcept {
-    return version == kWireVersion && eager_size >= kLeastEagerSize && credits >= kLeastCredits;
+    return version == kWireVersion && key_half < 2 && eager_size >= kLeastEagerSize &&
+           credits >= kLeastCredits;
   }
 
   uint32_t magic;
@@ -106,7 +163,12 @@ struct Hello {
   uint32_t eager_size;  // the largest payload that the sender of this Hello can take
   uint16_t credits;     // how many packets it may be sent
   uint16_t port;        // that it listens on
+  uint16_t from_context;
+  uint16_t to_context;
+  uint8_t key_half;    // of its 64-bit keys, the one for this device
+  uint8_t serves_rma;  // nonzero if RMA must be sent to it as requests
+  uint16_t zero;
 };
-static_assert(sizeof(Hello) == 24);
+static_assert(sizeof(Hello) == 32);
 
 }  // namespace weft::verbs::rdm

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <rdma/fi_atomic.h>
+
+#include <cstddef>
+#include <cstdint>
+
+// The arithmetic of fi_atomic(3).
+namespace weft {
+
+enum class AtomicForm : uint8_t { kPlain, kFetch, kCompare };
+
+// Zero for an unknown type.
+size_t size_of(fi_datatype datatype) noexcept;
+bool is_valid_atomic(AtomicForm form, fi_datatype datatype, fi_op op) noexcept;
+// Whether an application of this API version can mean these values. In its headers, those that
+// came later stand for "none".
+bool is_known_atomic(uint32_t api_version, fi_datatype datatype, fi_op op) noexcept;
+
+struct AtomicBuffers {
+  std::byte* target;
+  const std::byte* operand;  // null for FI_ATOMIC_READ
+  const std::byte* compare;  // null unless the operation compares
+  std::byte* result;         // may be null
+  size_t size;
+};
+
+// Changes each element atomically. An aligned one of up to 8 bytes takes the CPU's instructions, so
+// that holds against other processes too; any other takes a lock of this process. The pair must be
+// valid. No buffer needs alignment.
+void apply_atomic(fi_datatype datatype, fi_op op, const AtomicBuffers& buffers) noexcept;
+
+}  // namespace weft

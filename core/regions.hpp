@@ -1,0 +1,57 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "core/access.hpp"
+#include "core/tally.hpp"
+#include "util/genlock.hpp"
+#include "util/status.hpp"
+
+namespace weft {
+
+// The memory of a domain that peers may reach through its CPU, by key. A region is used only under
+// the lock, so one that has been removed is never touched again.
+class Regions {
+ public:
+  struct Region {
+    std::byte* data;
+    uint64_t address;  // what peers call its first byte
+    uint64_t size;
+    uint64_t rights;  // FI_REMOTE_READ and FI_REMOTE_WRITE
+    Tally* writes = nullptr;
+  };
+
+  explicit Regions(LockKind lock) noexcept : lock_(lock) {}
+
+  // False if the key is taken.
+  bool add(uint64_t key, const Region& region);
+  void remove(uint64_t key) noexcept;
+  void count_writes_in(uint64_t key, Tally& counter) noexcept;
+
+  // Calls `use` with the segment's first byte, if a region has all of it and the rights.
+  template <class Fn>
+  Status reach(const Segment& segment, uint64_t rights, Fn use) {
+    const std::lock_guard guard(lock_);
+    const Region* region = find(segment.key);
+    if (region == nullptr || (rights & ~region->rights) != 0) return Status::kNoAccess;
+    const uint64_t offset = segment.address - region->address;
+    if (segment.address < region->address || offset > region->size ||
+        segment.length > region->size - offset) {
+      return Status::kNoAccess;
+    }
+    use(reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(region->data) + offset));
+    return Status::kOk;
+  }
+
+  // One operation has written to these regions. Each of their counters counts it once.
+  void count_write(const Few<uint64_t>& keys) noexcept;
+
+ private:
+  Region* find(uint64_t key) noexcept;
+
+  Genlock lock_;
+  std::unordered_map<uint64_t, Region> by_key_;
+};
+
+}  // namespace weft

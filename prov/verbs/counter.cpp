@@ -1,0 +1,86 @@
+#include "prov/verbs/counter.hpp"
+
+namespace weft::verbs {
+namespace {
+
+constinit fi_ops_cntr counter_ops{.size = sizeof(fi_ops_cntr),
+                                  .read = op<&Counter::read>,
+                                  .readerr = op<&Counter::read_errors>,
+                                  .add = op<&Counter::add>,
+                                  .set = op<&Counter::set>,
+                                  .wait = op<&Counter::wait>,
+                                  .adderr = op<&Counter::add_errors>,
+                                  .seterr = op<&Counter::set_errors>};
+
+uint64_t note(std::atomic<uint64_t>& seen, uint64_t value) noexcept {
+  seen.store(value, std::memory_order_relaxed);
+  return value;
+}
+
+}  // namespace
+
+Counter::Counter(Domain& domain, const fi_cntr_attr& attr, void* context)
+    : Object(FI_CLASS_CNTR, fid_ops<Counter>, context),
+      roster_(domain.roster()),
+      waitable_(domain, attr.wait_obj),
+      tally_(waitable_.bell()) {
+  ops = &counter_ops;
+  allow_flags(attr.flags, 0);
+  if (attr.events != FI_CNTR_EVENTS_COMP)
+    Log().fail(Status::kNotImplemented, "a counter counts only completions");
+}
+
+Counter::~Counter() { roster_.remove_follower(waitable_); }
+
+void Counter::drive_whole_domain() { roster_.add_follower(waitable_); }
+
+Status Counter::control(int command, void* argument) {
+  if (command == FI_GETOPSFLAG) {
+    required(static_cast<uint64_t*>(argument), "arg") = 0;
+  } else if (command == FI_SETOPSFLAG) {
+    allow_flags(required(static_cast<uint64_t*>(argument), "arg"), 0);
+  } else {
+    return waitable_.control(command, argument);
+  }
+  return Status::kOk;
+}
+
+uint64_t Counter::read() {
+  waitable_.drive();
+  return note(successes_seen_, tally_.successes());
+}
+
+uint64_t Counter::read_errors() {
+  waitable_.drive();
+  return note(errors_seen_, tally_.errors());
+}
+
+// Each change is reported once, or an application that never reads one value could never sleep.
+bool Counter::may_sleep() {
+  waitable_.listen();
+  const uint64_t successes = tally_.successes();
+  const uint64_t errors = tally_.errors();
+  const bool same_successes = successes_seen_.exchange(successes) == successes;
+  return errors_seen_.exchange(errors) == errors && same_successes;
+}
+
+// An error that came just before the call, and that nobody has been told of, also ends it.
+Status Counter::wait(uint64_t threshold, int timeout) {
+  const uint64_t errors = errors_seen_;
+  const Deadline deadline = Deadline::from_timeout(timeout);
+  Status status = Status::kTimedOut;
+  const auto ended = [&] {
+    if (tally_.successes() >= threshold) {
+      status = Status::kOk;
+    } else if (const uint64_t now = tally_.errors(); now != errors) {
+      errors_seen_ = now;
+      status = Status::kErrorAvailable;
+    }
+    return status != Status::kTimedOut;
+  };
+  while (!waitable_.wait(deadline, ended) && !deadline.passed()) {
+  }
+  return status;
+}
+
+}  // namespace weft::verbs

@@ -1,0 +1,123 @@
+#include "prov/verbs/dgram/endpoint.hpp"
+
+#include "core/hints.hpp"
+#include "prov/verbs/alias.hpp"
+#include "util/backoff.hpp"
+
+namespace weft::verbs::dgram {
+namespace {
+
+constexpr std::chrono::seconds kLinger{1};
+// More sends than this wait in the backlog, and hold no buffer.
+constexpr size_t kMostSendBuffers = 128;
+
+}  // namespace
+
+Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
+    : EndpointBase(domain, info, fid_ops<Endpoint>, context),
+      engine_(domain.engine()),
+      send_depth_(std::min<size_t>(kMostSendBuffers, device().limits.max_qp_wr)),
+      stride_(sizeof(ibv_grh) + device().mtu()),
+      arrivals_(info_->rx_attr->size),
+      memory_((send_depth_ + arrivals_.size()) * stride_),
+      region_(domain.rails()[0].register_memory(memory_.data(), memory_.size(),
+                                                IBV_ACCESS_LOCAL_WRITE)),
+      resolver_(domain, *dscp_of(info_->tx_attr->tclass)),
+      routes_(domain.rails()[0], resolver_) {
+  ops = &ep_ops<Endpoint>;
+  cm = &name_ops<Endpoint>;
+  msg = &transfer_ops<fi_ops_msg, Endpoint>;
+  resolver_.bind(source_of(info).value_or(domain.interface().address));
+}
+
+// Most sends have been reported as complete, and an inject has no completion to wait for.
+Endpoint::~Endpoint() {
+  if (qp_ == nullptr) return;
+  progress().with_lock([this](Held& /*held*/) {
+    tx_sinks_ = {};
+    if (!shared_) rx_sinks_ = {};
+  });
+  static_cast<void>(attempt([this] {
+    poll_until(Deadline(kLinger), [this] {
+      return progress().with_lock([this](Held& held) {
+        engine_.poll(held);
+        return backlog_.empty() && sends_.outstanding() == 0;
+      });
+    });
+  }));
+  progress().with_lock([this](Held& held) { destroy_qp(held); });
+}
+
+void Endpoint::bind(struct fid* object, uint64_t flags) {
+  if (bind_as(av_, object, "an AV") || bind_as(shared_, object, "a shared receive context")) return;
+  bind_common(object, flags);
+  if (enabled_) start_reporting();
+}
+
+Status Endpoint::control(int command, void* argument) {
+  if (command == FI_ALIAS) return Alias<Endpoint>::open(*this, tx_.flags, rx_.flags, argument);
+  if (command != FI_ENABLE) return control_flags(command, argument);
+  if (!enabled_) enable();
+  return Status::kOk;
+}
+
+void Endpoint::enable() {
+  require_bindings(static_cast<bool>(shared_));
+  if (!av_) Log().fail(Status::kNoAv, "no AV is bound");
+  start_reporting();
+  if (qp_ == nullptr) progress().with_lock([this](Held& held) { create_qp(held); });
+  resolver_.listen();
+  enabled_ = true;
+}
+
+void Endpoint::start_reporting() {
+  progress().with_lock([this](Held& /*held*/) {
+    tx_sinks_ = tx_.sinks();
+    rx_sinks_ = rx_.sinks();
+  });
+  for (Waitable* waitable : waitables()) waitable->add_domain_engine();
+}
+
+void Endpoint::create_qp(Held& held) {
+  cq_ = engine_.reserve(held, {send_depth_ + arrivals_.size()});
+  try {
+    qp_ = resolver_.create_qp({.send_cq = cq_,
+                               .recv_cq = cq_,
+                               .cap = {static_cast<uint32_t>(send_depth_),
+                                       static_cast<uint32_t>(arrivals_.size()), 1, 1}});
+  } catch (...) {
+    engine_.release(held, cq_, {send_depth_ + arrivals_.size()});
+    throw;
+  }
+  sends_.attach(device(), qp_, send_depth_);
+  engine_.add(held, qp_->qp_num, *this);
+  mailbox().join(*this);
+  for (size_t i = 0; i < arrivals_.size(); ++i) {
+    arrivals_[i].endpoint = this;
+    arrivals_[i].buffer = buffer(send_depth_ + i);
+    repost(arrivals_[i]);
+  }
+}
+
+// The completions that the queue pair leaves behind must go before their room is reused.
+void Endpoint::destroy_qp(Held& held) noexcept {
+  engine_.remove(held, qp_->qp_num, *this);
+  resolver_.close();
+  static_cast<void>(attempt([&] { engine_.drain(held); }));
+  engine_.release(held, cq_, {send_depth_ + arrivals_.size()});
+  mailbox().leave(*this);
+  own_mailbox_.discard_receives(held);
+  sends_.abandon(Status::kCanceled, [&](Context& send) { held.free_context(send); });
+  while (Context* send = backlog_.pop_front()) held.free_context(*send);
+}
+
+void Endpoint::set_name(void* address, size_t size) {
+  require_disabled();
+  resolver_.bind(parse_address(address, size));
+}
+
+Status Endpoint::get_name(void* address, size_t* size) const {
+  return export_address(resolver_.name(), address, size);
+}
+
+}  // namespace weft::verbs::dgram

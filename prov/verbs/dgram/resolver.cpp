@@ -1,0 +1,71 @@
+#include "prov/verbs/dgram/resolver.hpp"
+
+namespace weft::verbs::dgram {
+
+// The queue pair needs a device, which a wildcard does not name.
+void Resolver::bind(const Address& address) {
+  const Address local = domain_.interface().narrow(address);
+  const std::lock_guard guard(cm_.mutex());
+  if (local == name_) return;
+  CmId id(cm_, device().api, *this, dscp_, RDMA_PS_UDP);
+  id.bind(local);
+  name_ = id.local();
+  id_ = std::move(id);
+}
+
+ibv_qp* Resolver::create_qp(const ibv_qp_init_attr& attr) {
+  const std::lock_guard guard(cm_.mutex());
+  return id_.create_qp(device(), domain_.rails()[0].pd.get(), attr);
+}
+
+void Resolver::listen() {
+  const std::lock_guard guard(cm_.mutex());
+  id_.listen(SOMAXCONN);
+}
+
+void Resolver::close() noexcept {
+  const std::lock_guard guard(cm_.mutex());
+  lookups_.clear();
+  id_ = {};
+}
+
+void Resolver::on_event(const CmEvent& event) {
+  if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) CmId(event).answer_lookup(id_.qp()->qp_num);
+}
+
+void Resolver::ask(const Address& peer) {
+  const std::lock_guard guard(cm_.mutex());
+  Lookup& lookup = lookups_.emplace_back(*this, peer);
+  const Status status = attempt([&] {
+    lookup.id = CmId(cm_, device().api, lookup, dscp_, RDMA_PS_UDP);
+    lookup.id.resolve_address(name_.with_port(0), peer);
+  });
+  if (status != Status::kOk) end(lookup, status, {});
+}
+
+void Resolver::on_lookup_event(Lookup& lookup, const CmEvent& event) {
+  Status status = Status::kOk;
+  switch (event.type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED: status = attempt([&] { lookup.id.resolve_route(); }); break;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      status = attempt([&] { lookup.id.connect(device(), {}); });
+      break;
+    case RDMA_CM_EVENT_ESTABLISHED: return end(lookup, status, event.datagrams);
+    default: status = event.cause();
+  }
+  if (status != Status::kOk) end(lookup, status, {});
+}
+
+void Resolver::end(Lookup& lookup, Status status, const rdma_ud_param& destination) {
+  answers_.push_back({lookup.peer, status, destination});
+  lookups_.remove_if([&](const Lookup& other) { return &other == &lookup; });
+  domain_.engine().ask_for_tending();
+  domain_.engine().wake();
+}
+
+std::vector<Resolver::Answer> Resolver::take_answers() {
+  const std::lock_guard guard(cm_.mutex());
+  return std::exchange(answers_, {});
+}
+
+}  // namespace weft::verbs::dgram

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <list>
+
+#include "prov/verbs/cm_id.hpp"
+#include "prov/verbs/domain.hpp"
+
+namespace weft::verbs::dgram {
+
+// Holds a DGRAM endpoint's address and queue pair. On the connection thread, it tells others which
+// queue pair that address stands for, and asks the same of them. The public calls take the
+// CmService's mutex.
+class Resolver final : private CmHandler {
+ public:
+  struct Answer {
+    Address peer;
+    Status status;
+    rdma_ud_param destination;
+  };
+
+  Resolver(Domain& domain, uint8_t dscp) noexcept
+      : domain_(domain), cm_(domain.fabric().cm()), dscp_(dscp) {}
+  ~Resolver() { close(); }
+
+  void bind(const Address& address);
+  const Address& name() const noexcept { return name_; }
+  ibv_qp* create_qp(const ibv_qp_init_attr& attr);
+  void listen();
+  // Also destroys the queue pair.
+  void close() noexcept;
+
+  // An answer follows, and the domain's engine is told.
+  void ask(const Address& peer);
+  std::vector<Answer> take_answers();
+
+ private:
+  struct Lookup final : CmHandler {
+    Lookup(Resolver& owner, const Address& of) noexcept : resolver(owner), peer(of) {}
+    void on_event(const CmEvent& event) override { resolver.on_lookup_event(*this, event); }
+
+    Resolver& resolver;
+    Address peer;
+    CmId id;
+  };
+
+  const Device& device() const noexcept { return domain_.rails()[0].device; }
+  void on_event(const CmEvent& event) override;
+  void on_lookup_event(Lookup& lookup, const CmEvent& event);
+  void end(Lookup& lookup, Status status, const rdma_ud_param& destination);
+
+  Domain& domain_;
+  CmService& cm_;
+  uint8_t dscp_;
+  Address name_;
+  CmId id_;
+  std::list<Lookup> lookups_;
+  std::vector<Answer> answers_;
+};
+
+}  // namespace weft::verbs::dgram

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "core/progress.hpp"
+#include "prov/verbs/driven.hpp"
+#include "util/id_map.hpp"
+
+namespace weft::verbs {
+
+namespace msg {
+class Endpoint;
+}
+namespace dgram {
+class Endpoint;
+}
+
+// Polls for all the MSG and DGRAM endpoints of a domain, under the domain's Progress. They share as
+// few device CQs as their queues fit in, so an empty poll does not grow with their number, and none
+// can overrun whatever size the application gave its own CQs.
+class DomainEngine final : public Driven {
+ public:
+  // The completions that one endpoint can have waiting. A shared queue counts once in each CQ.
+  struct Demand {
+    size_t own = 0;
+    const void* shared_queue = nullptr;
+    size_t shared = 0;
+  };
+
+  DomainEngine(const Protection& rail, LockKind lock)
+      : Driven({&rail, 1}), device_(rail.device), progress_(lock) {}
+
+  Progress& progress() noexcept { return progress_; }
+  void drive();
+
+  // Returns whether there was anything.
+  bool poll(Held& held);
+  void drain(Held& held);
+
+  ibv_cq* reserve(Held& held, const Demand& demand);
+  void release(Held& held, ibv_cq* cq, const Demand& demand) noexcept;
+  IdMap<msg::Endpoint>& endpoints(Held& /*held*/) noexcept { return by_qp_number_; }
+  void add(Held& held, uint32_t qp_number, dgram::Endpoint& endpoint);
+  void remove(Held& held, uint32_t qp_number, dgram::Endpoint& endpoint) noexcept;
+  // The next poll will tend the DGRAM endpoints. Any thread may ask.
+  void ask_for_tending() noexcept { must_tend_ = true; }
+
+ private:
+  struct DeviceCq {
+    size_t cost(const Demand& demand) const noexcept {
+      return demand.own + (sharers.contains(demand.shared_queue) ? 0 : demand.shared);
+    }
+
+    Handle<ibv_cq> handle;
+    size_t room;
+    std::map<const void*, size_t> sharers;  // how many endpoints use each shared queue
+    bool broken = false;
+  };
+
+  bool request_events() override;
+  bool poll_cqs(Held& held);
+  void dispatch(Held& held, const ibv_wc& completion);
+
+  const Device& device_;
+  Progress progress_;
+  std::list<DeviceCq> cqs_;
+  IdMap<msg::Endpoint> by_qp_number_;
+  IdMap<dgram::Endpoint> datagrams_by_qp_number_;
+  std::vector<dgram::Endpoint*> datagram_endpoints_;
+  std::atomic<bool> must_tend_{false};
+};
+
+}  // namespace weft::verbs

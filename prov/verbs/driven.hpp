@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+#include <vector>
+
+#include "prov/verbs/protection.hpp"
+
+namespace weft::verbs {
+
+// What it takes to sleep until an engine has work: a completion channel on each rail, and a signal
+// for everything else.
+//
+// Only arm() empties the descriptors, and it always asks for new events. So from the first call on,
+// work makes one of them readable, however many threads sleep and whoever else polls.
+class Driven {
+ public:
+  std::span<const int> descriptors() const noexcept { return descriptors_; }
+  ibv_comp_channel* channel(size_t rail) const noexcept { return channels_[rail].get(); }
+  void wake() noexcept { signal_.raise(); }
+
+  // Does all the work that there is, or else leaves a descriptor readable.
+  void arm();
+  // Whether the application has driven the engine since the last call.
+  bool take_activity() noexcept { return active_.exchange(false, std::memory_order_relaxed); }
+
+ protected:
+  static constexpr int kMostPollsWhenArming = 64;
+
+  explicit Driven(std::span<const Protection> rails);
+  ~Driven() = default;
+
+  void note_activity() noexcept { active_.store(true, std::memory_order_relaxed); }
+  // Requests an event from each CQ, and then polls. Returns whether there was anything.
+  virtual bool request_events() = 0;
+
+ private:
+  void clear();
+
+  std::atomic<bool> active_{false};
+  std::span<const Protection> rails_;
+  Signal signal_;
+  std::vector<Handle<ibv_comp_channel>> channels_;
+  std::vector<int> descriptors_;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,64 @@
+// What fi_info::nic says of an interface.
+
+#include <bit>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+#include "core/nic.hpp"
+#include "prov/verbs/offers.hpp"
+
+namespace weft::verbs {
+namespace {
+
+// Where a link under the device's sysfs folder leads, less the folders. Empty if nowhere.
+std::string link_target(const Device& device, const char* link) {
+  const std::string folder = device.context->device->ibdev_path;
+  std::array<char, PATH_MAX> path{};
+  if (folder.empty() || realpath((folder + link).c_str(), path.data()) == nullptr) return {};
+  return std::strrchr(path.data(), '/') + 1;
+}
+
+std::optional<fi_pci_attr> pci_address(const Device& device) {
+  fi_pci_attr pci{};
+  const int fields = std::sscanf(link_target(device, "/device").c_str(),  // NOLINT(cert-err34-c)
+                                 "%hx:%hhx:%hhx.%hhx", &pci.domain_id, &pci.bus_id, &pci.device_id,
+                                 &pci.function_id);
+  return fields == 4 ? std::optional(pci) : std::nullopt;
+}
+
+// Both codes are single bits. The rates are of data, without the line code.
+size_t bits_per_second(const ibv_port_attr& port) noexcept {
+  constexpr std::array<size_t, 9> kLanes{1, 4, 8, 12, 2};
+  constexpr std::array<size_t, 9> kGigabits{2, 4, 8, 10, 14, 25, 50, 100};
+  return kLanes[std::countr_zero(port.active_width)] *
+         kGigabits[std::countr_zero(port.active_speed)] * 1'000'000'000;
+}
+
+std::string hex(uint32_t value) {
+  std::array<char, 16> text{};
+  std::snprintf(text.data(), text.size(), "0x%04x", value);
+  return text.data();
+}
+
+}  // namespace
+
+fid_nic* describe_nic(const Interface& interface) {
+  const Device& device = *interface.device;
+  const ibv_device_attr& limits = device.limits;
+  return make_nic({.name = device.name,
+                   .device_id = hex(limits.vendor_part_id),
+                   .device_version = std::to_string(limits.hw_ver),
+                   .vendor_id = hex(limits.vendor_id),
+                   .driver = link_target(device, "/device/driver"),
+                   .firmware = {limits.fw_ver, strnlen(limits.fw_ver, sizeof limits.fw_ver)},
+                   .pci = pci_address(device),
+                   .address = interface.address.host_text(),
+                   .mtu = device.mtu(),
+                   .speed = bits_per_second(device.link),
+                   .network_type = device.link.link_layer == IBV_LINK_LAYER_ETHERNET
+                                       ? "Ethernet"
+                                       : "InfiniBand"});
+}
+
+}  // namespace weft::verbs

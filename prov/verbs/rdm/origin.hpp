@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/av.hpp"
+
+namespace weft::verbs::rdm {
+
+// A sender, as matching knows it: one object for each address, whichever of its contexts sends, and
+// whether or not it is in the AV.
+class Origin {
+ public:
+  explicit Origin(const Address& address) noexcept : address_(address) {}
+
+  const Address& address() const noexcept { return address_; }
+
+  // The version is read first, so a change during the lookup only makes us look again.
+  std::optional<fi_addr_t> name_in(Av& av) const noexcept {
+    if (const uint64_t now = av.version(); now != version_) {
+      name_.reset();
+      if (attempt([&] { name_ = av.name_source(address_); }) == Status::kOk) version_ = now;
+    }
+    return name_;
+  }
+
+ private:
+  Address address_;
+  mutable uint64_t version_ = 0;
+  mutable std::optional<fi_addr_t> name_;
+};
+
+}  // namespace weft::verbs::rdm

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "prov/verbs/cm_id.hpp"
+#include "prov/verbs/domain.hpp"
+#include "prov/verbs/rdm/wire.hpp"
+
+namespace weft::verbs::rdm {
+
+class Connector;
+
+// An endpoint's address: the same port on every rail. It passes each request to the connector of
+// the context that is asked for. The public calls take the CmService's mutex.
+class Port {
+ public:
+  Port(Domain& domain, uint8_t dscp) noexcept : domain_(domain), dscp_(dscp) {}
+  ~Port() { close(); }
+
+  void bind(const Address& address);
+  // By context number. They must last until close().
+  void listen(std::vector<Connector*> connectors);
+  void close() noexcept;
+
+  const Address& name() const noexcept { return name_; }
+  uint8_t dscp() const noexcept { return dscp_; }
+
+ private:
+  struct Listener final : CmHandler {
+    void on_event(const CmEvent& event) override { port->on_request(rail_index, event); }
+
+    Port* port = nullptr;
+    size_t rail_index = 0;
+    CmId id;
+  };
+
+  std::mutex& mutex() const noexcept { return domain_.fabric().cm().mutex(); }
+  bool try_bind(const Address& address);
+  void on_request(size_t rail_index, const CmEvent& event);
+
+  Domain& domain_;
+  uint8_t dscp_;
+  Address name_;
+  std::vector<Connector*> connectors_;
+  std::array<Listener, kMaxRails> listeners_;
+};
+
+}  // namespace weft::verbs::rdm
