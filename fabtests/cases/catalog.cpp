@@ -23,6 +23,12 @@ std::vector<Case> all_cases() {
   add_matching_cases(catalog);
   add_probe_cases(catalog);
   add_peer_cases(catalog);
+  add_rma_completion_cases(catalog);
+  add_protection_cases(catalog);
+  add_atomic_cases(catalog);
+  add_atomicity_cases(catalog);
+  add_counter_cases(catalog);
+  add_rma_event_cases(catalog);
   add_thread_cases(catalog);
   add_huge_cases(catalog);
   return std::move(catalog.cases);

@@ -28,6 +28,12 @@ void add_shared_rx_cases(Catalog& catalog);
 void add_matching_cases(Catalog& catalog);
 void add_probe_cases(Catalog& catalog);
 void add_peer_cases(Catalog& catalog);
+void add_rma_completion_cases(Catalog& catalog);
+void add_protection_cases(Catalog& catalog);
+void add_atomic_cases(Catalog& catalog);
+void add_atomicity_cases(Catalog& catalog);
+void add_counter_cases(Catalog& catalog);
+void add_rma_event_cases(Catalog& catalog);
 void add_thread_cases(Catalog& catalog);
 void add_huge_cases(Catalog& catalog);
 

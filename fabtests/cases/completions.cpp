@@ -83,9 +83,8 @@ void match_waits_for_the_receive(const Link& link) {
 // Every level that the provider accepts in op_flags.
 void levels(Side& side) {
   bool any = false;
-  for (uint64_t level :
-       {FI_INJECT_COMPLETE, FI_TRANSMIT_COMPLETE, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE}) {
-    if (offers(side, *make_hints(side, {.op_flags = level})).empty()) continue;
+  for (uint64_t level : completion_levels) {
+    if (!offered(side, {.op_flags = level})) continue;
     any = true;
     const Note note(fi_tostr(&level, FI_TYPE_OP_FLAGS));
     const Link link(side, {.op_flags = level});

@@ -15,7 +15,7 @@ Message numbered(uint64_t id) { return {.size = shortest + id, .id = id}; }
 Endpoint open_context(const Node& node, size_t size) {
   fi_rx_attr attr = *node.info->rx_attr;
   attr.size = size;
-  return {node, open_fid<fid_ep>("fi_srx_context", [&](auto** context) {
+  return {node, node.cq, open_fid<fid_ep>("fi_srx_context", [&](auto** context) {
             return fi_srx_context(node.domain.get(), &attr, context, nullptr);
           })};
 }

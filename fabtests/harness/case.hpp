@@ -38,12 +38,16 @@ struct Flavor {
   bool connected = false;
   bool tagged = false;
   bool offers_mr_local = true;
+  bool own_keys = false;  // offers no mr_mode bit at all
+  bool datagram = false;
 };
 
 namespace flavor {
 inline constexpr Flavor rdm{.prefix = "rdm", .tagged = true};
 inline constexpr Flavor tagged{.prefix = "rdm.tagged", .tagged = true};
 inline constexpr Flavor untagged{.prefix = "rdm.untagged"};
+inline constexpr Flavor own_keys{.prefix = "rdm.own_keys", .tagged = true, .own_keys = true};
+inline constexpr Flavor dgram{.prefix = "dgram", .datagram = true};
 inline constexpr Flavor msg{.prefix = "msg", .connected = true};
 inline constexpr Flavor no_mr_local{
     .prefix = "msg.no_mr_local", .connected = true, .offers_mr_local = false};
