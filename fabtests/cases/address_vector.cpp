@@ -9,14 +9,6 @@
 namespace weft::fabtests {
 namespace {
 
-std::string look_up(fid_av* av, fi_addr_t address) {
-  char name[256];
-  size_t length = sizeof name;
-  check_ok(fi_av_lookup(av, address, name, &length), "fi_av_lookup");
-  check(length <= sizeof name, "fi_av_lookup sets the length");
-  return {name, length};
-}
-
 void table(Side& side) {
   const Node node(side);
   const Endpoint endpoints[] = {Endpoint(node), Endpoint(node), Endpoint(node)};
@@ -97,9 +89,9 @@ void reinsert(Side& side) {
 
 void add_address_vector_cases(Catalog& catalog) {
   using namespace flavor;
-  catalog.add({rdm}, "av_table", table, solo);
-  catalog.add({rdm}, "av_short_buffers", short_buffers, solo);
-  catalog.add({rdm}, "av_reinsert", reinsert);
+  catalog.add({rdm, dgram}, "av_table", table, solo);
+  catalog.add({rdm, dgram}, "av_short_buffers", short_buffers, solo);
+  catalog.add({rdm, dgram}, "av_reinsert", reinsert);
 }
 
 }  // namespace weft::fabtests

@@ -29,6 +29,16 @@ std::vector<Case> all_cases() {
   add_atomicity_cases(catalog);
   add_counter_cases(catalog);
   add_rma_event_cases(catalog);
+  add_waiting_cases(catalog);
+  add_progress_cases(catalog);
+  add_multi_recv_cases(catalog);
+  add_source_cases(catalog);
+  add_shared_context_cases(catalog);
+  add_scalable_cases(catalog);
+  add_alias_cases(catalog);
+  add_datagram_cases(catalog);
+  add_av_insertion_cases(catalog);
+  add_attribute_cases(catalog);
   add_thread_cases(catalog);
   add_huge_cases(catalog);
   return std::move(catalog.cases);

@@ -34,6 +34,16 @@ void add_atomic_cases(Catalog& catalog);
 void add_atomicity_cases(Catalog& catalog);
 void add_counter_cases(Catalog& catalog);
 void add_rma_event_cases(Catalog& catalog);
+void add_waiting_cases(Catalog& catalog);
+void add_progress_cases(Catalog& catalog);
+void add_multi_recv_cases(Catalog& catalog);
+void add_source_cases(Catalog& catalog);
+void add_shared_context_cases(Catalog& catalog);
+void add_scalable_cases(Catalog& catalog);
+void add_alias_cases(Catalog& catalog);
+void add_datagram_cases(Catalog& catalog);
+void add_av_insertion_cases(Catalog& catalog);
+void add_attribute_cases(Catalog& catalog);
 void add_thread_cases(Catalog& catalog);
 void add_huge_cases(Catalog& catalog);
 

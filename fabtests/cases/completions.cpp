@@ -67,8 +67,22 @@ void send_at_level(const Link& link, uint64_t level, size_t size) {
   link.ep.finish(batch);
 }
 
-void match_waits_for_the_receive(const Link& link) {
-  const Message message{.size = small_size};
+// A message that is complete at this level no longer needs its sender. If it has been delivered,
+// it does not need its receiver either.
+void send_unaided(const Link& link, uint64_t level, size_t size) {
+  const Message message{.size = link.node.capped(size), .id = size + 1};
+  const Channel& channel = link.node.side.channel;
+  Posted transfer = link.client ? nullptr : link.ep.receive(message);
+  channel.exchange("no more calls");
+  if (link.client) transfer = link.ep.send(message);
+  if (link.ends_unaided(transfer) && level != FI_TRANSMIT_COMPLETE)
+    transfer->buffer.verify(message.id, message.size);
+  link.ep.finish(transfer);
+  link.client ? channel.exchange("received") : link.node.exchange("received");
+}
+
+void match_waits_for_the_receive(const Link& link, size_t size) {
+  const Message message{.size = link.node.capped(size)};
   Posted transfer;
   if (link.client)
     transfer = link.ep.send(message, {.form = Form::msg, .flags = FI_MATCH_COMPLETE});
@@ -80,18 +94,37 @@ void match_waits_for_the_receive(const Link& link) {
   link.ep.finish(transfer);
 }
 
-// Every level that the provider accepts in op_flags.
 void levels(Side& side) {
-  bool any = false;
-  for (uint64_t level : completion_levels) {
-    if (!offered(side, {.op_flags = level})) continue;
-    any = true;
-    const Note note(fi_tostr(&level, FI_TYPE_OP_FLAGS));
-    const Link link(side, {.op_flags = level});
-    for (size_t size : {small_size, medium_size, large_size}) send_at_level(link, level, size);
-    if (level == FI_MATCH_COMPLETE) match_waits_for_the_receive(link);
+  at_each_level(side, {}, [](const Link& link, uint64_t level) {
+    for (size_t size : {small_size, medium_size, large_size}) {
+      send_at_level(link, level, size);
+      if (level == FI_MATCH_COMPLETE) match_waits_for_the_receive(link, size);
+    }
+  });
+}
+
+// The levels that involve the peer, taken from op_flags by a call that has no flags.
+void default_levels(Side& side) {
+  at_each_level(side, {}, [](const Link& link, uint64_t level) {
+    if (level == FI_INJECT_COMPLETE) return;
+    link.greet();
+    for (size_t size : {small_size, large_size}) send_unaided(link, level, size);
+  });
+}
+
+// The size is only a hint: far more completions pile up unread, and none is lost.
+void small_cq(Side& side) {
+  const Link link(side, {.cq_size = 4});
+  link.greet();
+  const size_t count =
+      std::min({link.node.info->rx_attr->size, link.node.info->tx_attr->size, size_t{200}});
+  Batch batch;
+  for (uint64_t direction : {FI_RECV, FI_SEND}) {
+    for (uint64_t id = 0; id < count; ++id) batch.push_back(link.ep.start(direction, numbered(id)));
+    side.channel.exchange("posted");
   }
-  if (!any) throw Skip{"no completion level is offered"};
+  for (size_t polls = 0; polls < 2 * count; ++polls) fi_cq_read(link.node.cq.get(), nullptr, 0);
+  link.ep.finish(batch);
 }
 
 void truncate(const Link& link, size_t size, size_t room, Arrival arrival) {
@@ -122,6 +155,16 @@ void reliable_truncation(Side& side) {
     truncate_in_every_way(link, link.node.capped(size));
 }
 
+// Either side of each power of two, where a protocol may change.
+void truncation_sweep(Side& side) {
+  const Link link(side, {.cq_data = true});
+  for (size_t power = 16; power < link.node.capped(large_size); power *= 2) {
+    for (Arrival arrival : both_arrivals)
+      truncate(link, power + 1, power % 3 == 1 ? power : power / 2 - 1, arrival);
+  }
+  link.greet();
+}
+
 // The connection may break, and a NIC reports no lengths. The receive asks for no completion,
 // and the CQ has the smallest format: an error entry is due all the same.
 void connected_truncation(Side& side) {
@@ -145,7 +188,10 @@ void add_completion_cases(Catalog& catalog) {
   catalog.add({tagged, msg}, "selective", selective);
   catalog.add({tagged, msg}, "selective_op_flags", selective_op_flags);
   catalog.add({tagged, msg}, "completion_levels", levels);
+  catalog.add({tagged, msg}, "default_levels", default_levels);
+  catalog.add({tagged, msg}, "small_cq", small_cq);
   catalog.add({tagged, untagged}, "truncation", reliable_truncation);
+  catalog.add({tagged}, "truncation_sweep", truncation_sweep);
   catalog.add({msg}, "truncation", connected_truncation);
 }
 

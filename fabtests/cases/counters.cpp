@@ -97,7 +97,7 @@ void count_messages(Side& side) {
                "closing a bound counter");
   const Steps steps = counted_steps(link.node, false);
   const uint64_t event = link.client ? FI_SEND : FI_RECV;
-  link.deliver(steps);
+  for (const Step& step : steps) link.deliver({step});
   expect_counts(link.node, {{event, steps.size()}});
   if (datagram || side.flavor.connected) return;
   link.deliver(steps, Arrival::unexpected);
@@ -213,7 +213,7 @@ void add_counter_cases(Catalog& catalog) {
   using namespace flavor;
   catalog.add({rdm, msg}, "counter_values", set_and_add, solo);
   catalog.add({rdm}, "counter_threads", adding_threads, solo);
-  catalog.add({tagged, untagged, msg}, "counter_messages", count_messages);
+  catalog.add({tagged, untagged, dgram, msg}, "counter_messages", count_messages);
   catalog.add({rdm, own_keys, msg}, "counter_rma", count_accesses);
   catalog.add({rdm, msg}, "counter_atomics", count_atomics);
   catalog.add({rdm}, "counter_failed_receives", count_failed_receives);

@@ -164,8 +164,8 @@ void node_and_service(Side& side) {
 
 void add_getinfo_cases(Catalog& catalog) {
   using namespace flavor;
-  catalog.add({rdm, msg}, "getinfo_hints", hints_are_met, solo);
-  catalog.add({rdm, msg}, "getinfo_limits", limits_are_met, solo);
+  catalog.add({rdm, dgram, msg}, "getinfo_hints", hints_are_met, solo);
+  catalog.add({rdm, dgram, msg}, "getinfo_limits", limits_are_met, solo);
   catalog.add({msg}, "getinfo_names", unknown_names, solo);
   catalog.add({msg}, "getinfo_addresses", node_and_service, solo);
 }

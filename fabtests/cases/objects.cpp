@@ -142,12 +142,12 @@ void memory_regions(Side& side) {
 
 void add_object_cases(Catalog& catalog) {
   using namespace flavor;
-  catalog.add({rdm, msg}, "busy_close", busy_close);
-  catalog.add({rdm, msg}, "close_discards", close_discards_receives);
-  catalog.add({rdm, msg}, "enable_needs_cq", enable_needs_a_cq, solo);
-  catalog.add({rdm, msg}, "bad_setup", bad_setup, solo);
-  catalog.add({rdm, msg}, "bad_arguments", bad_arguments);
-  catalog.add({msg}, "memory_regions", memory_regions, solo);
+  catalog.add({rdm, dgram, msg}, "busy_close", busy_close);
+  catalog.add({rdm, dgram, msg}, "close_discards", close_discards_receives);
+  catalog.add({rdm, dgram, msg}, "enable_needs_cq", enable_needs_a_cq, solo);
+  catalog.add({rdm, dgram, msg}, "bad_setup", bad_setup, solo);
+  catalog.add({rdm, dgram, msg}, "bad_arguments", bad_arguments);
+  catalog.add({rdm, own_keys, msg}, "memory_regions", memory_regions, solo);
 }
 
 }  // namespace weft::fabtests

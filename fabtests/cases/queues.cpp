@@ -92,15 +92,16 @@ void cq_blocking_read(Side& side) {
     check_status(fi_cq_sread(link.node.cq.get(), &entry, 1, nullptr, milliseconds_left()), 1,
                  "fi_cq_sread");
     check(entry.op_context == transfer->operation.context(), "the entry names its operation");
-    transfer->operation.complete(entry);
+    transfer->operation.complete({entry});
     link.ep.finish(transfer);
     link.node.barrier();
   }
 }
 
 // A signal need not be remembered, so it is repeated until the reader is back.
+template <fi_wait_obj object>
 void cq_signal(Side& side) {
-  const Node node(side, {.threads = true, .cq_wait = FI_WAIT_UNSPEC});
+  const Node node(side, {.threads = true, .cq_wait = object});
   std::atomic<bool> woken{false};
   in_threads([&](size_t index) {
     if (index == 0) {
@@ -122,9 +123,11 @@ void add_queue_cases(Catalog& catalog) {
   using namespace flavor;
   catalog.add({msg}, "eq_write_peek", eq_write_and_peek, solo);
   catalog.add({msg}, "eq_wait_fd", eq_wait_fd);
-  catalog.add({rdm, msg}, "cq_blocking_read", cq_blocking_read<FI_WAIT_UNSPEC>);
+  catalog.add({rdm, dgram, msg}, "cq_blocking_read", cq_blocking_read<FI_WAIT_UNSPEC>);
   catalog.add({rdm}, "cq_wait_yield", cq_blocking_read<FI_WAIT_YIELD>);
-  catalog.add({rdm}, "cq_signal", cq_signal, solo);
+  catalog.add({rdm, msg}, "cq_signal", cq_signal<FI_WAIT_UNSPEC>, solo);
+  catalog.add({rdm}, "cq_signal_fd", cq_signal<FI_WAIT_FD>, solo);
+  catalog.add({rdm}, "cq_signal_yield", cq_signal<FI_WAIT_YIELD>, solo);
 }
 
 }  // namespace weft::fabtests

@@ -62,22 +62,15 @@ void write_at_level(const Link& link, uint64_t level, const Post& post, size_t s
   if (!link.client) target.buffer.verify(message.id, size);
 }
 
-// Every level that the provider accepts in op_flags, from there and from a call's own flags.
+// The level comes from op_flags, and then from a call's own flags.
 void write_levels(Side& side) {
-  bool any = false;
-  for (uint64_t level : completion_levels) {
-    const Setup setup = flushable(side, {.caps = FI_RMA, .op_flags = level});
-    if (!offered(side, setup)) continue;
-    any = true;
-    const Note note(fi_tostr(&level, FI_TYPE_OP_FLAGS));
-    const Link link(side, setup);
+  at_each_level(side, flushable(side, {.caps = FI_RMA}), [](const Link& link, uint64_t level) {
     link.greet();
     for (size_t size : {small_size, link.node.capped(large_size)}) {
       write_at_level(link, level, {}, size);
       write_at_level(link, level, {.form = Form::msg, .flags = level}, size);
     }
-  }
-  if (!any) throw Skip{"no completion level is offered"};
+  });
 }
 
 // No ordering is asked for, and the operation before each fence is the slower one.

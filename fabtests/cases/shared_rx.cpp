@@ -1,4 +1,4 @@
-// One shared receive context on the server, serving several connections.
+// One shared receive context on the server, serving several endpoints.
 #include "fabtests/cases/catalog.hpp"
 #include "fabtests/fixture/link.hpp"
 #include "fabtests/harness/threads.hpp"
@@ -8,28 +8,18 @@ namespace {
 
 constexpr size_t connection_count = thread_count;
 
-// Any buffer may take any message, so a message is known by its length.
-constexpr size_t shortest = 8;
-Message numbered(uint64_t id) { return {.size = shortest + id, .id = id}; }
-
-Endpoint open_context(const Node& node, size_t size) {
-  fi_rx_attr attr = *node.info->rx_attr;
-  attr.size = size;
-  return {node, node.cq, open_fid<fid_ep>("fi_srx_context", [&](auto** context) {
-            return fi_srx_context(node.domain.get(), &attr, context, nullptr);
-          })};
-}
-
 // The client's endpoints are ordinary ones.
 struct Star {
   // Threads send without waiting to hear that receives are posted.
   Star(Side& side, size_t wanted_depth, bool threads = false)
       : client(side.client),
-        node(side, {.late_receives = threads, .threads = threads, .shared_rx = !client}) {
+        node(side, {.late_receives = threads && side.flavor.connected,
+                    .threads = threads,
+                    .shared_rx = !client}) {
     const size_t mine = std::min(wanted_depth, node.info->rx_attr->size);
     depth = std::min(mine, from_bytes<size_t>(node.exchange(to_bytes(mine))));
-    if (!client) context = std::make_unique<Endpoint>(open_context(node, depth));
-    endpoints = connect_endpoints(node, connection_count, context.get());
+    if (!client) context = std::make_unique<Endpoint>(open_shared_rx(node, depth));
+    endpoints = linked_endpoints(node, connection_count, context.get());
   }
   ~Star() { node.barrier(); }
 
@@ -42,15 +32,6 @@ struct Star {
     return batch;
   }
 
-  // Waits for the receive, verifies whichever message it took, and returns that one's number.
-  uint64_t identify(const Posted& receive) const {
-    const size_t length = node.cq.wait(receive->operation).len;
-    check(length >= shortest, "the length is that of a message sent");
-    receive->message = numbered(length - shortest);
-    context->finish(receive);
-    return receive->message.id;
-  }
-
   // Messages 0 to count - 1, dealt round the first `width` endpoints.
   void send_round(size_t count, size_t width) const {
     Batch batch;
@@ -60,10 +41,14 @@ struct Star {
   }
 
   // Each connection's messages must take buffers in the order in which those were posted.
+  // Datagrams have no order.
   void finish_round(const Batch& receives, size_t width) const {
     std::vector<uint64_t> taken(width);
+    std::vector<unsigned> seen(receives.size());
     for (const Posted& receive : receives) {
-      const uint64_t id = identify(receive);
+      const uint64_t id = context->identify(receive);
+      check(++seen.at(id) == 1, "no message arrives twice");
+      if (node.side.flavor.datagram) continue;
       check_eq(id / width, taken[id % width]++, "the message's place on its connection");
     }
   }
@@ -130,12 +115,31 @@ void posting_threads(Side& side) {
         ep.finish(sends);
       } else {
         for (const Posted& receive : star.post_receives(window, total - 1)) {
-          ++arrivals[star.identify(receive)];
+          ++arrivals[star.context->identify(receive)];
         }
       }
     }
   });
   if (star.client) return;
+  for (const auto& count : arrivals) check_eq(count, 1, "the number of times a message arrived");
+}
+
+// Datagrams do not wait for receives, so the threads have posted before anything is sent.
+void posting_threads_first(Side& side) {
+  const Star star(side, 64, true);
+  const size_t window = std::max(size_t{1}, star.depth / thread_count);
+  std::vector<Batch> batches(thread_count);
+  if (!star.client) {
+    in_threads([&](size_t thread) {
+      batches[thread] = star.post_receives(window, thread_count * window);
+    });
+  }
+  star.node.barrier();
+  if (star.client) return star.send_round(thread_count * window, connection_count);
+  std::vector<std::atomic<unsigned>> arrivals(thread_count * window);
+  in_threads([&](size_t thread) {
+    for (const Posted& receive : batches[thread]) ++arrivals.at(star.context->identify(receive));
+  });
   for (const auto& count : arrivals) check_eq(count, 1, "the number of times a message arrived");
 }
 
@@ -164,10 +168,11 @@ void full_queue(Side& side) {
 
 void add_shared_rx_cases(Catalog& catalog) {
   using namespace flavor;
-  catalog.add({msg, no_mr_local}, "srx_endpoints", several_endpoints);
-  catalog.add({msg}, "srx_busy_close", srx_busy_close);
-  catalog.add({msg}, "srx_endpoint_closes", endpoint_closes);
-  catalog.add({msg}, "srx_threads", posting_threads);
+  catalog.add({tagged, untagged, dgram, msg, no_mr_local}, "srx_endpoints", several_endpoints);
+  catalog.add({rdm, dgram, msg}, "srx_busy_close", srx_busy_close);
+  catalog.add({rdm, dgram, msg}, "srx_endpoint_closes", endpoint_closes);
+  catalog.add({tagged, untagged, msg}, "srx_threads", posting_threads);
+  catalog.add({dgram}, "srx_threads", posting_threads_first);
   catalog.add({msg}, "srx_full", full_queue);
 }
 

@@ -1,6 +1,8 @@
 // Case selection, and the report that scripts read.
 #include <fmt/core.h>
 #include <fnmatch.h>
+#include <rdma/fabric.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -40,6 +42,16 @@ bool selected(const Options& options, const Case& test) {
          !matches(options.skip, test.name) && test.traits.needs_size <= options.max_size;
 }
 
+// libfabric takes a tenth of a second to load its providers, which is more than most cases need,
+// so they inherit that work. But some providers open RDMA devices as they load, and a process
+// cannot use a device that its parent opened.
+void load_providers_once() {
+  if (access("/sys/class/infiniband_verbs", F_OK) == 0) return;
+  fi_param* parameters = nullptr;
+  int count = 0;
+  if (fi_getparams(&parameters, &count) == 0) fi_freeparams(parameters);
+}
+
 }  // namespace
 
 int run_suite(const Options& options, std::vector<Case> cases) {
@@ -51,12 +63,13 @@ int run_suite(const Options& options, std::vector<Case> cases) {
     return 0;
   }
 
+  load_providers_once();
   Runner runner(options, fmt::format("{}{} {}", names, options.max_size, options.no_skips));
   Tally tally;
   for (const Case& test : cases) {
     const double start = now_seconds();
     const Verdict verdict = runner.run(test);
-    fmt::print("{:<7} {:<34} {:6.2f} s{}{}\n", tally.count(verdict.outcome, options.no_skips),
+    fmt::print("{:<7} {:<36} {:6.2f} s{}{}\n", tally.count(verdict.outcome, options.no_skips),
                test.name, now_seconds() - start, verdict.reason.empty() ? "" : "  ",
                verdict.reason);
     std::fflush(stdout);
