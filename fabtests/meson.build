@@ -26,6 +26,7 @@ weft_fabtests = executable(
     'cases/rma.cpp',
     'cases/rma_completions.cpp',
     'cases/rma_events.cpp',
+    'cases/rma_limits.cpp',
     'cases/scalable.cpp',
     'cases/shared_contexts.cpp',
     'cases/shared_rx.cpp',

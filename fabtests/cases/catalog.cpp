@@ -39,6 +39,7 @@ std::vector<Case> all_cases() {
   add_datagram_cases(catalog);
   add_av_insertion_cases(catalog);
   add_attribute_cases(catalog);
+  add_rma_limit_cases(catalog);
   add_thread_cases(catalog);
   add_huge_cases(catalog);
   return std::move(catalog.cases);

@@ -44,6 +44,7 @@ void add_alias_cases(Catalog& catalog);
 void add_datagram_cases(Catalog& catalog);
 void add_av_insertion_cases(Catalog& catalog);
 void add_attribute_cases(Catalog& catalog);
+void add_rma_limit_cases(Catalog& catalog);
 void add_thread_cases(Catalog& catalog);
 void add_huge_cases(Catalog& catalog);
 

@@ -3,6 +3,7 @@
 
 #include "fabtests/cases/catalog.hpp"
 #include "fabtests/fixture/atomic.hpp"
+#include "fabtests/fixture/lanes.hpp"
 #include "fabtests/fixture/link.hpp"
 #include "fabtests/fixture/target.hpp"
 #include "fabtests/harness/threads.hpp"
@@ -145,6 +146,14 @@ void count_atomics(Side& side) {
   expect_counts(link.node, {{FI_WRITE, 2}, {FI_READ, 3}});
 }
 
+// Any thread's read may be the one that counts another's operation.
+void count_in_threads(Side& side) {
+  const Link link(side, {.threads = true, .counted = FI_SEND | FI_RECV});
+  std::atomic<uint64_t> count{0};
+  in_threads([&](size_t thread) { count += converse(link.ep, link.ep, thread, 5); });
+  expect_counts(link.node, {{FI_SEND, count}, {FI_RECV, count}});
+}
+
 // A truncated and a canceled receive are errors, and not successes too.
 void count_failed_receives(Side& side) {
   const Link link(side, {.counted = FI_SEND | FI_RECV});
@@ -216,6 +225,7 @@ void add_counter_cases(Catalog& catalog) {
   catalog.add({tagged, untagged, dgram, msg}, "counter_messages", count_messages);
   catalog.add({rdm, own_keys, msg}, "counter_rma", count_accesses);
   catalog.add({rdm, msg}, "counter_atomics", count_atomics);
+  catalog.add({rdm}, "counter_posting_threads", count_in_threads);
   catalog.add({rdm}, "counter_failed_receives", count_failed_receives);
   catalog.add({rdm}, "counter_after_enable", bind_after_enable);
   catalog.add({rdm}, "counter_without_cq", counter_without_cq);

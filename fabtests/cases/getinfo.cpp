@@ -14,6 +14,10 @@ namespace {
 constexpr uint64_t primary_caps = FI_MSG | FI_RMA | FI_TAGGED | FI_ATOMIC | FI_MULTICAST |
                                   FI_NAMED_RX_CTX | FI_DIRECTED_RECV | FI_HMEM | FI_COLLECTIVE;
 
+constexpr uint64_t every_order = FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAR |
+                                 FI_ORDER_WAW | FI_ORDER_WAS | FI_ORDER_SAR | FI_ORDER_SAW |
+                                 FI_ORDER_SAS;
+
 struct Limit {
   const char* name;
   size_t& (*in)(const fi_info&);
@@ -98,7 +102,7 @@ void hints_are_met(Side& side) {
     hints.domain_attr->mr_mode = 0;
   });
   check_offers_with(side, "every order",
-                    [](fi_info& hints) { hints.tx_attr->msg_order = FI_ORDER_STRICT; });
+                    [](fi_info& hints) { hints.tx_attr->msg_order = every_order; });
   check_offers_with(side, "FI_THREAD_SAFE",
                     [](fi_info& hints) { hints.domain_attr->threading = FI_THREAD_SAFE; });
   check_offers_with(side, "FI_RM_ENABLED",

@@ -19,13 +19,13 @@ void set_minimum(fid_ep* ep, size_t minimum) {
 // A buffer that the last of `wanted` takes below the minimum, with room to spare for alignment.
 class MultiBuffer {
  public:
-  MultiBuffer(const Endpoint& ep, Messages wanted, size_t minimum, uint64_t flags = FI_COMPLETION)
+  MultiBuffer(const Endpoint& ep, Messages wanted, size_t minimum,
+              Post post = {.form = Form::msg, .flags = FI_MULTI_RECV | FI_COMPLETION})
       : ep_(ep), messages_(std::move(wanted)) {
     size_t size = minimum - messages_.back().size / 2;
     for (const Message& message : messages_) size += message.size;
-    receive_ =
-        ep.prepare(FI_RECV, {.size = size},
-                   {.form = Form::msg, .flags = FI_MULTI_RECV | flags, .segments = Segments{size}});
+    post.segments = Segments{size};
+    receive_ = ep.prepare(FI_RECV, {.size = size}, post);
     operation().collect_into(entries_);
     ep.submit(*receive_);
   }
@@ -129,6 +129,20 @@ const Messages& three_messages() {
   return messages;
 }
 
+// fi_recv takes FI_MULTI_RECV from the endpoint's op_flags.
+void default_flag(Side& side) {
+  const Node node(side, {.caps = FI_MULTI_RECV});
+  const Info info = copy_info(*node.info);
+  info->rx_attr->op_flags |= FI_MULTI_RECV;
+  Endpoint ep(node, node.cq, *info);
+  set_minimum(ep.get(), 1000);
+  introduce(node, ep);
+  MultiBuffer buffer(ep, three_messages(), 1000, {});
+  ep.finish(send_each(ep, three_messages()));
+  buffer.finish();
+  node.barrier();
+}
+
 // The release is reported even when the messages are not, and only the messages are counted.
 void silent_buffer(Side& side) {
   const Link link(side, {.caps = FI_MULTI_RECV, .selective = true, .counted = FI_RECV});
@@ -137,7 +151,8 @@ void silent_buffer(Side& side) {
     link.node.barrier();
     return link.ep.finish(send_each(link.ep, three_messages()));
   }
-  const MultiBuffer buffer(link.ep, three_messages(), 1000, 0);
+  const MultiBuffer buffer(link.ep, three_messages(), 1000,
+                           {.form = Form::msg, .flags = FI_MULTI_RECV});
   link.node.barrier();
   link.node.cq.wait(buffer.operation());
   check_eq(buffer.entry_count(), 1, "the number of entries");
@@ -191,6 +206,7 @@ void add_multi_recv_cases(Catalog& catalog) {
   using namespace flavor;
   catalog.add({untagged}, "multi_recv", small_messages);
   catalog.add({untagged}, "multi_recv_large", large_messages);
+  catalog.add({untagged}, "multi_recv_op_flags", default_flag);
   catalog.add({untagged}, "multi_recv_selective", silent_buffer);
   catalog.add({untagged}, "multi_recv_cancel", canceled_buffer);
   catalog.add({untagged}, "multi_recv_threads", posting_buffers);

@@ -55,6 +55,7 @@ std::vector<Access> accesses_in_every_form(const Node& node, size_t size) {
     add(FI_WRITE, {.form = Form::inject});
     add(FI_WRITE, {.form = Form::msg, .flags = FI_INJECT});
   }
+  add(FI_WRITE, {.form = Form::msg, .flags = FI_MORE});
   for (Form form : {Form::plain, Form::vectored, Form::msg}) {
     add(FI_WRITE, {.form = form});
     add(FI_READ, {.form = form});
