@@ -8,6 +8,7 @@ softverbs = declare_dependency(
     'cm/id.cpp',
     'cm/id_events.cpp',
     'cm/lookup.cpp',
+    'cm/options.cpp',
     'cm/socket.cpp',
     'context.cpp',
     'cq.cpp',
