@@ -1,7 +1,5 @@
 #include "core/nic.hpp"
 
-#include <cstdio>
-
 #include "core/object.hpp"
 
 namespace weft {
@@ -29,22 +27,30 @@ class Nic : public Object<fid_nic> {
     return Status::kOk;
   }
 
-  // Appends, in the layout of fi_tostr.
+  // Appends, in the layout that fi_tostr gives other providers' NICs.
   void to_text(char* buffer, size_t size) const {
-    const size_t used = strnlen(buffer, size);
+    const auto field = [](const char* name, const std::string& value) {
+      return std::string(12, ' ') + name + ": " + (value.empty() ? "(null)" : value) + "\n";
+    };
     const fi_pci_attr& pci = bus_.attr.pci;
-    std::array<char, 32> place{"none"};
+    std::string text = "    nic:\n        fi_device_attr:\n" + field("name", facts_.name) +
+                       field("device_id", facts_.device_id) +
+                       field("device_version", facts_.device_version) +
+                       field("vendor_id", facts_.vendor_id) + field("driver", facts_.driver) +
+                       field("firmware", facts_.firmware) + "        fi_bus_attr:\n" +
+                       field("bus_type", facts_.pci ? "FI_BUS_PCI" : "FI_BUS_UNKNOWN");
     if (facts_.pci) {
-      std::snprintf(place.data(), place.size(), "%04x:%02x:%02x.%x", pci.domain_id, pci.bus_id,
-                    pci.device_id, pci.function_id);
+      text += field("domain_id", std::to_string(pci.domain_id)) +
+              field("bus_id", std::to_string(pci.bus_id)) +
+              field("device_id", std::to_string(pci.device_id)) +
+              field("function_id", std::to_string(pci.function_id));
     }
-    std::snprintf(buffer + used, size - used,
-                  "    nic:\n        name: %s\n        vendor_id: %s\n        device_id: %s\n"
-                  "        driver: %s\n        firmware: %s\n        pci: %s\n        address: %s\n"
-                  "        mtu: %zu\n        speed: %zu\n        network_type: %s\n",
-                  facts_.name.c_str(), facts_.vendor_id.c_str(), facts_.device_id.c_str(),
-                  facts_.driver.c_str(), facts_.firmware.c_str(), place.data(),
-                  facts_.address.c_str(), facts_.mtu, facts_.speed, facts_.network_type.c_str());
+    text += "        fi_link_attr:\n" + field("address", facts_.address) +
+            field("mtu", std::to_string(facts_.mtu)) +
+            field("speed", std::to_string(facts_.speed)) + field("state", "FI_LINK_UP") +
+            field("network_type", facts_.network_type);
+    const size_t used = strnlen(buffer, size);
+    copy_text(text.c_str(), buffer + used, size - used);
   }
 
  private:
@@ -57,8 +63,7 @@ class Nic : public Object<fid_nic> {
 constinit fi_ops nic_ops = [] {
   auto ops = common_ops_of<Nic>();
   ops.tostr = [](const fid* nic, char* buffer, size_t size) {
-    bridge::object_from<Nic>(const_cast<fid*>(nic)).to_text(buffer, size);
-    return 0;
+    return bridge::enter<&Nic::to_text, int>(const_cast<fid*>(nic), buffer, size);
   };
   return ops;
 }();

@@ -40,12 +40,31 @@ TEST_CASE("RDM asks for no mode bits and no registration") {
 TEST_CASE("what weft cannot do is not offered") {
   const OwnedInfo hints = make_hints(FI_EP_RDM);
   SECTION("a capability") {
-    hints->caps |= GENERATE(FI_RMA, FI_ATOMIC, FI_MULTI_RECV, FI_SOURCE, FI_HMEM);
+    hints->caps |= GENERATE(FI_HMEM, FI_TRIGGER, FI_SHARED_AV, FI_COLLECTIVE, FI_MULTICAST);
   }
-  SECTION("automatic progress") { hints->domain_attr->data_progress = FI_PROGRESS_AUTO; }
-  SECTION("counters") { hints->domain_attr->cntr_cnt = 1; }
-  SECTION("a shared context") { hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT; }
+  SECTION("an order between RMA and atomics") { hints->tx_attr->msg_order = FI_ORDER_RAW; }
+  SECTION("an unknown traffic class") { hints->tx_attr->tclass = FI_TC_LABEL + 6; }
   CHECK(query(hints.get()) == nullptr);
+}
+
+TEST_CASE("a client that can meet the terms of real RDMA gets it") {
+  constexpr int kUsual = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  hints->caps |= FI_RMA;
+  const auto granted = [&](int mr_mode) {
+    hints->domain_attr->mr_mode = mr_mode;
+    const OwnedInfo info = query(hints.get());
+    return info ? info->domain_attr->mr_mode : -1;
+  };
+  CHECK(granted(kUsual | FI_MR_LOCAL | FI_MR_ENDPOINT) == kUsual);
+  CHECK(granted(0) == 0);
+  CHECK(granted(FI_MR_ENDPOINT) == -1);  // MPICH's first try, before it offers the usual bits
+  hints->caps = 0;
+  CHECK((query(hints.get())->caps & (FI_RMA_EVENT | FI_SOURCE | FI_NAMED_RX_CTX)) == 0);
+}
+
+TEST_CASE("datagrams are offered exactly when the device has them") {
+  CHECK((query(make_hints(FI_EP_DGRAM).get()) != nullptr) == softverbs::profile().datagrams);
 }
 
 TEST_CASE("MSG offers a feature exactly when the device has it") {
@@ -56,9 +75,11 @@ TEST_CASE("MSG offers a feature exactly when the device has it") {
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     expected = !device.iwarp;
   }
-  SECTION("FI_TRANSMIT_COMPLETE") {
-    hints->tx_attr->op_flags = FI_TRANSMIT_COMPLETE;
-    expected = !device.iwarp;
+  SECTION("FI_DELIVERY_COMPLETE") { hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE; }
+  SECTION("atomics") {
+    hints->caps |= FI_ATOMIC;
+    hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    expected = device.atomics;
   }
   SECTION("CQ data") {
     hints->domain_attr->cq_data_size = 1;
