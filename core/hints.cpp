@@ -162,7 +162,9 @@ const char* settle_modes(fi_info& offer, const Wanted& wanted, bool any_mr_mode)
   if (rma && !consumes && wanted.domain.cq_data_size != 0) return "mode";
   if (rma && !consumes) domain.cq_data_size = 0;
   if (!rma || !consumes) offer.mode = offer.rx_attr->mode = 0;
-  if (!(remote && keys) && (domain.mr_mode & FI_MR_LOCAL) == 0) domain.mr_mode = 0;
+  // With FI_RMA_EVENT every access passes through the CPU, which needs none of the modes.
+  const bool by_device = remote && keys && (offer.caps & FI_RMA_EVENT) == 0;
+  if (!by_device && (domain.mr_mode & FI_MR_LOCAL) == 0) domain.mr_mode = 0;
   if (mr_mode == kMrBasic || mr_mode == kMrScalable) {
     if ((domain.mr_mode & FI_MR_LOCAL) != 0) offer.mode |= wanted.info.mode & kLocalMrMode;
     domain.mr_mode = mr_mode;

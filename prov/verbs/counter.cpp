@@ -65,6 +65,7 @@ bool Counter::may_sleep() {
 }
 
 // An error that came just before the call, and that nobody has been told of, also ends it.
+// fi_cntr(3) forbids waiting without a wait object, but libfabric's own tests do.
 Status Counter::wait(uint64_t threshold, int timeout) {
   const uint64_t errors = errors_seen_;
   const Deadline deadline = Deadline::from_timeout(timeout);

@@ -41,6 +41,7 @@ ssize_t Cq::read_error(fi_cq_err_entry* error, uint64_t /*flags*/) {
 ssize_t Cq::wait_from(void* buffer, size_t count, fi_addr_t* sources, const void* /*condition*/,
                       int timeout) {
   if (buffer == nullptr && count != 0) Log().fail(Status::kInvalid, "buf is null");
+  waitable_.require_wait_object();
   const uint64_t seen = signals_seen_;
   ssize_t result = -FI_EAGAIN;
   waitable_.wait(Deadline::from_timeout(timeout), [&] {
@@ -54,7 +55,7 @@ ssize_t Cq::wait_from(void* buffer, size_t count, fi_addr_t* sources, const void
 }
 
 void Cq::signal() {
-  if (waitable_.bell() == nullptr) Log().fail(Status::kInvalid, "the CQ has no wait object");
+  waitable_.require_wait_object();
   ++signals_;
   waitable_.bell()->ring();
 }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "prov/verbs/domain.hpp"
+#include "util/backoff.hpp"
 #include "util/bell.hpp"
-#include "util/deadline.hpp"
 
 namespace weft::verbs {
 
@@ -28,12 +28,13 @@ class Waitable {
   void add_domain_engine();
 
   void drive();
+  void require_wait_object() const;
 
   // Returns whether `done` came true before the deadline, and before any signal handler ran.
-  // It is left without noexcept for the sake of pthread_cancel.
+  // Without a wait object it polls. It is left without noexcept for the sake of pthread_cancel.
   template <class Done>
   bool wait(const Deadline& deadline, Done done) {
-    require_wait_object();
+    if (!bell_) return poll_until(deadline, [&] { return drive(), done(); });
     for (const Deadline spin(kSpin); !spin.passed();) {
       drive();
       if (done()) return true;
@@ -57,7 +58,6 @@ class Waitable {
   // Going to sleep and being woken take longer than this.
   static constexpr std::chrono::microseconds kSpin{30};
 
-  void require_wait_object() const;
   void arm();
   void watch(std::span<const int> descriptors);
   void unwatch(std::span<const int> descriptors) noexcept;

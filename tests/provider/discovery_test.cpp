@@ -59,6 +59,8 @@ TEST_CASE("a client that can meet the terms of real RDMA gets it") {
   CHECK(granted(kUsual | FI_MR_LOCAL | FI_MR_ENDPOINT) == kUsual);
   CHECK(granted(0) == 0);
   CHECK(granted(FI_MR_ENDPOINT) == -1);  // MPICH's first try, before it offers the usual bits
+  hints->caps |= FI_RMA_EVENT;
+  CHECK(granted(kUsual) == 0);
   hints->caps = 0;
   CHECK((query(hints.get())->caps & (FI_RMA_EVENT | FI_SOURCE | FI_NAMED_RX_CTX)) == 0);
 }
