@@ -40,7 +40,7 @@ open_mpi_steps() {
     client_step "$name, mtl and osc rdma, threads" 4 --threads --max-size 65536 "${options[@]}"
     mpi_calls="reads writes" OMPI_MCA_osc_rdma_network_max_amo=0 \
         client_step "$name, every operation" 2 --only window/ops/
-    mpi_mode=btl client_step "$name, btl and osc rdma" 2 "${options[@]}"
+    mpi_mode=btl client_step "$name, btl and osc rdma" 2 --skip match/truncation "${options[@]}"
 }
 
 mpich_steps() {

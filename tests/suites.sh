@@ -77,8 +77,11 @@ mpi_over() {
 # mpi_test DEVICE RANKS [OPTION...]
 mpi_test() {
     local options=("${@:3}")
-    # osc pt2pt refuses MPI_THREAD_MULTIPLE.
-    [[ ${mpi_mode:-mtl} != mtl || " $* " != *" --threads "* ]] || options+=(--skip window/)
+    # osc pt2pt stands still during a blocking send, and refuses MPI_THREAD_MULTIPLE.
+    if [[ ${mpi_mode:-mtl} == mtl ]]; then
+        options+=(--skip window/target-blocked)
+        [[ " $* " != *" --threads "* ]] || options+=(--skip window/)
+    fi
     mpi_over "$1" "$2" "${mpi_program:-$built/tests/mpi/weft-mpi-test}" "${options[@]}"
 }
 

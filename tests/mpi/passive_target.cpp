@@ -155,6 +155,28 @@ void shared_holders(const Group& group) {
   MPI_Win_unlock(0, window.handle());
 }
 
+// Rank 0 is inside a send that ends only after rank 1 has accessed its window. Open MPI then polls
+// the endpoint that carries messages, and not the one that carries windows.
+void target_blocked_in_send(const Group& group) {
+  constexpr int kAdds = 20;
+  const Message message{0, kTag, group.clamp(kMiB)};
+  Window window(group, sizeof(int64_t));
+  window.store<int64_t>(0, 0);
+  window.settle();
+  if (group.rank == 0) {
+    Payload payload(message);
+    MPI_Ssend(payload.data(), payload.count(), MPI_BYTE, 1, kTag, group.comm);
+  } else if (group.rank == 1) {
+    MPI_Probe(0, kTag, group.comm, MPI_STATUS_IGNORE);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window.handle());
+    for (int i = 0; i < kAdds; ++i) {
+      check_equal(window.fetch_and_op<int64_t>(1, MPI_SUM, 0, 0), i, "the count so far");
+    }
+    MPI_Win_unlock(0, window.handle());
+    receive_verified(message, group.comm);
+  }
+}
+
 constexpr Case kPassiveTargetCases[] = {
     {"window/flush", flush_delivers},
     {"window/flush-local", flush_local_frees_buffers},
@@ -163,6 +185,7 @@ constexpr Case kPassiveTargetCases[] = {
     {"window/exclusive-increments", exclusive_increments},
     {"window/readers-and-writers", readers_and_writers},
     {"window/shared-holders", shared_holders},
+    {"window/target-blocked-in-send", target_blocked_in_send},
 };
 
 }  // namespace
