@@ -198,6 +198,9 @@ void adopt_choices(fi_info& offer, size_t default_queue_size, const Wanted& want
   fi_domain_attr& domain = *offer.domain_attr;
   prefer(domain.threading, wanted.domain.threading);
   prefer(domain.control_progress, wanted.domain.control_progress);
+  // A target's CPU does the atomics, and one that has no messages to wait for may never call.
+  if (offer.ep_attr->type == FI_EP_RDM && (offer.caps & (FI_ATOMIC | kMessageKinds)) == FI_ATOMIC)
+    domain.data_progress = FI_PROGRESS_AUTO;
   prefer(domain.data_progress, wanted.domain.data_progress);
   prefer(domain.tclass, wanted.domain.tclass);
   prefer(domain.resource_mgmt, wanted.domain.resource_mgmt);

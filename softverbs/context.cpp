@@ -131,6 +131,15 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attr) noexcept {
   return 0;
 }
 
+int query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) noexcept {
+  constexpr uint64_t kLinkLocalPrefix = 0xFE80ULL << 48;
+  if (port != 1 || index != 0) return errno = EINVAL, -1;
+  ibv_device_attr attr{};
+  query_device(context, &attr);
+  gid->global = {htobe64(kLinkLocalPrefix), attr.node_guid};
+  return 0;
+}
+
 int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noexcept {
   constexpr uint8_t kPolling = 2;
   constexpr uint8_t kLinkUp = 5;

@@ -19,6 +19,7 @@ int get_async_event(ibv_context* context, ibv_async_event* event);
 void ack_async_event(ibv_async_event* event) noexcept;
 int query_device(ibv_context* context, ibv_device_attr* attr) noexcept;
 int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) noexcept;
+int query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) noexcept;
 
 ibv_pd* alloc_pd(ibv_context* context) noexcept;
 int dealloc_pd(ibv_pd* pd) noexcept;

@@ -2,30 +2,34 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
 namespace weft {
 
-// The process's one T, which lives while somebody holds it. A forked child gets its own, since
-// the parent's threads do not exist there.
+// The process's one T, which lives while somebody holds it. A forked child gets its own, and a new
+// mutex, since the parent's threads do not exist there.
 template <class T>
 std::shared_ptr<T> per_process() {
   struct Holder {
+    const pid_t owner = getpid();
     std::mutex mutex;
     std::weak_ptr<T> instance;
-    pid_t owner = 0;
+    Holder* inherited = nullptr;
   };
   // Never destroyed: the application may close objects from its own exit handlers.
-  static Holder& holder = *new Holder;
+  static constinit std::atomic<Holder*> current{nullptr};
 
-  const std::lock_guard guard(holder.mutex);
-  std::shared_ptr<T> instance = holder.owner == getpid() ? holder.instance.lock() : nullptr;
-  if (!instance) {
-    instance = std::make_shared<T>();
-    holder.instance = instance;
-    holder.owner = getpid();
+  Holder* holder = current;
+  while (holder == nullptr || holder->owner != getpid()) {
+    auto fresh = std::make_unique<Holder>();
+    fresh->inherited = holder;
+    if (current.compare_exchange_strong(holder, fresh.get())) holder = fresh.release();
   }
+  const std::lock_guard guard(holder->mutex);
+  std::shared_ptr<T> instance = holder->instance.lock();
+  if (!instance) holder->instance = instance = std::make_shared<T>();
   return instance;
 }
 

@@ -77,10 +77,4 @@ Handle<ibv_srq> Device::create_srq(ibv_pd* pd, size_t depth, size_t sges) const 
   return own(api.create_srq(pd, &attr), api.destroy_srq, "ibv_create_srq");
 }
 
-Handle<ibv_mr> Device::register_memory(ibv_pd* pd, const void* address, size_t size,
-                                       int access) const {
-  ibv_mr* region = api.reg_mr(pd, const_cast<void*>(address), size, access);
-  return own(region, api.dereg_mr, errno == ENOMEM ? "ibv_reg_mr (see ulimit -l)" : "ibv_reg_mr");
-}
-
 }  // namespace weft::verbs

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 
 #include "prov/verbs/api.hpp"
@@ -18,7 +19,6 @@ struct Device {
   // A CQ with a channel starts out armed, since a sleeper may be waiting for its engine already.
   Handle<ibv_cq> create_cq(size_t entries, ibv_comp_channel* channel) const;
   Handle<ibv_srq> create_srq(ibv_pd* pd, size_t depth, size_t sges) const;
-  Handle<ibv_mr> register_memory(ibv_pd* pd, const void* address, size_t size, int access) const;
   // What the local buffer of an RDMA read must allow.
   int read_target_access() const noexcept {
     return IBV_ACCESS_LOCAL_WRITE | (iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
@@ -35,6 +35,8 @@ struct Device {
   ibv_port_attr link;
   uint32_t max_message;
   uint32_t max_inline;  // up to kWantedInline
+  // What probe_windows() has found, or -1.
+  std::unique_ptr<std::atomic<int>> window_support = std::make_unique<std::atomic<int>>(-1);
 
   // Enough for the largest inject and its header. More would only enlarge every send queue entry.
   static constexpr uint32_t kWantedInline = 216;

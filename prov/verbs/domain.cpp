@@ -27,9 +27,9 @@ constinit fi_ops_domain domain_ops = [] {
 
 std::vector<Protection> open_rails(const Device& device, const Settings& settings) {
   std::vector<Protection> rails;
-  rails.emplace_back(device);
+  rails.emplace_back(device, settings);
   const Device* soft = !device.host_only && settings.allows(kSoftName) ? Device::soft() : nullptr;
-  if (soft != nullptr) rails.emplace_back(*soft);
+  if (soft != nullptr) rails.emplace_back(*soft, settings);
   return rails;
 }
 

@@ -27,6 +27,7 @@ bool DomainEngine::request_events() {
 
 bool DomainEngine::poll(Held& held) {
   const bool any = poll_cqs(held);
+  if (!any) cache_.tidy();
   if (!must_tend_.load(std::memory_order_relaxed) || !must_tend_.exchange(false)) return any;
   for (dgram::Endpoint* endpoint : datagram_endpoints_) endpoint->tend(held);
   return true;

@@ -29,7 +29,7 @@ class DomainEngine final : public Driven {
   };
 
   DomainEngine(const Protection& rail, LockKind lock)
-      : Driven({&rail, 1}), device_(rail.device), progress_(lock) {}
+      : Driven({&rail, 1}), device_(rail.device), cache_(rail.cache()), progress_(lock) {}
 
   Progress& progress() noexcept { return progress_; }
   void drive();
@@ -63,6 +63,7 @@ class DomainEngine final : public Driven {
   void dispatch(Held& held, const ibv_wc& completion);
 
   const Device& device_;
+  RegistrationCache& cache_;
   Progress progress_;
   std::list<DeviceCq> cqs_;
   IdMap<msg::Endpoint> by_qp_number_;

@@ -81,8 +81,7 @@ void Mr::register_on_rails(const iovec& iov, uint64_t access) {
   for (size_t i = 0; i < domain_->rails().size(); ++i) {
     const Protection& rail = domain_->rails()[i];
     const bool atomics = i == 0 && domain_->has_device_atomics();
-    regions_[i] = rail.register_memory(iov.iov_base, iov.iov_len,
-                                       device_access(rail.device, access, atomics));
+    regions_[i] = rail.pin(iov, device_access(rail.device, access, atomics));
     if (domain_->uses_provider_keys()) key |= uint64_t{regions_[i]->rkey} << (32 * i);
   }
   local_key_ = regions_[0]->lkey;

@@ -27,7 +27,7 @@ class Mr : public Object<fid_mr> {
   Use<Counter> counter_;
   bool listed_ = false;  // in the domain's Regions
   uint32_t local_key_ = 0;
-  std::array<Handle<ibv_mr>, kMaxRails> regions_;
+  std::array<Pin, kMaxRails> regions_;
 };
 
 extern fi_ops_mr mr_ops;

@@ -19,12 +19,12 @@ std::string link_target(const Device& device, const char* link) {
   return std::strrchr(path.data(), '/') + 1;
 }
 
-std::optional<fi_pci_attr> pci_address(const Device& device) {
+fi_bus_attr bus_of(const Device& device) {
   fi_pci_attr pci{};
   const int fields = std::sscanf(link_target(device, "/device").c_str(),  // NOLINT(cert-err34-c)
                                  "%hx:%hhx:%hhx.%hhx", &pci.domain_id, &pci.bus_id, &pci.device_id,
                                  &pci.function_id);
-  return fields == 4 ? std::optional(pci) : std::nullopt;
+  return fields == 4 ? fi_bus_attr{FI_BUS_PCI, {pci}} : fi_bus_attr{};
 }
 
 // Both codes are single bits. The rates are of data, without the line code.
@@ -46,19 +46,17 @@ std::string hex(uint32_t value) {
 fid_nic* describe_nic(const Interface& interface) {
   const Device& device = *interface.device;
   const ibv_device_attr& limits = device.limits;
-  return make_nic({.name = device.name,
-                   .device_id = hex(limits.vendor_part_id),
-                   .device_version = std::to_string(limits.hw_ver),
-                   .vendor_id = hex(limits.vendor_id),
-                   .driver = link_target(device, "/device/driver"),
-                   .firmware = {limits.fw_ver, strnlen(limits.fw_ver, sizeof limits.fw_ver)},
-                   .pci = pci_address(device),
-                   .address = interface.address.host_text(),
-                   .mtu = device.mtu(),
-                   .speed = bits_per_second(device.link),
-                   .network_type = device.link.link_layer == IBV_LINK_LAYER_ETHERNET
-                                       ? "Ethernet"
-                                       : "InfiniBand"});
+  std::string name = device.name;
+  std::string firmware(limits.fw_ver, strnlen(limits.fw_ver, sizeof limits.fw_ver));
+  std::string network =
+      device.link.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand";
+  // Only active ports are offered.
+  return make_nic(
+      {name.data(), hex(limits.vendor_part_id).data(), std::to_string(limits.hw_ver).data(),
+       hex(limits.vendor_id).data(), link_target(device, "/device/driver").data(), firmware.data()},
+      bus_of(device),
+      {interface.address.host_text().data(), device.mtu(), bits_per_second(device.link), FI_LINK_UP,
+       network.data()});
 }
 
 }  // namespace weft::verbs

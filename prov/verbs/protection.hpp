@@ -2,28 +2,50 @@
 
 #include <array>
 
-#include "core/context.hpp"
-#include "prov/verbs/device.hpp"
+#include "prov/verbs/memory/pin.hpp"
+#include "prov/verbs/settings.hpp"
 
 namespace weft::verbs {
 
 inline constexpr size_t kMaxRails = 2;
 
-// A domain's protection domain on one of its devices.
-struct Protection {
-  explicit Protection(const Device& on) : device(on), pd(on.alloc_pd()) {}
+// A domain's protection domain on one of its devices, and the ways to register memory in it.
+class Protection {
+ public:
+  Protection(const Device& on, const Settings& settings);
+  Protection(Protection&&) = default;
+  ~Protection();
 
-  Handle<ibv_mr> register_memory(const void* address, size_t size, int access) const {
-    return device.register_memory(pd.get(), address, size, access);
+  // A registration of exactly these bytes. The first throws, naming the cause; the second is empty.
+  Handle<ibv_mr> register_memory(const void* address, size_t size, int access) const;
+  Handle<ibv_mr> try_register(const void* address, size_t size, int access) const noexcept;
+
+  // From the cache, or else empty. It may cover more than the buffer, and outlasts the pin.
+  Pin cached(const iovec& buffer, int access) const;
+  // From the cache where the rights are local and the memory can be watched. Else as above.
+  Pin pin(const iovec& buffer, int access) const;
+  Pin try_pin(const iovec& buffer, int access) const;
+
+  // After a registration has failed: throws, unless that was for lack of locked memory.
+  void fail_unless_short(size_t size) const {
+    if (errno != ENOMEM) fail_to_register(size);
   }
+
+  RegistrationCache& cache() const noexcept { return *cache_; }
 
   const Device& device;
   Handle<ibv_pd> pd;
-};
 
-// The application's buffers, registered for the length of one operation.
-struct Registrations : Attachment {
-  std::array<Handle<ibv_mr>, kIovLimit> regions;
+ private:
+  static constexpr std::array<int, 4> kCachedRights{IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND,
+                                                    IBV_ACCESS_LOCAL_WRITE, 0,
+                                                    IBV_ACCESS_REMOTE_READ};
+
+  [[noreturn]] void fail_to_register(size_t size) const;
+
+  int relaxed_;
+  std::shared_ptr<RegistrationCache> cache_;
+  std::unique_ptr<std::array<RegistrationCache::Shelf, kCachedRights.size()>> shelves_;
 };
 
 }  // namespace weft::verbs

@@ -37,6 +37,19 @@ bool SendQueue::request_receipt() noexcept {
   return posted;
 }
 
+Status SendQueue::post_chain(std::span<ibv_send_wr> requests) noexcept {
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const bool last = i + 1 == requests.size();
+    requests[i].wr_id = (posted_ + i + 1) << 1 | 1;
+    requests[i].next = last ? nullptr : &requests[i + 1];
+    requests[i].send_flags = last ? IBV_SEND_SIGNALED : 0;
+  }
+  ibv_send_wr* refused = requests.data();
+  const int error = ibv_post_send(qp_, requests.data(), &refused);
+  posted_ += error == 0 ? requests.size() : refused - requests.data();
+  return error == 0 ? Status::kOk : post_failed(error);
+}
+
 Status SendQueue::post_receipt() noexcept {
   ibv_send_wr request{.opcode = IBV_WR_RDMA_READ};
   return post(request, IBV_SEND_SIGNALED);

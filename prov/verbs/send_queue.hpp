@@ -37,13 +37,11 @@ class SendQueue {
     completes_early_ = device.iwarp;
   }
 
+  ibv_qp* qp() const noexcept { return qp_; }
   bool full() const noexcept { return posted_ == limit_; }
   uint64_t room() const noexcept { return limit_ - posted_; }
   bool awaits_any() const noexcept { return !waiting_.empty(); }
-  bool awaits_receive() noexcept {
-    return waiting_.find([](const Context& context) { return (context.flags & FI_RECV) != 0; }) !=
-           nullptr;
-  }
+  List<Context>& awaited() noexcept { return waiting_; }
   uint64_t posted() const noexcept { return posted_; }
   uint64_t retired() const noexcept { return retired_; }
   uint64_t outstanding() const noexcept { return posted_ - retired_; }
@@ -61,6 +59,9 @@ class SendQueue {
     posted_ = number;
     return Status::kOk;
   }
+
+  // In one call, of which the last is signaled. A failure may leave some posted.
+  Status post_chain(std::span<ibv_send_wr> requests) noexcept;
 
   // The operation ends when the request just posted does.
   void await(Context& context) noexcept {

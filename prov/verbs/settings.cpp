@@ -31,6 +31,26 @@ constexpr std::array kNumbers{
            "Receive buffers that an RDM endpoint shares among its peers, on each device"},
     Number{"LINGER", &Settings::linger, 0, 30, 86400,
            "Seconds that closing an RDM endpoint waits for its sends to reach busy peers"},
+    Number{"CACHE_ENTRIES", &Settings::cache_entries, 0, 4096, 1 << 24,
+           "Registrations that the process keeps for reuse"},
+    Number{"CACHE_MEGABYTES", &Settings::cache_megabytes, 0, 4096, 1 << 24,
+           "MiB that the kept registrations may cover"},
+};
+
+struct Switch {
+  const char* name;
+  bool Settings::*field;
+  bool standard;
+  const char* help;
+};
+
+constexpr std::array kSwitches{
+    Switch{"LAYERING", &Settings::layering, false,
+           "1 lets utility providers such as ofi_rxm run over weft"},
+    Switch{"WINDOWS", &Settings::windows, true,
+           "0 uses no memory windows, and leaves cached send buffers readable by peers"},
+    Switch{"RELAXED_ORDERING", &Settings::relaxed_ordering, false,
+           "1 allows relaxed PCIe ordering for memory that peers cannot write"},
 };
 
 std::string_view trim(std::string_view text) noexcept {
@@ -79,13 +99,14 @@ std::optional<LockKind> read_lock() {
   return std::nullopt;
 }
 
-bool read_layering() {
-  const std::string text = text_of("LAYERING");
+bool read_switch(const Switch& choice) {
+  const std::string text = text_of(choice.name);
   if (is_one_of(text, {"1", "yes", "true", "on"})) return true;
-  if (!is_one_of(text, {"", "0", "no", "false", "off"})) {
-    Log().warn("FI_WEFT_LAYERING='%s' is not 0 or 1: using 0", text.c_str());
-  }
-  return false;
+  if (is_one_of(text, {"0", "no", "false", "off"})) return false;
+  if (!text.empty())
+    Log().warn("FI_WEFT_%s='%s' is not 0 or 1: using %d", choice.name, text.c_str(),
+               choice.standard);
+  return choice.standard;
 }
 
 }  // namespace
@@ -96,8 +117,10 @@ void Settings::define() {
   fi_param_define(&provider, "LOCK", FI_PARAM_STRING,
                   "Lock of the progress engine: mutex or spin (default: none under "
                   "FI_THREAD_DOMAIN, otherwise mutex)");
-  fi_param_define(&provider, "LAYERING", FI_PARAM_STRING,
-                  "1 lets utility providers such as ofi_rxm run over weft (default: 0)");
+  for (const Switch& choice : kSwitches) {
+    fi_param_define(&provider, choice.name, FI_PARAM_STRING, "%s (default: %d)", choice.help,
+                    choice.standard);
+  }
   for (const Number& number : kNumbers) {
     fi_param_define(&provider, number.name, FI_PARAM_STRING, "%s: %u to %u (default: %u)",
                     number.help, number.least, number.most, number.standard);
@@ -105,7 +128,8 @@ void Settings::define() {
 }
 
 Settings Settings::read() {
-  Settings settings{.devices = read_devices(), .lock = read_lock(), .layering = read_layering()};
+  Settings settings{.devices = read_devices(), .lock = read_lock()};
+  for (const Switch& choice : kSwitches) settings.*choice.field = read_switch(choice);
   for (const Number& number : kNumbers) settings.*number.field = read_number(number);
   return settings;
 }

@@ -23,6 +23,10 @@ struct Settings {
   std::vector<std::string> devices;  // empty for all
   std::optional<LockKind> lock;
   bool layering = false;
+  bool windows = true;
+  bool relaxed_ordering = false;
+  uint32_t cache_entries = 0;
+  uint32_t cache_megabytes = 0;
   uint32_t eager_size = 0;
   uint32_t credits = 0;
   uint32_t receive_buffers = 0;

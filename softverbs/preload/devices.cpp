@@ -24,10 +24,9 @@ __be64 node_guid() noexcept {
 }
 
 ibv_gid_entry only_gid() noexcept {
-  constexpr uint64_t kLinkLocalPrefix = 0xFE80ULL << 48;
-  return {.gid = {.global = {htobe64(kLinkLocalPrefix), node_guid()}},
-          .port_num = 1,
-          .gid_type = IBV_GID_TYPE_IB};
+  ibv_gid_entry entry{.port_num = 1, .gid_type = IBV_GID_TYPE_IB};
+  query_gid(nullptr, 1, 0, &entry.gid);
+  return entry;
 }
 
 // Both tables have one entry.
@@ -80,10 +79,8 @@ int ibv_query_port(ibv_context* context, uint8_t port, _compat_ibv_port_attr* at
   return error;
 }
 
-int ibv_query_gid(ibv_context* /*context*/, uint8_t port, int index, ibv_gid* gid) {
-  if (!soft::in_table(port, index)) return soft::as_minus_one(EINVAL);
-  *gid = soft::only_gid().gid;
-  return 0;
+int ibv_query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) {
+  return soft::query_gid(context, port, index, gid);
 }
 
 // Private to rdma-core, whose ibv_devinfo calls it. Zero stands for InfiniBand and RoCE v1.

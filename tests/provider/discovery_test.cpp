@@ -65,6 +65,18 @@ TEST_CASE("a client that can meet the terms of real RDMA gets it") {
   CHECK((query(hints.get())->caps & (FI_RMA_EVENT | FI_SOURCE | FI_NAMED_RX_CTX)) == 0);
 }
 
+TEST_CASE("a client with atomics and no messages gets automatic progress, unless it chooses") {
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  const auto progress = [&](uint64_t caps) {
+    hints->caps = caps;
+    return query(hints.get())->domain_attr->data_progress;
+  };
+  CHECK(progress(FI_RMA | FI_ATOMIC) == FI_PROGRESS_AUTO);
+  CHECK(progress(FI_TAGGED | FI_ATOMIC) == FI_PROGRESS_MANUAL);
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  CHECK(progress(FI_RMA | FI_ATOMIC) == FI_PROGRESS_MANUAL);
+}
+
 TEST_CASE("datagrams are offered exactly when the device has them") {
   CHECK((query(make_hints(FI_EP_DGRAM).get()) != nullptr) == softverbs::profile().datagrams);
 }
@@ -155,8 +167,9 @@ TEST_CASE("libfabric lists the settings") {
     if (std::string(param.name).starts_with("FI_WEFT_")) names.emplace_back(param.name + 8);
   }
   fi_freeparams(params);
-  CHECK(names == std::vector<std::string>{"DEVICE", "LOCK", "LAYERING", "EAGER_SIZE", "CREDITS",
-                                          "RECEIVE_BUFFERS", "LINGER"});
+  CHECK(names == std::vector<std::string>{
+                     "DEVICE", "LOCK", "LAYERING", "WINDOWS", "RELAXED_ORDERING", "EAGER_SIZE",
+                     "CREDITS", "RECEIVE_BUFFERS", "LINGER", "CACHE_ENTRIES", "CACHE_MEGABYTES"});
 }
 
 }  // namespace weft::test

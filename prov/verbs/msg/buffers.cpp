@@ -22,8 +22,7 @@ Buffers::Buffers(const Domain& domain, const Transfer& transfer, int access) {
       continue;
     }
     if (!registrations) registrations = std::make_unique<Registrations>();
-    registrations->regions[i] =
-        domain.rails()[0].register_memory(iov.iov_base, iov.iov_len, access);
+    registrations->regions[i] = domain.rails()[0].pin(iov, access);
     add(iov, registrations->regions[i]->lkey);
   }
 }

@@ -61,8 +61,30 @@ Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
   return status;
 }
 
+Status Connection::post_chain(std::span<ibv_send_wr> requests) noexcept {
+  const uint64_t before = sends_.posted();
+  const Status status = sends_.post_chain(requests);
+  rail_->count_posted(sends_.posted() - before);
+  return status;
+}
+
+bool Connection::is_receiving() noexcept {
+  const auto receives = [](const Context& context) { return (context.flags & FI_RECV) != 0; };
+  return !pulls.empty() || !answers.empty() || !wanting.empty() || !filling.empty() ||
+         sends_.awaited().find(receives) != nullptr;
+}
+
+void Connection::destroy_windows() noexcept {
+  for (List<Context>* sends : {&unanswered_, &revoking, &sends_.awaited()}) {
+    for (const Context& send : *sends) {
+      if (Exposure* exposure = Exposure::of(send)) exposure->windows = {};
+    }
+  }
+}
+
 bool Connection::can_send(Op op, size_t size) const noexcept {
-  const bool answers = op == Op::kDone || op == Op::kReply;
+  const bool answers =
+      op != Op::kEager && op != Op::kOffer && op != Op::kWritten && op != Op::kRequest;
   const bool credited = op == Op::kCredit || credits_ > (answers ? 0 : kReservedCredits);
   return credited && can_post() && (size < inline_bound_ || can_take_buffer());
 }
@@ -73,17 +95,24 @@ bool Connection::can_take_buffer() const noexcept {
   return rail_->has_buffer() && buffers_held_ <= buffers_unsignaled_;
 }
 
-Status Connection::send(const Header& header, Iovs payload, size_t size, bool signal) noexcept {
+Status Connection::send(const Header& header, Iovs payload, size_t size, bool signal,
+                        std::optional<uint32_t> invalidate) noexcept {
   SendBuffer* buffer = size < inline_bound_ ? nullptr : &rail_->take_buffer();
   std::byte* packet = buffer != nullptr ? buffer->data : rail_->inline_packet();
   put_header(packet, header);
   gather(packet + sizeof header, payload);
   credits_ -= header.op != Op::kCredit ? 1 : 0;
-  if (buffer == nullptr) {
-    return post(rail_->inline_request(sizeof header + size),
-                IBV_SEND_INLINE | (signal ? IBV_SEND_SIGNALED : 0));
+  ibv_send_wr& request = buffer != nullptr ? rail_->buffered_request(*buffer, sizeof header + size)
+                                           : rail_->inline_request(sizeof header + size);
+  if (invalidate) {
+    request.opcode = IBV_WR_SEND_WITH_INV;
+    request.invalidate_rkey = *invalidate;
   }
-  return post_buffer(rail_->buffered_request(*buffer, sizeof header + size), *buffer, signal);
+  const Status status = buffer != nullptr
+                            ? post_buffer(request, *buffer, signal)
+                            : post(request, IBV_SEND_INLINE | (signal ? IBV_SEND_SIGNALED : 0));
+  request.opcode = IBV_WR_SEND;
+  return status;
 }
 
 Status Connection::post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool signal) noexcept {

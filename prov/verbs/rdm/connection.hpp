@@ -1,5 +1,6 @@
 #pragma once
 
+#include "prov/verbs/rdm/exposure.hpp"
 #include "prov/verbs/rdm/own_receives.hpp"
 #include "prov/verbs/rdm/serving.hpp"
 #include "prov/verbs/send_queue.hpp"
@@ -43,10 +44,18 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   }
   // Whether every operation that was started on it has ended.
   bool idle() const noexcept {
-    return !sends_.awaits_any() && unanswered_.empty() && asked.empty();
+    return !sends_.awaits_any() && unanswered_.empty() && asked.empty() && revoking.empty();
   }
-  bool is_receiving() noexcept {
-    return !pulls.empty() || !answers.empty() || sends_.awaits_receive();
+  bool is_receiving() noexcept;
+  // The first call in a process takes a moment.
+  WindowSupport window_support() const noexcept {
+    return rail_->trusts_peers() ? WindowSupport::kNone
+                                 : probe_windows(rail_->device(), sends_.qp());
+  }
+  // What a buffer is cached with, so that sends and receives share one registration.
+  int local_rights() const noexcept {
+    return rail_->device().read_target_access() |
+           (window_support() != WindowSupport::kNone ? IBV_ACCESS_MW_BIND : 0);
   }
 
   // The path of a small message: inline, unsignaled, and with nothing scarce.
@@ -66,10 +75,14 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     return status;
   }
 
-  bool can_post() const noexcept { return !failed() && !sends_.full() && rail_->has_room(); }
+  bool can_post(size_t requests = 1) const noexcept {
+    return !failed() && sends_.room() >= requests && rail_->has_room(requests);
+  }
+  Status post_chain(std::span<ibv_send_wr> requests) noexcept;
   Status post(ibv_send_wr& request, unsigned flags) noexcept;
   bool can_send(Op op, size_t size) const noexcept;
-  Status send(const Header& header, Iovs payload, size_t size, bool signal) noexcept;
+  Status send(const Header& header, Iovs payload, size_t size, bool signal,
+              std::optional<uint32_t> invalidate = {}) noexcept;
   // Signaled RDMA of up to the eager size, through our own memory. What a read brings stays at
   // `staged` while its completion is handled.
   bool can_copy(size_t size, bool read) const noexcept;
@@ -101,11 +114,15 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     release(before);
   }
 
+  // Some devices cannot destroy a queue pair while a window is bound to it.
+  void destroy_windows() noexcept;
+
   // Whether all that was posted has reached the peer. If not, it has the device say when it has.
   bool settle() noexcept;
 
   // A send that waits for kDone gets an id; take_answered() is null for one that was never given.
   void expect_answer(Context& send);
+  Context* find_unanswered(uint32_t id) const noexcept { return unanswered_by_id_.find(id); }
   Context* take_answered(uint32_t id) noexcept;
   Context* take_unanswered() noexcept {
     return unanswered_.empty() ? nullptr : take_answered(unanswered_.front().id);
@@ -115,12 +132,17 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   Peer* peer = nullptr;
   const Origin* origin = nullptr;
   Status error = Status::kOk;
-  bool deaf = false;          // it failed over a packet, so later ones are dropped
-  size_t parked = 0;          // unexpected messages that will need this connection
-  List<Context> pulls;        // receives with reads still to post
-  List<Context> answers;      // receives that end once their kDone is posted
-  List<Context> asked;        // operations whose requests have all been sent
-  Context* asking = nullptr;  // one, still in the backlog, of which some have
+  bool deaf = false;           // it failed over a packet, so later ones are dropped
+  size_t parked = 0;           // unexpected messages that will need this connection
+  List<Context> pulls;         // receives with reads still to post
+  List<Context> answers;       // receives that end once their kDone is posted
+  List<Context> revoking;      // answered sends, with windows still to invalidate
+  List<Context> wanting;       // receives that have yet to ask for a copy
+  List<Context> filling;       // and those that have
+  List<Exposure> copying;      // sends that have been asked for one
+  bool rma_was_asked = false;  // real RDMA must not overtake what is in `asked`
+  List<Context> asked;         // operations whose requests have all been sent
+  Context* asking = nullptr;   // one, still in the backlog, of which some have
   uint32_t replies_due = 0;
   Serving serving;
   Replies replies;

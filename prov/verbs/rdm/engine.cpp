@@ -31,6 +31,7 @@ Engine::Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t n
       reports_strangers_((info.caps & FI_SOURCE_ERR) != 0),
       backlog_limit_(std::max(info.tx_attr->size, default_queue_size(FI_EP_RDM))),
       domain_(domain),
+      cache_(domain.rails()[0].cache()),
       rails_(open_rails(domain, *this)),
       connector_(domain.fabric().cm(), rails_, port, *this, number,
                  domain.serves_rma() || (info.caps & FI_RMA_EVENT) != 0) {

@@ -116,13 +116,14 @@ class Engine final : public Driven {
   Connection* find_connection(Held& held, Lane& lane, const ibv_wc& completion);
   Connection* find_new_connection(Held& held, Lane& lane, const ibv_wc& completion);
   void on_sent(Held& held, Connection& connection, const ibv_wc& completion);
-  void on_packet(Held& held, Connection& connection, Bytes packet);
+  void on_packet(Held& held, Connection& connection, Bytes packet, const ibv_wc& completion);
   void on_message(Held& held, Connection& connection, const Header& header, Bytes payload);
   void stall(Connection& connection) noexcept {
     if (!connection.ListHook<Stalled>::linked()) stalled_.push_back(connection);
   }
   void tend(Held& held);
   bool flush(Held& held, Connection& connection);
+  void send_control(Connection& connection, const Header& header) noexcept;
 
   // membership.cpp
   void read_mail(Held& held);
@@ -179,14 +180,26 @@ class Engine final : public Driven {
                      uint64_t data) noexcept;
   bool post_replies(Connection& connection) noexcept;
 
-  // rendezvous.cpp
-  static size_t offer_size(const Context& send) noexcept;
+  // offer.cpp
+  static bool can_offer(const Connection& route, const Context& send) noexcept;
   void send_offer(Held& held, Connection& route, Context& send);
-  void start_pull(Held& held, Context& receive, Connection& from, const Offer& offer);
+  void on_done(Held& held, Connection& connection, const Header& header, const ibv_wc& completion);
+  void conclude(Held& held, Connection& connection, Context& send, Status verdict) noexcept;
+  bool post_revocations(Connection& connection) noexcept;
+  void on_revoked(Held& held, Connection& connection, Exposure& exposure) noexcept;
+
+  // pull.cpp
+  void start_pull(Held& held, Context& receive, Connection& from, uint8_t flags,
+                  const Offer& offer);
   bool post_pulls(Connection& connection);
   void answer(Context& receive, Connection& connection) noexcept;
   bool post_answers(Held& held, Connection& connection);
-  void on_done(Held& held, Connection& connection, const Header& header);
+
+  // copying.cpp
+  bool post_copy_requests(Connection& connection) noexcept;
+  void on_copy_request(Connection& connection, const Header& header);
+  bool post_chunks(Connection& connection) noexcept;
+  void on_chunk(Connection& connection, Bytes payload);
 
   // probe.cpp
   Status peek(Held& held, const Transfer& transfer);
@@ -206,6 +219,7 @@ class Engine final : public Driven {
   size_t backlog_limit_;
   size_t handed_early_ = 0;  // over all peers
   Domain& domain_;
+  RegistrationCache& cache_;
   List<Connection, Stalled> stalled_;
   std::array<Lane, kMaxRails> lanes_;
   Inbox* inbox_ = &own_inbox_;

@@ -86,6 +86,7 @@ void Engine::tear_down(Held& held, Connection& connection) {
   };
   connector_.disconnect(connection);
   drain();
+  connection.destroy_windows();
   connector_.destroy_qp(connection);
   drain();
   lane.by_qp_number.erase(connection.qp_number());
@@ -112,15 +113,19 @@ void Engine::tear_down(Held& held, Connection& connection) {
 size_t Engine::end_operations(Held& held, Connection& connection) noexcept {
   size_t failures = 0;
   const auto give_up = [&](Context& context) {
+    const Exposure* exposure = Exposure::of(context);
+    if (exposure != nullptr && exposure->verdict) return finish(held, context, *exposure->verdict);
     ++failures;
     finish(held, context, connection.fate_of(context));
   };
   // These have their data; only the sender will not hear of it.
   while (Context* receive = connection.answers.pop_front()) finish(held, *receive);
   connection.abandon(Status::kCanceled, give_up);
-  while (Context* receive = connection.pulls.pop_front()) give_up(*receive);
   while (Context* send = connection.take_unanswered()) give_up(*send);
-  while (Context* operation = connection.asked.pop_front()) give_up(*operation);
+  for (List<Context>* list : {&connection.pulls, &connection.wanting, &connection.filling,
+                              &connection.revoking, &connection.asked}) {
+    while (Context* operation = list->pop_front()) give_up(*operation);
+  }
   while (connection.replies.size() != 0) connection.replies.drop_first(reply_blocks_);
   return failures;
 }

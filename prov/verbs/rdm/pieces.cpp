@@ -8,17 +8,19 @@ constexpr size_t kLargestPiece = size_t{16} << 20;
 
 }  // namespace
 
-const Registrations& register_buffers(Context& operation, const Rail& rail, size_t size,
-                                      int access) {
+bool register_buffers(Context& operation, const Rail& rail, size_t size, int access) {
   auto made = std::make_unique<Registrations>();
   for (size_t i = 0; i < operation.iov_count; ++i) {
-    const size_t part = std::min(operation.iov[i].iov_len, size);
-    if (part != 0)
-      made->regions[i] = rail.protection().register_memory(operation.iov[i].iov_base, part, access);
-    size -= part;
+    const iovec part{operation.iov[i].iov_base, std::min(operation.iov[i].iov_len, size)};
+    size -= part.iov_len;
+    if (part.iov_len == 0) continue;
+    made->regions[i] = rail.protection().try_pin(part, access);
+    if (made->regions[i]) continue;
+    rail.protection().fail_unless_short(part.iov_len);
+    return false;
   }
   operation.attachment = std::move(made);
-  return static_cast<Registrations&>(*operation.attachment);
+  return true;
 }
 
 Status post_piece(Connection& connection, Context& operation, ibv_wr_opcode opcode) {

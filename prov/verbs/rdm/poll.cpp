@@ -36,6 +36,7 @@ bool Engine::poll(Held& held) {
     any = true;
   }
   if (!stalled_.empty()) tend(held);
+  if (!any) cache_.tidy();
   return any;
 }
 
@@ -54,7 +55,7 @@ bool Engine::poll_lane(Held& held, Lane& lane) {
       continue;
     }
     if (connection != nullptr && completion.status == IBV_WC_SUCCESS) [[likely]] {
-      on_packet(held, *connection, Rail::packet_of(completion));
+      on_packet(held, *connection, Rail::packet_of(completion), completion);
     } else if (connection != nullptr) {
       fail(*connection, Status::kConnectionReset);
     }
@@ -86,7 +87,7 @@ void Engine::on_own_receive(Held& held, Connection& connection, const ibv_wc& co
   OwnReceives& receives = *connection.own_receives;
   if (!receives.owns(completion)) return;
   if (completion.status != IBV_WC_SUCCESS) return fail(connection, Status::kConnectionReset);
-  on_packet(held, connection, receives.packet_of(completion));
+  on_packet(held, connection, receives.packet_of(completion), completion);
   if (connection.failed()) return;
   if (const Status status = receives.repost(completion); status != Status::kOk) {
     fail(connection, status);
@@ -117,6 +118,7 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
     fail(connection, flushed ? Status::kConnectionReset : status_of(completion.status));
   }
   connection.retire(completion, [&](Context& context) {
+    if (Exposure* exposure = Exposure::of(context)) return on_revoked(held, connection, *exposure);
     if (context.status != Status::kOk) context.status = connection.fate_of(context);
     context.unstage();
     (context.flags & FI_RECV) != 0 ? answer(context, connection) : finish(held, context);
@@ -125,7 +127,7 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
 
 // What arrived before a connection failed still counts, unless its failure was over a packet.
 [[gnu::always_inline]] inline void Engine::on_packet(Held& held, Connection& connection,
-                                                     Bytes packet) {
+                                                     Bytes packet, const ibv_wc& completion) {
   Header header;
   if (connection.deaf) return;
   if (packet.size() < sizeof header) return fail_for_violation(connection, "a short packet");
@@ -138,8 +140,10 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
       if (!Offer::parse(payload) || (header.flags & Header::kWantsDone) == 0) break;
       [[fallthrough]];
     case Op::kEager: return on_message(held, connection, header, payload);
-    case Op::kDone: return on_done(held, connection, header);
+    case Op::kDone: return on_done(held, connection, header, completion);
     case Op::kCredit: return;
+    case Op::kCopy: return on_copy_request(connection, header);
+    case Op::kChunk: return on_chunk(connection, payload);
     case Op::kWritten: return on_written(connection, header);
     case Op::kRequest: return on_request(connection, header, payload);
     case Op::kReply: return on_reply(held, connection, header, payload);
@@ -172,17 +176,25 @@ void Engine::tend(Held& held) {
   }
 }
 
-// Returns whether nothing is left waiting. Credits come last, as any other packet carries them.
+// Returns whether nothing is left waiting. What the peer waits for comes first, and credits last,
+// as any other packet carries them.
 bool Engine::flush(Held& held, Connection& connection) {
-  const bool replied = post_replies(connection);
-  const bool answered = post_answers(held, connection);
-  const bool pulled = post_pulls(connection);
-  const bool sent = connection.peer->route() != &connection || flush_backlog(held, connection);
+  bool done = post_replies(connection);
+  done = post_answers(held, connection) && done;
+  done = post_copy_requests(connection) && done;
+  done = post_pulls(connection) && done;
+  done = post_revocations(connection) && done;
+  done = (connection.peer->route() != &connection || flush_backlog(held, connection)) && done;
+  done = post_chunks(connection) && done;
   if (connection.must_return_credits() && connection.can_send(Op::kCredit, 0)) {
-    const Status status = connection.send({.op = Op::kCredit}, {}, 0, false);
-    if (status != Status::kOk) fail(connection, status);
+    send_control(connection, {.op = Op::kCredit});
   }
-  return replied && answered && pulled && sent && !connection.must_return_credits();
+  return done && !connection.must_return_credits();
+}
+
+void Engine::send_control(Connection& connection, const Header& header) noexcept {
+  const Status status = connection.send(header, {}, 0, false);
+  if (status != Status::kOk) fail(connection, status);
 }
 
 }  // namespace weft::verbs::rdm

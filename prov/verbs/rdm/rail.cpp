@@ -7,6 +7,8 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kMostRequests = 8192;
+constexpr size_t kLeastReceiveBuffers = 64;
+constexpr size_t kLeastSendBuffers = 16;
 
 bool shares_receives(const Device& device) noexcept {
   return !device.iwarp && device.limits.max_srq != 0;
@@ -33,15 +35,17 @@ bool Rail::fits(const Device& device) noexcept {
 
 Rail::Rail(const Protection& protection, const Settings& settings, ibv_comp_channel* channel)
     : protection_(protection),
+      trusts_peers_(!settings.windows),
+      windows_(protection.pd.get()),
       receive_buffers_(std::min(settings.receive_buffers, most_shared_buffers(device()))),
       eager_size_(std::min(settings.eager_size, device().max_message - uint32_t{sizeof(Header)})),
       credits_(std::min(settings.credits, most_credits(device()))),
       stride_((sizeof(Header) + eager_size_ + kCacheLine - 1) / kCacheLine * kCacheLine),
-      memory_((receive_buffers_ + kSendBuffers) * stride_),
-      region_(protection.register_memory(memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE)) {
+      memory_((receive_buffers_ + kSendBuffers) * stride_) {
+  register_buffers();
   prebuild_requests();
   std::byte* next = memory_.data() + receive_buffers_ * stride_;
-  for (SendBuffer& buffer : send_buffers_) {
+  for (SendBuffer& buffer : std::span(send_buffers_.data(), send_buffer_count_)) {
     buffer.data = std::exchange(next, next + stride_);
     give_buffer(buffer);
   }
@@ -51,6 +55,25 @@ Rail::Rail(const Protection& protection, const Settings& settings, ibv_comp_chan
     chain_ = std::make_unique<CqChain>(device(), channel);
     plentiful_requests_ = SIZE_MAX / 2;  // each connection brings its own room
   }
+}
+
+// Under a tight limit on locked memory, fewer buffers are better than no endpoint. No one peer may
+// fill more than half of them.
+void Rail::register_buffers() {
+  const auto size = [this] { return (receive_buffers_ + send_buffer_count_) * stride_; };
+  while (!(region_ = protection_.try_register(memory_.data(), size(), IBV_ACCESS_LOCAL_WRITE))) {
+    if (errno != ENOMEM ||
+        (send_buffer_count_ == kLeastSendBuffers && receive_buffers_ <= kLeastReceiveBuffers)) {
+      region_ = protection_.register_memory(memory_.data(), size(), IBV_ACCESS_LOCAL_WRITE);
+      break;
+    }
+    if (receive_buffers_ != 0)
+      receive_buffers_ = std::max(receive_buffers_ / 2, kLeastReceiveBuffers);
+    send_buffer_count_ = std::max(send_buffer_count_ / 2, kLeastSendBuffers);
+    Log().info("locked memory is short: trying %zu bytes of buffers", size());
+  }
+  if (receive_buffers_ != 0)
+    credits_ = std::clamp(static_cast<uint32_t>(receive_buffers_ / 2), kLeastCredits, credits_);
 }
 
 void Rail::request_events() const noexcept {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "prov/verbs/memory/windows.hpp"
 #include "prov/verbs/protection.hpp"
 #include "prov/verbs/rdm/cq_chain.hpp"
 #include "prov/verbs/rdm/wire.hpp"
@@ -42,6 +43,10 @@ class Rail {
   ibv_srq* srq() const noexcept { return srq_.get(); }
   CqChain* chain() const noexcept { return chain_.get(); }
 
+  // Whether the user has chosen to leave cached send buffers readable, in place of windows.
+  bool trusts_peers() const noexcept { return trusts_peers_; }
+  WindowPool& windows() noexcept { return windows_; }
+
   void request_events() const noexcept;
 
   // The settings, as far as the device allows.
@@ -51,13 +56,15 @@ class Rail {
   size_t stride() const noexcept { return stride_; }             // from one buffer to the next
 
   // Every request that is not yet retired could fail, and then needs a place in the CQ.
-  bool has_room() const noexcept { return requests_ < 2 * plentiful_requests_; }
+  bool has_room(size_t requests = 1) const noexcept {
+    return requests_ + requests <= 2 * plentiful_requests_;
+  }
   bool has_plenty_of_room() const noexcept { return requests_ < plentiful_requests_; }
   void count_posted(size_t count) noexcept { requests_ += count; }
   void count_retired(size_t count) noexcept { requests_ -= count; }
 
   bool has_buffer() const noexcept { return free_count_ != 0; }
-  bool has_plenty_of_buffers() const noexcept { return 2 * free_count_ > kSendBuffers; }
+  bool has_plenty_of_buffers() const noexcept { return 2 * free_count_ > send_buffer_count_; }
   SendBuffer& take_buffer() noexcept {
     --free_count_;
     return *free_.pop_front();
@@ -105,6 +112,7 @@ class Rail {
     if (recycled_ == kRepostBatch) repost();
   }
   void repost() noexcept;
+  void register_buffers();
   void prebuild_requests() noexcept;
   void open_shared_queues(ibv_comp_channel* channel);
 
@@ -120,7 +128,10 @@ class Rail {
   std::array<SendBuffer, kSendBuffers> send_buffers_{};
 
   const Protection& protection_;
+  bool trusts_peers_;
+  WindowPool windows_;
   size_t receive_buffers_;
+  size_t send_buffer_count_ = kSendBuffers;
   uint32_t eager_size_;
   uint32_t credits_;
   size_t stride_;

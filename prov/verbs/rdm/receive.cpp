@@ -81,7 +81,7 @@ void Engine::deliver(Held& held, Context& receive, const Origin* origin, Connect
   }
   if (header.op == Op::kOffer) {
     if (from == nullptr) return finish(held, receive, Status::kConnectionReset);
-    return start_pull(held, receive, *from, *Offer::parse(payload));
+    return start_pull(held, receive, *from, header.flags, *Offer::parse(payload));
   }
   receive.received = payload.size();
   scatter(receive.iovs(), payload);

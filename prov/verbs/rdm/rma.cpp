@@ -7,7 +7,7 @@ namespace weft::verbs::rdm {
 namespace {
 
 // In order. An operation waits in the backlog between two, if it must.
-enum Stage : uint8_t { kFresh, kData, kNotice, kReceipt };
+enum Stage : uint8_t { kFresh, kAsked, kData, kNotice, kReceipt };
 
 // An acknowledgement does not say that a write has been carried out, and iWARP does not wait for
 // one.
@@ -27,14 +27,17 @@ bool is_copied(const Connection& route, const Context& operation) noexcept {
   return access.remote.count <= 1 && access.size <= route.eager_size();
 }
 
-Status prepare(const Connection& route, Context& operation) {
+// False if locked memory has run out.
+bool prepare(const Connection& route, Context& operation) {
+  const int rights =
+      (operation.flags & FI_READ) != 0 ? route.rail().device().read_target_access() : 0;
+  if (!is_copied(route, operation) &&
+      !register_buffers(operation, route.rail(), operation.capacity, rights))
+    return false;
   Few<Segment>& remote = operation.access->remote;
   for (size_t i = 0; i < remote.count; ++i)
     remote.items[i].key = route.device_key(remote.items[i].key);
-  if (is_copied(route, operation)) return Status::kOk;
-  const int rights =
-      (operation.flags & FI_READ) != 0 ? route.rail().device().read_target_access() : 0;
-  return attempt([&] { register_buffers(operation, route.rail(), operation.capacity, rights); });
+  return true;
 }
 
 // Each of these returns -FI_EAGAIN if it has to wait.
@@ -75,14 +78,19 @@ Status post_stages(Connection& route, Context& operation) {
 
 }  // namespace
 
+// What cannot be registered goes through the target's CPU.
 bool Engine::start_rdma(Held& held, Connection& route, Context& operation) {
-  if (operation.access->stage == kFresh) {
-    if (const Status status = prepare(route, operation); status != Status::kOk) {
+  uint8_t& stage = operation.access->stage;
+  if (stage == kFresh) {
+    if (route.rma_was_asked && !route.asked.empty()) return false;
+    const Status status = attempt([&] { stage = prepare(route, operation) ? kData : kAsked; });
+    if (status != Status::kOk) {
       finish(held, operation, status);
       return true;
     }
-    operation.access->stage = kData;
+    route.rma_was_asked = stage == kAsked;
   }
+  if (stage == kAsked) return ask(route, operation);
   const Status status = post_stages(route, operation);
   if (status == Status::kOk) {
     route.await(operation);

@@ -105,7 +105,7 @@ bool Engine::try_start(Held& held, Connection& route, Context& send) {
                                                                     : start_rdma(held, route, send);
   }
   const bool eager = send.capacity <= route.eager_size();
-  if (!route.can_send(Op::kEager, eager ? send.capacity : offer_size(send))) return false;
+  if (!(eager ? route.can_send(Op::kEager, send.capacity) : can_offer(route, send))) return false;
   eager ? send_eager(held, route, send) : send_offer(held, route, send);
   return true;
 }

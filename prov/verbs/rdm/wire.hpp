@@ -19,8 +19,8 @@ inline constexpr size_t kMostContexts = 256;
 // Limits on what a Hello may state.
 inline constexpr uint32_t kLeastEagerSize = 256;
 inline constexpr uint32_t kLeastCredits = 32;
-// The last credits are kept for kDone and kReply, so that a backlog of messages never holds up an
-// answer.
+// The last credits are kept for packets that start no operation, so that a backlog never holds up
+// an answer.
 inline constexpr uint32_t kReservedCredits = 8;
 // Each kCredit gives back half of the credits or more, so no more than this are ever under way.
 inline constexpr uint32_t kMostCreditPackets = 2;
@@ -30,12 +30,19 @@ inline constexpr uint32_t kMostReplies = 64;
 enum class Op : uint8_t {
   kEager,    // a whole message
   kOffer,    // a message for the receiver to read by RDMA; the payload is its Segments
-  kDone,     // the message `id` has been received; `data` is nonzero if that failed
+  kDone,     // the message `id` has ended as `data` says
   kCredit,   // only `credits`. The one packet that costs none
   kWritten,  // an RDMA write of `tag` bytes, just before, had the CQ data `data`
   kRequest,  // a Request and its operands
   kReply,    // what a request fetched; `data` is nonzero if its operation has been refused
+  kCopy,     // asks for the first `data` bytes of the offer `id` as chunks
+  kChunk,    // the next bytes of the oldest kCopy
 };
+
+// In a kDone.
+inline constexpr uint64_t kReceived = 0;
+inline constexpr uint64_t kNotReceived = 1;
+inline constexpr uint64_t kWithdrawn = 2;
 
 struct Header {
   enum Flag : uint8_t {
@@ -44,6 +51,8 @@ struct Header {
     kWantsDone = 4,
     kDoneOnArrival = 8,  // even if no receive is posted yet
     kLast = 16,          // of a reply: it ends its operation
+    kInvalidate = 32,    // of an offer: its kDone may invalidate its one key
+    kUnexposed = 64,     // of an offer: it cannot be read, only copied
   };
 
   static Header for_message(uint64_t flags, uint64_t tag, uint64_t data) noexcept {
