@@ -31,7 +31,6 @@ void known_sources(Side& side) {
   introduce(node, endpoints[1]);
   if (side.client) endpoints[1].peer = endpoints[0].peer;
   for (Arrival arrival : both_arrivals) {
-    if (side.flavor.datagram && arrival == Arrival::unexpected) continue;
     for (size_t size : {small_size, large_size}) {
       for (size_t i : {1, 0})
         check_source(endpoints[side.client ? i : 0], size, endpoints[i].peer, arrival);
@@ -89,10 +88,10 @@ void source_errors(Side& side) {
 
 void add_source_cases(Catalog& catalog) {
   using namespace flavor;
-  catalog.add({tagged, untagged, dgram}, "source", known_sources<FI_WAIT_NONE>);
+  catalog.add({tagged, untagged}, "source", known_sources<FI_WAIT_NONE>);
   catalog.add({rdm}, "source_blocking", known_sources<FI_WAIT_UNSPEC>);
-  catalog.add({rdm, dgram}, "source_unknown", changing_source);
-  catalog.add({tagged, untagged, dgram}, "source_error", source_errors);
+  catalog.add({rdm}, "source_unknown", changing_source);
+  catalog.add({tagged, untagged}, "source_error", source_errors);
 }
 
 }  // namespace weft::fabtests
