@@ -4,8 +4,11 @@
 # The weft-fabtests cases that a profile's device cannot serve, one a line.
 expected_skips() {
     case $1 in
-        iwarp*) printf 'msg.%s\n' late_receive rma_cq_data srx_threads ;;
-        minimal*) printf 'msg.%s\n' {,no_mr_local.}srx_endpoints \
+        iwarp*)
+            printf 'msg.%s\n' late_receive rma_cq_data srx_threads counter_atomics \
+                {,no_mr_local.}atomic_operations atomic_{inject,protection,refused,threads,valid}
+            run_program fabtests/weft-fabtests --list --only 'dgram.*' ;;
+        minimal*) printf 'msg.%s\n' {,no_mr_local.}srx_endpoints atomic_inject \
             srx_{busy_close,endpoint_closes,threads,full} ;;
     esac
 }

@@ -99,9 +99,9 @@ void every_operation(Side& side) {
 
 void injected_atomics(Side& side) {
   const Link link(side, flushable(side, {.caps = FI_ATOMIC}));
+  if (link.node.inject_size() < 2 * uint64_type.size) throw Skip{"inject_size is below 16"};
   size_t done = 0;
   for (const Datatype& type : {datatypes[FI_INT32], uint64_type}) {
-    if (link.node.inject_size() < 2 * type.size) continue;
     done += sweep_datatype(link, type, [](const Atomic& atomic) {
       const bool has_call = atomic.family == Family::base && atomic.op % 2 == 0;
       return has_call ? Post{.form = Form::inject} : Post{.form = Form::msg, .flags = FI_INJECT};
@@ -110,12 +110,12 @@ void injected_atomics(Side& side) {
   check(done > 0, "some atomic can be injected");
 }
 
-// As many elements as one call takes, scattered over several regions.
+// As many elements as one call takes, up to some thousands, scattered over several regions.
 void longest_vector(Side& side) {
   const Link link(side, {.caps = FI_ATOMIC});
   for (const Atomic& atomic : {atomic_add, fetch_add, compare_swap}) {
     const Note note(atomic.name());
-    const size_t count = std::min(atomic.limit(link.ep), link.node.capped(large_size) / 8);
+    const size_t count = std::min(atomic.limit(link.ep), link.node.capped(70'000) / 8);
     check(count > 0, "the atomic is valid");
     Operands values;
     for (uint64_t i = 0; i < count; ++i) {

@@ -96,9 +96,10 @@ void match_waits_for_the_receive(const Link& link, size_t size) {
 
 void levels(Side& side) {
   at_each_level(side, {}, [](const Link& link, uint64_t level) {
+    const bool may_wait = link.node.info->domain_attr->resource_mgmt == FI_RM_ENABLED;
     for (size_t size : {small_size, medium_size, large_size}) {
       send_at_level(link, level, size);
-      if (level == FI_MATCH_COMPLETE) match_waits_for_the_receive(link, size);
+      if (level == FI_MATCH_COMPLETE && may_wait) match_waits_for_the_receive(link, size);
     }
   });
 }

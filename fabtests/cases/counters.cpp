@@ -142,7 +142,9 @@ void count_atomics(Side& side) {
   for (const Atomic& atomic : {atomic_add, fetch_add, compare_swap, fetch_add}) {
     calls.emplace_back(link.ep, atomic, remote, 1, 0, silent);
   }
-  calls.emplace_back(link.ep, atomic_add, remote, 1, 0, Post{.form = Form::inject});
+  const Post inject{.form = Form::inject};
+  calls.emplace_back(link.ep, atomic_add, remote, 1, 0,
+                     link.node.inject_size() < 8 ? silent : inject);
   expect_counts(link.node, {{FI_WRITE, 2}, {FI_READ, 3}});
 }
 
