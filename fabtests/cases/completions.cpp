@@ -63,6 +63,7 @@ void send_at_level(const Link& link, uint64_t level, size_t size) {
   }
   link.node.barrier();
   if (link.client) return;
+  batch.front()->buffer.order_by_peer();
   if (level == FI_DELIVERY_COMPLETE) batch.front()->buffer.verify(message.id, message.size);
   link.ep.finish(batch);
 }
@@ -75,6 +76,7 @@ void send_unaided(const Link& link, uint64_t level, size_t size) {
   Posted transfer = link.client ? nullptr : link.ep.receive(message);
   channel.exchange("no more calls");
   if (link.client) transfer = link.ep.send(message);
+  transfer->buffer.order_by_peer();
   if (link.ends_unaided(transfer) && level != FI_TRANSMIT_COMPLETE)
     transfer->buffer.verify(message.id, message.size);
   link.ep.finish(transfer);
