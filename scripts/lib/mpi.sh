@@ -15,7 +15,7 @@ weft_mpirun() {
     local windows=(--mca btl "self,ofi" --mca osc rdma --mca osc_rdma_btls ofi)
     case ${mpi_mode:-mtl} in
         mtl) transports=("${tagged[@]}" --mca btl self --mca osc pt2pt) ;;
-        rdma) transports=("${tagged[@]}" "${windows[@]}" --mca btl_ofi_progress_mode auto) ;;
+        rdma) transports=("${tagged[@]}" "${windows[@]}") ;;
         btl) transports=(--mca pml ob1 --mca btl_ofi_mode 2 --mca btl_ofi_provider_include weft
             "${windows[@]}") ;;
         mpich)
