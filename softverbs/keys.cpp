@@ -6,13 +6,15 @@ namespace weft::softverbs {
 
 uint32_t KeyTable::grant(uint32_t pd, const void* address, size_t length, uint32_t access) {
   constexpr uint32_t kGenerationMask = (1U << kKeyGenerationBits) - 1;
+  // A window runs through the lowest 8 bits by itself, so its successor differs above them too.
+  constexpr uint32_t kStep = 0x101;
   uint32_t key = 0;
   if (revoked_.empty()) {
     if (next_index_ == kMaxKeys) throw_errno(ENOMEM, "the key table");
     if (revoked_.capacity() < next_index_) revoked_.reserve(size_t{2} * next_index_);
     key = next_index_++ << kKeyGenerationBits;
   } else {
-    key = (revoked_.back() & ~kGenerationMask) | ((revoked_.back() + 1) & kGenerationMask);
+    key = (revoked_.back() & ~kGenerationMask) | ((revoked_.back() + kStep) & kGenerationMask);
     revoked_.pop_back();
   }
   publish_key(node_, pd, {reinterpret_cast<uintptr_t>(address), length, key}, access);

@@ -25,6 +25,19 @@ void check_mapped(const void* address, size_t size) {
   }
 }
 
+// Nor can it pin read-only pages for writing. Asking about a page brings it into memory, so only
+// the first and last are tried. Kernels before 5.14 cannot tell.
+void check_writable(const void* address, size_t size) {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  for (const uintptr_t byte : {start, start + size - 1}) {
+    void* page = reinterpret_cast<void*>(byte - byte % getpagesize());
+    if (madvise(page, 1, kPopulateWrite) != 0 && madvise(page, 0, kPopulateWrite) == 0) {
+      throw_errno(EFAULT, "write access to a read-only region");
+    }
+  }
+}
+
 }  // namespace
 
 Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
@@ -41,6 +54,7 @@ Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
   count_call(Call::kRegMr);
   check_access(access);
   check_mapped(address, size);
+  if ((access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0) check_writable(address, size);
   const std::lock_guard guard(device_.mutex());
   handle = lkey = rkey = device_.grant_key(domain.handle, address, size, access);
 }

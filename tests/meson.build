@@ -43,3 +43,4 @@ test(
 )
 
 subdir('conformance')
+subdir('memory')

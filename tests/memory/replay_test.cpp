@@ -1,0 +1,137 @@
+// What a peer can do with the keys that it has been given.
+
+#include <set>
+
+#include "tests/memory/plain_peer.hpp"
+#include "tests/memory/spy.hpp"
+#include "tests/support/catch.hpp"
+
+namespace weft::memory_test {
+namespace {
+
+struct Offering : Domain {
+  Node node{*this};
+  Pages pages{kIovLimit * kLarge};
+};
+
+// Each key on a connection of its own, and on the one that it was given to.
+void require_replays_refused(Node& node, const Spans& buffers, bool invalidate = true) {
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    CAPTURE(buffers.size(), i, invalidate);
+    PlainPeer peer(node);
+    const auto offer = peer.offer_of(buffers);
+    REQUIRE(peer.read(offer.segments[i]) == IBV_WC_SUCCESS);
+    REQUIRE(std::memcmp(peer.last_read().data(), buffers[i].data(), peer.last_read().size()) == 0);
+    peer.finish(offer, invalidate);
+    REQUIRE(peer.read(offer.segments[i]) == IBV_WC_REM_ACCESS_ERR);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a finished transfer's key is refused", "[replay]") {
+  in_own_process([] {
+    Offering ours;
+    fill(ours.pages);
+    require_replays_refused(ours.node, {ours.pages});
+    require_replays_refused(ours.node, {ours.pages}, false);
+    require_replays_refused(ours.node, ours.pages.split(kIovLimit));
+  });
+}
+
+TEST_CASE("so is the key of a buffer that cannot have a window", "[replay]") {
+  in_own_process([] {
+    Offering ours;
+    const Spans parts = ours.pages.split(4);
+    map_at(parts[1], MAP_SHARED | MAP_ANONYMOUS);
+    fill(ours.pages);
+    protect(parts[0], PROT_READ);
+    require_replays_refused(ours.node, {parts[0]});
+    require_replays_refused(ours.node, {parts[0], parts[1], parts[2]});
+  });
+}
+
+TEST_CASE("so is a key on a device without windows", "[spy][replay]") {
+  in_own_process([] {
+    spy::refuse_windows();
+    Offering ours;
+    require_replays_refused(ours.node, ours.pages.split(2));
+    REQUIRE(spy::history().binds.empty());
+  });
+}
+
+// A window's key has 8 bits that change.
+TEST_CASE("no key comes back in more than 256 transfers", "[replay]") {
+  in_own_process([] {
+    Offering ours;
+    PlainPeer peer(ours.node);
+    const auto first = peer.offer_of({ours.pages});
+    peer.finish(first);
+    std::set keys{first.segments[0].key};
+    for (int transfer = 1; transfer < (on_soft_roce() ? 300 : 1100); ++transfer) {
+      CAPTURE(transfer);
+      const auto offer = peer.offer_of({ours.pages});
+      REQUIRE(keys.insert(offer.segments[0].key).second);
+      peer.finish(offer);
+    }
+    REQUIRE(peer.read(peer.offer_of({ours.pages}).segments[0]) == IBV_WC_SUCCESS);
+    REQUIRE(peer.read(first.segments[0]) == IBV_WC_REM_ACCESS_ERR);
+  });
+}
+
+TEST_CASE("an open transfer's key cannot write, or read beyond its buffer", "[replay]") {
+  in_own_process([] {
+    Offering ours;
+    const unsigned pattern = fill(ours.pages);
+    const Span inner = ours.pages.subspan(100, kLarge);
+    const auto attempt = [&](auto access, uint64_t offset) {
+      Node node(ours);
+      PlainPeer peer(node);
+      peer.finish(peer.offer_of({ours.pages}));  // the cache now has more than `inner`
+      Segment segment = peer.offer_of({inner}).segments[0];
+      segment.address += offset;
+      return (peer.*access)(segment);
+    };
+    REQUIRE(attempt(&PlainPeer::write, 0) == IBV_WC_REM_ACCESS_ERR);
+    REQUIRE(holds(ours.pages, pattern));
+    if (on_soft_roce()) return;  // which does not enforce a window's bounds
+    REQUIRE(attempt(&PlainPeer::read, -1) == IBV_WC_REM_ACCESS_ERR);
+    REQUIRE(attempt(&PlainPeer::read, kLarge) == IBV_WC_REM_ACCESS_ERR);
+  });
+}
+
+TEST_CASE("with windows off, a cached send buffer stays readable and no more", "[replay]") {
+  with_userfaultfd([] {
+    set_variable("FI_WEFT_WINDOWS", 0);
+    Offering ours;
+    PlainPeer peer(ours.node);
+    const auto offer = peer.offer_of({ours.pages});
+    peer.finish(offer);
+    REQUIRE(spy::history().windows_made == 0);
+    REQUIRE(peer.read(offer.segments[0]) == IBV_WC_SUCCESS);
+    REQUIRE(peer.write(offer.segments[0]) == IBV_WC_REM_ACCESS_ERR);
+  });
+}
+
+TEST_CASE("a region's key does what was asked for, until it is closed", "[replay]") {
+  in_own_process([] {
+    Offering ours;
+    const auto expected = [](bool allowed) {
+      return allowed ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR;
+    };
+    constexpr uint64_t kLocal = FI_SEND | FI_RECV | FI_READ | FI_WRITE;
+    for (const uint64_t access : std::array<uint64_t, 3>{FI_REMOTE_READ, FI_REMOTE_WRITE, kLocal}) {
+      CAPTURE(access);
+      auto region = ours.region(ours.pages, access);
+      const Segment whole = segment_of(ours.pages, fi_mr_key(region.get()));
+      REQUIRE(PlainPeer(ours.node).read(whole) == expected(access == FI_REMOTE_READ));
+      REQUIRE(PlainPeer(ours.node).write(whole) == expected(access == FI_REMOTE_WRITE));
+      region.reset();
+      PlainPeer peer(ours.node);
+      REQUIRE((access == FI_REMOTE_WRITE ? peer.write(whole) : peer.read(whole)) ==
+              IBV_WC_REM_ACCESS_ERR);
+    }
+  });
+}
+
+}  // namespace weft::memory_test
