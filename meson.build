@@ -42,6 +42,21 @@ if cli11.found() and fmt.found()
   subdir('fabtests')
 endif
 
+libibumad = dependency('libibumad', include_type: 'system', required: get_option('mgmt'))
+libibmad = dependency('libibmad', include_type: 'system', required: get_option('mgmt'))
+nlohmann_json = dependency('nlohmann_json', include_type: 'system', required: get_option('mgmt'))
+fmt = dependency('fmt', include_type: 'system', required: get_option('mgmt'))
+mgmt = dependency('', required: false)
+if libibumad.found() and libibmad.found() and nlohmann_json.found() and fmt.found()
+  subdir('mgmt')
+endif
+
+cli11 = dependency('CLI11', include_type: 'system', required: get_option('tools'))
+fmt = dependency('fmt', include_type: 'system', required: get_option('tools'))
+if cli11.found() and fmt.found()
+  subdir('tools')
+endif
+
 open_mpi = dependency('ompi-c', include_type: 'system', required: get_option('mpi'))
 if open_mpi.found()
   mpi = declare_dependency(compile_args: '-DOMPI_SKIP_MPICXX', dependencies: open_mpi)

@@ -37,6 +37,9 @@ configure() {
         tsan) options+=("${sanitized[@]}" -Db_sanitize=thread) ;;
         clang) options+=("${merged[@]}") ;;
     esac
+    # The management library and the weft command are built only where they are tested.
+    [[ $name =~ ^(release|asan|clang)$ ]] || options+=(-Dmgmt=disabled)
+    [[ $name =~ ^(release|clang)$ ]] || options+=(-Dtools=disabled)
     [[ -f build/$name/build.ninja ]] || CXX=$compiler meson setup "build/$name" "${options[@]}"
 }
 

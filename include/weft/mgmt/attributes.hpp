@@ -1,0 +1,120 @@
+// What nodes and ports say of themselves.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace weft::mgmt {
+
+inline constexpr uint16_t kMaxUnicastLid = 0xbfff;
+
+// These three have the values of the wire.
+enum class NodeType : uint8_t { kAdapter = 1, kSwitch, kRouter };
+enum class PortState : uint8_t { kUnknown, kDown, kInitializing, kArmed, kActive };
+enum class PhysicalState : uint8_t {
+  kUnknown,
+  kSleeping,
+  kPolling,
+  kDisabled,
+  kTraining,
+  kUp,
+  kRecovering,
+  kTesting,
+};
+
+enum class Speed : uint8_t { kUnknown, kSdr, kDdr, kQdr, kFdr10, kFdr, kEdr, kHdr, kNdr, kXdr };
+
+// The names in snapshots and messages.
+std::string_view name_of(NodeType type);
+std::string_view name_of(PortState state);
+std::string_view name_of(PhysicalState state);
+
+struct Rate {
+  uint8_t lanes = 0;  // zero if unknown
+  Speed speed = Speed::kUnknown;
+
+  // As ibnetdiscover writes it: "4xHDR", with "??" and "???" for what is unknown.
+  static std::optional<Rate> parse(std::string_view text);
+  std::string str() const;
+
+  // The data rate, without the line code. Zero if unknown.
+  uint32_t megabits() const noexcept;
+  bool known() const noexcept { return megabits() != 0; }
+
+  bool operator==(const Rate&) const = default;
+};
+
+struct NodeInfo {
+  NodeType type = NodeType::kAdapter;
+  uint8_t port_count = 0;
+  uint8_t arrival_port = 0;  // where the request came in; at most port_count
+  uint64_t guid = 0;
+  uint64_t port_guid = 0;
+  uint64_t system_guid = 0;
+  uint32_t vendor = 0;
+  uint16_t device = 0;
+};
+
+// A switch states its capabilities, LID and subnet manager on port 0, for all its ports.
+struct Capabilities {
+  bool runs_manager = false;
+  bool extended_speeds = false;    // FDR to NDR
+  bool extended_speeds_2 = false;  // XDR
+};
+
+struct PortInfo {
+  uint16_t lid = 0;
+  uint8_t lmc = 0;  // the port has 2^lmc LIDs
+  uint16_t manager_lid = 0;
+  PortState state = PortState::kUnknown;
+  PhysicalState physical = PhysicalState::kUnknown;
+  Rate rate;  // FDR10 reads as QDR: only a vendor's attribute tells them apart
+  Capabilities capabilities;
+};
+
+struct SwitchInfo {
+  uint16_t table_capacity = 0;
+  uint16_t highest_lid = 0;  // in the linear forwarding table
+  bool enhanced_port0 = false;
+};
+
+inline constexpr std::array<std::string_view, 12> kErrorNames = {
+    "symbol_errors",
+    "link_recoveries",
+    "link_downed",
+    "receive_errors",
+    "remote_physical_errors",
+    "switch_relay_errors",
+    "transmit_discards",
+    "transmit_constraint_errors",
+    "receive_constraint_errors",
+    "link_integrity_errors",
+    "buffer_overruns",
+    "vl15_dropped",
+};
+inline constexpr size_t kLinkDowned = 2;
+
+// In the order of kErrorNames. Each counts from its last reset, and stops at its maximum.
+using ErrorCounts = std::array<uint16_t, kErrorNames.size()>;
+
+struct PortCounters {
+  ErrorCounts errors{};
+  uint32_t words_sent = 0;  // of four bytes
+  uint32_t words_received = 0;
+  uint32_t packets_sent = 0;
+  uint32_t packets_received = 0;
+};
+
+struct PathRecord {
+  uint16_t source_lid = 0;
+  uint16_t destination_lid = 0;
+  uint16_t partition_key = 0;
+  uint8_t service_level = 0;
+  uint16_t mtu = 0;       // in bytes; zero if the code is unknown
+  uint8_t rate_code = 0;  // an ibv_rate
+};
+
+}  // namespace weft::mgmt

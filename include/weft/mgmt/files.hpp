@@ -1,0 +1,50 @@
+// Reading and writing topologies.
+#pragma once
+
+#include <iosfwd>
+#include <weft/mgmt/checks.hpp>
+#include <weft/mgmt/topology.hpp>
+
+namespace weft::mgmt {
+
+inline constexpr size_t kMaxFileBytes = size_t{512} << 20;
+inline constexpr size_t kMaxDescriptionBytes = 256;
+inline constexpr unsigned kSnapshotVersion = 1;
+
+// The message starts with "line N: ".
+class ParseError : public Error {
+ public:
+  ParseError(size_t line, std::string_view cause);
+  size_t line() const noexcept { return line_; }
+
+ private:
+  size_t line_;
+};
+
+// A whole file, or standard input for "-". Throws past kMaxFileBytes.
+std::string read_file(const std::string& path);
+
+struct Parsed {
+  Topology topology;
+  std::vector<std::string> notes;  // on lines that were skipped
+};
+
+// Takes a snapshot, or ibnetdiscover's default or -p output.
+Parsed parse_topology(std::string_view content);
+
+// infiniband-diags' node name map: lines of `0xGUID "name"`.
+using NameMap = std::map<uint64_t, Text>;
+NameMap parse_name_map(std::string_view content);
+void rename_nodes(Topology& topology, const NameMap& names);
+
+void write_summary(std::ostream& out, const Topology& topology);
+void write_snapshot(std::ostream& out, const Topology& topology);
+void write_ibnetdiscover(std::ostream& out, const Topology& topology);
+void write_slurm(std::ostream& out, const Topology& topology);
+// These two mark what check() finds.
+void write_graphviz(std::ostream& out, const Topology& topology);
+void write_svg(std::ostream& out, const Topology& topology);
+
+void write_findings_json(std::ostream& out, const std::vector<Finding>& findings);
+
+}  // namespace weft::mgmt

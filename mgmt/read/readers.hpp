@@ -1,0 +1,44 @@
+// The readers of each format.
+#pragma once
+
+#include <memory>
+
+#include "mgmt/read/line.hpp"
+
+namespace weft::mgmt {
+
+// A comment by which ibnetdiscover's format carries a gap.
+inline constexpr std::string_view kGapComment = "# Incomplete:";
+
+Topology read_snapshot(std::string_view content);
+
+// Is given the lines of its format, and no others.
+class LineReader {
+ public:
+  virtual ~LineReader() = default;
+  virtual void read(Line line) = 0;
+  virtual Topology finish() = 0;
+};
+
+// ibnetdiscover's default output.
+bool is_record_line(Line line);
+std::unique_ptr<LineReader> record_reader();
+
+// ibnetdiscover -p.
+bool is_port_list_line(Line line);
+std::unique_ptr<LineReader> port_list_reader();
+
+// Both text formats state each cable twice, once from each end.
+struct HalfCable {
+  using End = std::pair<uint64_t, uint8_t>;  // a GUID and a port number
+
+  End near;
+  End far;
+  size_t line = 0;
+  PortRef port;
+};
+
+// Returns the index of each half's other half. Throws for one that has none, or is repeated.
+std::vector<size_t> pair_halves(const std::vector<HalfCable>& halves);
+
+}  // namespace weft::mgmt

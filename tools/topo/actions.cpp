@@ -1,0 +1,230 @@
+#include "actions.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <charconv>
+#include <fstream>
+#include <iostream>
+#include <system_error>
+#include <weft/mgmt/files.hpp>
+
+#include "../terminal.hpp"
+
+namespace weft::tools::topo {
+namespace {
+
+using mgmt::Error;
+using mgmt::MadClass;
+using mgmt::MadPort;
+using mgmt::Topology;
+
+struct Format {
+  std::string_view name;
+  std::string_view extension;
+  void (*write)(std::ostream&, const Topology&);
+};
+
+constexpr Format kFormats[] = {
+    {"summary", "", mgmt::write_summary},
+    {"json", ".json", mgmt::write_snapshot},
+    {"ibnetdiscover", ".net", mgmt::write_ibnetdiscover},
+    {"slurm", ".conf", mgmt::write_slurm},
+    {"dot", ".dot", mgmt::write_graphviz},
+    {"svg", ".svg", mgmt::write_svg},
+};
+
+const Format& chosen_format(const Options& options) {
+  if (options.format.empty() && options.output.empty()) return kFormats[0];
+  for (const Format& format : kFormats) {
+    const bool implied = !format.extension.empty() && options.output.ends_with(format.extension);
+    if (options.format.empty() ? implied : options.format == format.name) return format;
+  }
+  throw Error(fmt::format("the name {} implies no format: give --format", options.output));
+}
+
+template <class Parse>
+auto parse_file(const std::string& file, Parse parse) {
+  try {
+    return parse(mgmt::read_file(file));
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", file == "-" ? "standard input" : file, error.what()));
+  }
+}
+
+// Gets topologies from files and from the fabric, under the user's names.
+class Source {
+ public:
+  explicit Source(const Options& options) : options_(options) {
+    if (!options.name_map.empty()) names_ = parse_file(options.name_map, mgmt::parse_name_map);
+  }
+
+  Topology load(const std::string& file) const {
+    mgmt::Parsed parsed = parse_file(file, mgmt::parse_topology);
+    for (const std::string& note : parsed.notes) {
+      print_warning("note", mgmt::Text(file + ": " + note).str());
+    }
+    mgmt::rename_nodes(parsed.topology, names_);
+    return std::move(parsed.topology);
+  }
+
+  Topology scan(bool with_counters) const {
+    mgmt::DiscoveryOptions discovery = options_.discovery;
+    if (!options_.start.empty()) discovery.start = starting_route();
+    ProgressLine line(options_.progress);
+    const auto reporter = [&](const char* stage) {
+      return [&line, stage](const mgmt::Progress& at) {
+        if (!line.is_due()) return;
+        line.show(fmt::format("{}: nodes {}, requests {}", stage, at.nodes, at.requests));
+      };
+    };
+    Topology topology = mgmt::discover(*transport_, discovery, reporter("Scanning"));
+    if (with_counters) {
+      MadPort port = open({MadClass::kPerformance});
+      mgmt::read_error_counters(port, topology, reporter("Reading counters"));
+    }
+    mgmt::rename_nodes(topology, names_);
+    return topology;
+  }
+
+  MadPort open(const std::vector<MadClass>& classes) const {
+    return {*transport_, options_.discovery.port, classes, options_.discovery.patience};
+  }
+
+ private:
+  mgmt::Route starting_route() const {
+    const std::string& start = options_.start;
+    if (start == "0" || start.find(',') != start.npos) return mgmt::Route::parse(start);
+    uint16_t lid = 0;
+    const char* const end = start.data() + start.size();
+    if (std::from_chars(start.data(), end, lid).ptr != end || lid == 0) {
+      throw Error(fmt::format("--start: {} is neither a LID nor a route such as 0,1,17", start));
+    }
+    MadPort port = open({MadClass::kSubnetByRoute});
+    return mgmt::route_to_lid(port, lid);
+  }
+
+  const Options& options_;
+  mgmt::NameMap names_;
+  std::unique_ptr<mgmt::Transport> transport_ = mgmt::umad_transport();
+};
+
+// Returns whether there were any.
+bool warn_of_gaps(const Topology& topology) {
+  constexpr size_t kShown = 20;
+  const size_t count = topology.gaps.size();
+  for (size_t i = 0; i < std::min(count, kShown); ++i) {
+    print_warning("incomplete", topology.label(topology.gaps[i]));
+  }
+  if (count > kShown) {
+    print_warning("incomplete",
+                  fmt::format("{} more gaps, which `weft topo check` lists", count - kShown));
+  }
+  return count != 0;
+}
+
+int present(const Topology& topology, const Format& format, const std::string& output) {
+  if (output.empty()) {
+    format.write(std::cout, topology);
+  } else {
+    std::ofstream file(output);
+    if (file) format.write(file, topology);
+    if (file) file.close();
+    if (!file) {
+      throw Error(
+          fmt::format("cannot write {}: {}", output, std::generic_category().message(errno)));
+    }
+    mgmt::write_summary(std::cout, topology);
+  }
+  std::cout.flush();
+  return warn_of_gaps(topology) ? kFoundSomething : kAllWell;
+}
+
+int report(const std::vector<mgmt::Finding>& findings, bool json, std::string_view if_none) {
+  if (json) {
+    mgmt::write_findings_json(std::cout, findings);
+  } else if (findings.empty()) {
+    std::cout << coloured(stdout, Colour::kGreen, if_none) << '\n';
+  } else {
+    for (const mgmt::Finding& finding : findings) {
+      std::cout << coloured(stdout, Colour::kRed, name_of(finding.kind)) << ": " << finding.message
+                << '\n';
+    }
+  }
+  return findings.empty() ? kAllWell : kFoundSomething;
+}
+
+std::string rate_text(mgmt::Rate rate) {
+  if (!rate.known()) return "an unknown rate";
+  return fmt::format("{} ({} Gb/s)", rate.str(), (rate.megabits() + 500) / 1000);
+}
+
+void print_trace(const Topology& topology, const mgmt::Trace& trace) {
+  mgmt::Rate slowest;
+  size_t number = 0;
+  for (const mgmt::PortRef out : trace.hops) {
+    const mgmt::Rate rate = topology.rate(out);
+    if (rate.known() && (!slowest.known() || rate.megabits() < slowest.megabits())) slowest = rate;
+    std::cout << fmt::format("{:>2}  {:<8} {}\n", ++number, rate.str(),
+                             topology.label(mgmt::Cable{out, topology.port(out).peer}));
+  }
+  if (!trace.failure.empty()) {
+    std::cout << coloured(stdout, Colour::kRed, "broken") << ": " << trace.failure << '\n';
+  } else if (trace.hops.empty()) {
+    std::cout << "They are the same port.\n";
+  } else {
+    std::cout << fmt::format("The slowest link runs at {}.\n", rate_text(slowest));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> format_names() {
+  std::vector<std::string> names;
+  for (const Format& format : kFormats) names.emplace_back(format.name);
+  return names;
+}
+
+int scan(const Options& options) {
+  const Format& format = chosen_format(options);
+  return present(Source(options).scan(options.counters), format, options.output);
+}
+
+int show(const Options& options) {
+  const Format& format = chosen_format(options);
+  return present(Source(options).load(options.first), format, options.output);
+}
+
+int check(const Options& options) {
+  const Source source(options);
+  const Topology topology =
+      options.first.empty() ? source.scan(!options.no_counters) : source.load(options.first);
+  return report(mgmt::check(topology, options.check), options.json,
+                topology.counters_read ? "No problems found."
+                                       : "No problems found, but error counters were not read.");
+}
+
+int diff(const Options& options) {
+  const Source source(options);
+  const Topology before = source.load(options.first);
+  const Topology after =
+      options.second.empty() ? source.scan(before.counters_read) : source.load(options.second);
+  return report(mgmt::diff(before, after), options.json, "No differences.");
+}
+
+// Gaps elsewhere in the subnet do not make the route less true, so they only get a warning.
+int path(const Options& options) {
+  const Source source(options);
+  const Topology topology = source.scan(false);
+  warn_of_gaps(topology);
+  const mgmt::PortRef from = topology.find(options.first);
+  const mgmt::PortRef to = topology.find(options.second);
+  MadPort port = source.open({MadClass::kSubnetByRoute});
+  const mgmt::Trace trace = mgmt::trace_route(port, topology, from, to);
+  std::cout << fmt::format("From LID {} to LID {}:\n", topology.port(from).lid,
+                           topology.port(to).lid);
+  print_trace(topology, trace);
+  return trace.failure.empty() ? kAllWell : kFoundSomething;
+}
+
+}  // namespace weft::tools::topo
