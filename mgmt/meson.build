@@ -1,15 +1,16 @@
 cpp = meson.get_compiler('cpp')
 
-mgmt_args = []
+umad_args = []
 if cpp.has_function(
   'umad_get_smi_gsi_pair_by_ca_name',
   prefix: '#include <infiniband/umad.h>',
   dependencies: libibumad,
 )
-  mgmt_args += '-DWEFT_UMAD_HAS_PAIRS'
+  umad_args += '-DWEFT_UMAD_HAS_PAIRS'
 endif
 
 # clang's address-sanitized build is the one that is fuzzed.
+mgmt_args = umad_args
 if cpp.get_id() == 'clang' and get_option('b_sanitize').contains('address')
   mgmt_args += '-fsanitize=fuzzer-no-link'
 endif
@@ -55,11 +56,16 @@ mgmt_library = library(
   ],
   version: meson.project_version(),
   install: true,
+  install_tag: 'mgmt',
 )
 
 mgmt = declare_dependency(link_with: mgmt_library, include_directories: '../include')
 
-install_subdir('../include/weft/mgmt', install_dir: get_option('includedir') / 'weft')
+install_subdir(
+  '../include/weft/mgmt',
+  install_dir: get_option('includedir') / 'weft',
+  install_tag: 'devel',
+)
 import('pkgconfig').generate(
   name: 'weft-mgmt',
   description: 'InfiniBand management datagrams and subnet discovery',

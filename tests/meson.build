@@ -43,3 +43,6 @@ test(
 )
 
 subdir('conformance')
+if mgmt.found()
+  subdir('mgmt')
+endif

@@ -35,7 +35,7 @@ int run(int argc, char** argv) {
   app.footer(
       "Examples:\n"
       "  weft topo check     look for faults in the InfiniBand subnet\n"
-      "  weft topo --help    more on one command");
+      "  weft topo --help    more on one command\n");
 #endif
   try {
     app.parse(argc, argv);

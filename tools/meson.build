@@ -16,5 +16,6 @@ weft_command = executable(
   dependencies: weft_dependencies,
   override_options: ['unity=on', 'unity_size=100', 'optimization=1'],
   install: true,
+  install_tag: 'tools',
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )

@@ -44,6 +44,7 @@ ProgressLine::~ProgressLine() {
 bool ProgressLine::is_due() const { return enabled_ && std::chrono::steady_clock::now() >= next_; }
 
 void ProgressLine::show(std::string_view text) {
+  if (!enabled_) return;
   if (on_terminal_) {
     fmt::print(stderr, "\r{}\x1b[K", text);
   } else {

@@ -1,6 +1,8 @@
 // Links that are slow or down. No file says what was intended, so each is judged by its neighbours.
 #include <algorithm>
+#include <bitset>
 #include <set>
+#include <unordered_map>
 
 #include "mgmt/analysis/findings.hpp"
 #include "mgmt/analysis/levels.hpp"
@@ -43,23 +45,45 @@ struct SwitchRates {
   }
 };
 
-// How many switches of one level and size have a cable on each port.
-struct PortUse {
-  size_t switches = 0;
-  std::vector<size_t> cabled;
+using PortSet = std::bitset<256>;
 
+PortSet cabled_ports(const Node& node) {
+  PortSet ports;
+  for (size_t number = 1; number < node.ports.size(); ++number) {
+    ports[number] = bool(node.ports[number].peer);
+  }
+  return ports;
+}
+
+// The way in which the switches of one level and size are cabled, if most of them have one.
+class Cabling {
+ public:
   void add(const Node& node) {
-    ++switches;
-    cabled.resize(node.ports.size());
-    for (size_t number = 0; number < cabled.size(); ++number) {
-      if (node.ports[number].peer) ++cabled[number];
-    }
+    const PortSet ports = cabled_ports(node);
+    ++switches_;
+    if (++counts_[ports] <= most_) return;
+    ++most_;
+    usual_ = ports;
   }
 
-  // Of a port that one of them leaves empty.
-  bool is_usual(uint8_t number) const {
-    return switches >= 3 && cabled[number] * 10 >= (switches - 1) * 9;
+  // A switch that lacks many has simply been given fewer cables.
+  PortSet missing_from(const Node& node) const {
+    const PortSet missing = usual_ & ~cabled_ports(node);
+    const bool few = missing.count() <= std::max<size_t>(usual_.count() / 4, 1);
+    return 2 * most_ > switches_ && few ? missing : PortSet();
   }
+
+  std::string remark() const {
+    return fmt::format(
+        ", though {} of the {} switches at its level are cabled alike, with one there", most_,
+        switches_);
+  }
+
+ private:
+  std::unordered_map<PortSet, size_t> counts_;
+  size_t switches_ = 0;
+  size_t most_ = 0;
+  PortSet usual_;
 };
 
 class DownLinks {
@@ -69,19 +93,11 @@ class DownLinks {
     for (const Gap& gap : topology.gaps) unknown_.insert(gap.where);
   }
 
-  void examine(NodeId id, const PortUse& use) {
-    const std::vector<uint8_t> empty = empty_ports(id);
-    const size_t unusual = std::count_if(empty.begin(), empty.end(),
-                                         [&](uint8_t number) { return use.is_usual(number); });
-    // A switch with many such ports has simply been given fewer cables.
-    const size_t cabled = topology_.nodes[id].port_count() - empty.size();
-    const bool stands_out = unusual <= std::max<size_t>(cabled / 4, 1);
-    for (const uint8_t number : empty) {
+  void examine(NodeId id, const Cabling& cabling) {
+    const PortSet missing = cabling.missing_from(topology_.nodes[id]);
+    for (const uint8_t number : empty_ports(id)) {
       std::string why = own_evidence({id, number});
-      if (why.empty() && stands_out && use.is_usual(number)) {
-        why = fmt::format(", though {} of the {} switches like it have one there",
-                          use.cabled[number], use.switches - 1);
-      }
+      if (why.empty() && missing[number]) why = cabling.remark();
       if (!why.empty() || all_ports_) report({id, number}, why);
     }
   }
@@ -150,13 +166,13 @@ void find_slow_links(const Topology& topology, Findings& findings) {
 
 void find_down_links(const Topology& topology, bool all_ports, Findings& findings) {
   const Levels levels(topology);
-  std::map<std::pair<unsigned, uint8_t>, PortUse> uses;
-  const auto use_of = [&](NodeId id) -> PortUse& {
-    return uses[{levels.level[id], topology.nodes[id].port_count()}];
+  std::map<std::pair<unsigned, uint8_t>, Cabling> cablings;
+  const auto cabling_of = [&](NodeId id) -> Cabling& {
+    return cablings[{levels.level[id], topology.nodes[id].port_count()}];
   };
-  for (const NodeId id : levels.switches) use_of(id).add(topology.nodes[id]);
+  for (const NodeId id : levels.switches) cabling_of(id).add(topology.nodes[id]);
   DownLinks down(topology, all_ports, findings);
-  for (const NodeId id : levels.switches) down.examine(id, use_of(id));
+  for (const NodeId id : levels.switches) down.examine(id, cabling_of(id));
 
   const PortRef origin = topology.origin;
   if (origin && !topology.nodes[origin.node].is_switch() && !topology.port(origin).peer &&

@@ -63,16 +63,17 @@ Reply decode_table(Bytes mad) {
   require_size(mad, IB_SA_DATA_OFFS);
   const uint32_t flags = field(mad, IB_SA_RMPP_FLAGS_F);
   if ((flags & IB_RMPP_FLAG_ACTIVE) == 0) malformed("the table has no multi-packet header");
-  if (field(mad, IB_SA_RMPP_TYPE_F) != IB_RMPP_TYPE_DATA || field(mad, IB_SA_RMPP_STATUS_F) != 0) {
+  if (field(mad, IB_SA_RMPP_TYPE_F) > IB_RMPP_TYPE_DATA || field(mad, IB_SA_RMPP_STATUS_F) != 0) {
     malformed(fmt::format("the sender gave up its multi-packet reply (RMPP status {})",
                           field(mad, IB_SA_RMPP_STATUS_F)));
   }
   Bytes data = mad.subspan(IB_SA_DATA_OFFS);
+  const bool is_last = (flags & IB_RMPP_FLAG_LAST) != 0;
   if (field(mad, IB_SA_RMPP_LEN_F) != 0) {
     const size_t size = stated_data_size(mad);
     require_size(mad, IB_SA_DATA_OFFS + size);
-    data = data.first(size);
-  } else if ((flags & IB_RMPP_FLAG_LAST) == 0 && mad.size() <= kMadSize) {
+    if (is_last) data = data.first(size);  // a lone packet may come with its padding
+  } else if ((flags & IB_RMPP_FLAG_FIRST) != 0 && !is_last && mad.size() <= kMadSize) {
     malformed("the reply is cut short: only its first packet came");
   }
   const size_t record_size = size_t{8} * field(mad, IB_SA_ATTROFFS_F);

@@ -81,7 +81,8 @@ void put_levels(std::ostream& out, const Topology& topology) {
   for (const auto& [level, row] : rows) {
     put(out, "{:<16}{}, with {} and {}\n", fmt::format("Level {}:", level + 1),
         counted(row.switches, "switch"), counted(row.hosts, "adapter port"),
-        counted(row.empty_ports, "empty port"));
+        counted(row.empty_ports,
+                topology.gaps.empty() ? "empty port" : "empty or unexplored port"));
   }
 }
 
@@ -92,7 +93,8 @@ std::string manager_text(const Topology& topology) {
       return fmt::format("{}, LID {}", topology.label(id), port.lid);
     }
   }
-  return "none found";
+  if (topology.gaps.empty() || topology.manager_lid == 0) return "none";
+  return fmt::format("not found at LID {}", *topology.manager_lid);
 }
 
 std::string graphviz_string(std::string_view text) { return Text(with_entities(text)).quoted(); }

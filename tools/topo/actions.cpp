@@ -71,17 +71,15 @@ class Source {
   Topology scan(bool with_counters) const {
     mgmt::DiscoveryOptions discovery = options_.discovery;
     if (!options_.start.empty()) discovery.start = starting_route();
-    ProgressLine line(options_.progress);
-    const auto reporter = [&](const char* stage) {
-      return [&line, stage](const mgmt::Progress& at) {
-        if (!line.is_due()) return;
-        line.show(fmt::format("{}: nodes {}, requests {}", stage, at.nodes, at.requests));
-      };
-    };
-    Topology topology = mgmt::discover(*transport_, discovery, reporter("Scanning"));
+    Topology topology;
+    with_progress("Scanning", [&](const mgmt::OnProgress& on_progress) {
+      topology = mgmt::discover(*transport_, discovery, on_progress);
+    });
     if (with_counters) {
       MadPort port = open({MadClass::kPerformance});
-      mgmt::read_error_counters(port, topology, reporter("Reading counters"));
+      with_progress("Reading counters", [&](const mgmt::OnProgress& on_progress) {
+        mgmt::read_error_counters(port, topology, on_progress);
+      });
     }
     mgmt::rename_nodes(topology, names_);
     return topology;
@@ -92,6 +90,20 @@ class Source {
   }
 
  private:
+  template <class Work>
+  void with_progress(std::string_view stage, Work work) const {
+    ProgressLine line(options_.progress);
+    mgmt::Progress latest;
+    const auto show = [&] {
+      line.show(fmt::format("{}: nodes {}, requests {}", stage, latest.nodes, latest.requests));
+    };
+    work([&](const mgmt::Progress& progress) {
+      latest = progress;
+      if (line.is_due()) show();
+    });
+    show();
+  }
+
   mgmt::Route starting_route() const {
     const std::string& start = options_.start;
     if (start == "0" || start.find(',') != start.npos) return mgmt::Route::parse(start);
@@ -154,6 +166,17 @@ int report(const std::vector<mgmt::Finding>& findings, bool json, std::string_vi
   return findings.empty() ? kAllWell : kFoundSomething;
 }
 
+// Says what was not looked at, too.
+std::string all_clear(const Topology& topology) {
+  std::string text = "No problems found.";
+  if (!topology.counters_read) text += " Error counters were not read.";
+  if (const size_t empty =
+          mgmt::check(topology, {.all_ports = true, .tolerated_errors = UINT16_MAX}).size()) {
+    text += fmt::format(" Ports taken to be unused: {} (see --all-ports).", empty);
+  }
+  return text;
+}
+
 std::string rate_text(mgmt::Rate rate) {
   if (!rate.known()) return "an unknown rate";
   return fmt::format("{} ({} Gb/s)", rate.str(), (rate.megabits() + 500) / 1000);
@@ -199,9 +222,8 @@ int check(const Options& options) {
   const Source source(options);
   const Topology topology =
       options.first.empty() ? source.scan(!options.no_counters) : source.load(options.first);
-  return report(mgmt::check(topology, options.check), options.json,
-                topology.counters_read ? "No problems found."
-                                       : "No problems found, but error counters were not read.");
+  const std::vector<mgmt::Finding> findings = mgmt::check(topology, options.check);
+  return report(findings, options.json, findings.empty() ? all_clear(topology) : "");
 }
 
 int diff(const Options& options) {

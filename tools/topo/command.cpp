@@ -52,7 +52,7 @@ void add_extent_options(CLI::App& command, Options& options) {
 void add_output_options(CLI::App& command, Options& options) {
   command.add_option("-f,--format", options.format, "Default: by the output's name, or summary")
       ->check(CLI::IsMember(topo::format_names()))
-      ->type_name("");
+      ->type_name("NAME");
   add_name(command, "--output", options.output, "FILE",
            "Write to a file (.json, .net, .conf, .dot, .svg), and print the summary");
 }
@@ -128,7 +128,7 @@ constexpr TopoCommand kTopoCommands[] = {
 };
 
 constexpr const char* kTopoStatuses =
-    "\nExit status: 0 if all is well, 1 for findings or an incomplete scan, 2 for a failure.";
+    "\nExit status: 0 if all is well, 1 for findings or an incomplete scan, 2 for a failure.\n";
 
 }  // namespace
 
