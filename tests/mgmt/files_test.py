@@ -1,0 +1,159 @@
+#!/usr/bin/env python3
+"""`weft topo` on files, and the `weft` command itself."""
+import json
+import os
+import pty
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+from simulator import DEADLINE, SAMPLES, FatTree, run, run_tests, weft
+
+DUMPS = Path(os.environ.get("WEFT_TOPO_DUMPS", SAMPLES.parents[3] / "shared/data"))
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+class FileCase(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def topo(self, status, *arguments, text=None):
+        result = run(weft(), "topo", *arguments, input=text, cwd=self.folder)
+        self.assertEqual(result.returncode, status, result.stdout[:2000] + result.stderr)
+        return result
+
+    def convert(self, text, form):
+        return self.topo(0, "show", "-", "--format", form, text=text).stdout
+
+
+class Command(FileCase):
+    def test_help_and_version(self):
+        self.assertRegex(run(weft(), "--version").stdout, r"^weft \d+\.\d+\.\d+\n$")
+        for words in ([], ["topo"], ["topo", "path"]):
+            self.assertIn("Examples:\n  weft topo", run(weft(), *words, "--help").stdout)
+
+    def test_errors_name_their_cause(self):
+        good = SAMPLES / "records.txt"
+        (self.folder / "cut").write_text(good.read_text()[:500])
+        for arguments, cause in [
+                (["scna"], "unexpected argument: scna"), (["show"], "FILE is required"),
+                (["check", ""], "FILE: is empty"), (["scan", "-o", "0"], "not in range 1 to 256"),
+                (["show", "absent"], "absent: No such file"), (["show", "."], "Is a directory"),
+                (["diff", good, "cut"], "cut: line 13: "), (["show", good, "-f", "pdf"], "pdf"),
+                (["show", good, "--node-name-map", good], "line 6: expected a GUID"),
+                (["show", good, "--output", "a.pdf"], "give --format"),
+                (["show", good, "--output", "no/a.svg"], "cannot write no/a.svg: No such file"),
+                (["show", good, "-f", "json", "--output", "/dev/full"], "No space left")]:
+            result = self.topo(2, *arguments)
+            self.assertRegex(result.stderr, f"^weft: error: .*{cause}.*\n$")
+            self.assertEqual(result.stdout, "")
+
+    def test_failure_to_print_is_an_error(self):
+        for form in ("summary", "svg"):
+            result = run("sh", "-c", '"$@" >/dev/full', "sh", weft(), "topo", "show", "-", "-f",
+                         form, input=FatTree(8).text())
+            self.assertEqual(result.returncode, 2)
+            self.assertIn("cannot write the output: No space left", result.stderr)
+
+    def test_colour_only_on_a_terminal(self):
+        def on_terminal(**environment):
+            ours, theirs = pty.openpty()
+            with open(ours, "rb", 0) as screen, open(theirs, "wb") as terminal:
+                subprocess.run([weft(), "topo", "check", SAMPLES / "records.txt"], stdout=terminal,
+                               env={"TERM": "xterm", **environment}, timeout=DEADLINE)
+                os.write(theirs, b".")  # so that the read cannot block
+                return screen.read(4096)
+
+        self.assertRegex(on_terminal(), rb"^\x1b\[1;31mslow")
+        self.assertRegex(on_terminal(NO_COLOR="1"), rb"^slow")
+        self.assertRegex(self.topo(1, "check", SAMPLES / "records.txt").stdout, "^slow")
+
+    def test_partial_snapshot_stays_partial(self):
+        for name in ("a.json", "a.net"):
+            self.topo(1, "show", SAMPLES / "version-1.json", "--output", name)
+            self.assertIn("the scan stopped early", self.topo(1, "show", name).stderr)
+
+    def test_limits(self):
+        with open(self.folder / "huge", "w") as file:
+            file.truncate(1 << 40)
+        self.assertIn("larger than 512 MiB", self.topo(2, "show", "huge").stderr)
+        for start, node in [("", 'Ca 1 "H-{0:x}"\n'), ("", "CA 1 1 {0:#x} 4x SDR 'a'\n"),
+                            ('{"nodes": [', '{{"id": {0}}},\n')]:
+            text = start + "".join(node.format(number) for number in range(250_005))
+            self.assertIn("line 250001: more than 250000 nodes",
+                          self.topo(2, "show", "-", text=text).stderr)
+
+
+class Outputs(FileCase):
+    def test_descriptions_stay_text(self):
+        names = ['"]; evil [label="\\N', "</text><script>&lt;", "a,b Switches=c #", "x\\",
+                 "\x1b[2J\u202e\ninclude f", "n[1-9]"]
+        snapshot = json.loads(self.convert(FatTree(4).text(), "json"))
+        for number, node in enumerate(snapshot["nodes"]):
+            node["description"] = names[number % len(names)]
+        snapshot["nodes"][0]["description"] = "sound mlx5_0"
+        text = json.dumps(snapshot)
+        inert = {re.sub("[\x1b\u202e\n]", " ", name) for name in names}
+        forms = {form: self.convert(text, form)
+                 for form in ("summary", "json", "ibnetdiscover", "slurm", "dot", "svg")}
+        self.assertNotRegex("".join(forms.values()), "[\x1b\u202e]|\ninclude")
+
+        self.assertLess(inert, {node["description"] for node in json.loads(forms["json"])["nodes"]})
+        self.assertIn("6 switches, 8 adapters", self.convert(forms["ibnetdiscover"], "summary"))
+        for line in forms["slurm"].splitlines():
+            self.assertRegex(line, r"^(#.*\.|SwitchName=[\w-]+ (Nodes=sound|Switches=[\w,-]+))$")
+        picture = ElementTree.fromstring(forms["svg"])
+        self.assertLessEqual({each.tag.removeprefix(SVG) for each in picture.iter()},
+                             {"svg", "style", "rect", "text", "title", "path"})
+        self.assertIn(names[1], "".join(picture.itertext()))
+        drawn = ElementTree.fromstring(run("dot", "-Tsvg", input=forms["dot"]).stdout)
+        self.assertEqual(len(drawn.findall(f".//{SVG}g[@class='node']")), 14)
+        self.assertLess({name.strip() for name in inert if "  " not in name},
+                        {each.text.strip() for each in drawn.iter(SVG + "text")})
+
+    def test_picture_of_2048_hosts(self):
+        tree = FatTree(64)
+        tree.set_rate("leaf07", 3, "1xHDR")
+        tree.set_rate("leaf40", 50, "4xEDR")
+        picture = ElementTree.fromstring(self.convert(tree.text(), "svg"))
+        self.assertLessEqual(int(picture.get("width")), 1920)
+        self.assertLessEqual(int(picture.get("height")), 1200)
+
+        def shapes(style):
+            return [each for each in picture.iter() if each.get("class") == style]
+
+        self.assertEqual([len(shapes(style)) for style in ("card", "card marked", "fault")],
+                         [93, 3, 1])
+        tips = ["".join(each.itertext()) for each in shapes("bad")[1:]]  # the first is the legend's
+        self.assertEqual(sorted(re.search(r"runs at (\w+)", tip)[1] for tip in tips),
+                         ["1xHDR", "4xEDR", "4xEDR"])
+        self.assertEqual(self.convert(tree.text(), "dot").count("color=red, penwidth"), 2)
+
+
+@unittest.skipUnless(DUMPS.is_dir(), "the dumps of real clusters are not part of the project")
+class RealDumps(FileCase):
+    def test_topograph(self):
+        dump = DUMPS / "topograph-ndr.txt"
+        self.assertIn("40 switches, 582 adapters, 1114 cables at 4xNDR\n",
+                      self.topo(0, "show", dump, "--output", "a.json").stdout)
+        self.topo(0, "diff", dump, "a.json")
+        self.topo(0, "check", dump)
+        lines = [sorted(line for line in text.splitlines() if line and line[0] != "#")
+                 for text in (dump.read_text(), self.convert(dump.read_text(), "ibnetdiscover"))]
+        self.assertEqual(*lines)
+
+    def test_plafrim(self):
+        dump = DUMPS / "hwloc-plafrim.txt"
+        self.assertIn("9 switches, 125 adapters, 201 cables: 163 at 4xQDR, 32 at 4xDDR, 6 at 4xSDR",
+                      self.topo(0, "show", dump).stdout)
+        found = self.topo(1, "check", dump).stdout
+        self.assertEqual(sorted(re.findall(r"^slow: .* runs at (\w+)", found, re.M)),
+                         ["4xDDR"] + ["4xSDR"] * 6)
+        self.assertEqual(len(found.splitlines()), 7)
+
+
+if __name__ == "__main__":
+    run_tests()
