@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <vector>
 #include <weft/mgmt/text.hpp>
 
 namespace weft::mgmt {
@@ -66,14 +67,15 @@ std::string Text::quoted() const {
 }
 
 Text Text::shortened(size_t characters) const {
-  size_t seen = 0;
-  size_t cut = 0;
+  std::vector<size_t> starts;
   for (size_t at = 0; at < text_.size(); ++at) {
-    if (is_continuation(text_[at])) continue;
-    if (++seen == characters) cut = at;
-    if (seen > characters) return Text(text_.substr(0, cut) + "\xe2\x80\xa6");
+    if (!is_continuation(text_[at])) starts.push_back(at);
   }
-  return *this;
+  if (starts.size() <= characters) return *this;
+  if (characters == 0) return {};
+  starts.push_back(text_.size());
+  const size_t tail = starts[starts.size() - 1 - (characters - 1) / 2];
+  return Text(text_.substr(0, starts[characters / 2]) + "\xe2\x80\xa6" + text_.substr(tail));
 }
 
 }  // namespace weft::mgmt

@@ -107,7 +107,8 @@ std::string_view as_text(std::string_view content) {
 }
 
 std::string excerpt(std::string_view raw) {
-  return Text(raw.substr(0, 200)).shortened(40).quoted();
+  constexpr size_t kShown = 40;
+  return Text(raw.substr(0, kShown)).quoted() + (raw.size() > kShown ? "..." : "");
 }
 
 Text description_from(std::string_view raw, size_t line) {

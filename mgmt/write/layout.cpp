@@ -129,16 +129,18 @@ Layout::Layout(const Topology& topology, int top) : panels(group_switches(topolo
   const int columns = choose_columns(panels);
   panel_width = 2 * kPadding + columns * (kCardWidth + kCardGap) - kCardGap;
   width = kLeft + panel_width + kMargin;
-  std::optional<size_t> previous;
+  std::vector<size_t> children(panels.size());
+  for (const Panel& panel : panels) {
+    if (panel.parent) ++children[*panel.parent];
+  }
   for (const size_t i : drawing_order(panels)) {
     Panel& panel = panels[i];
     panel.one_row = static_cast<int>(panel.cards.size()) <= columns;
-    panel.single_cables =
-        previous && panel.parent == previous && panel.one_row && panels[*previous].one_row;
+    panel.single_cables = panel.parent && children[*panel.parent] == 1 && panel.one_row &&
+                          panels[*panel.parent].one_row;
     panel.top = height + (panel.single_cables ? 90 : 18);
     place_cards(topology, columns, panel, *this);
     height = panel.top + panel.height;
-    previous = i;
   }
   height += kMargin;
 }

@@ -12,6 +12,7 @@ constexpr std::string_view kSvgStyle = R"(<style>
 text { font: 12px sans-serif; fill: #1c2733 }
 .title { font-size: 18px; font-weight: bold }
 .name { font-size: 11px; font-weight: bold }
+.long { font-size: 10px }
 .small { font-size: 10px; fill: #4a5868 }
 .problem { fill: #b3150a }
 .heading { paint-order: stroke; stroke: #eef2f6; stroke-width: 4 }
@@ -148,9 +149,9 @@ class Picture {
     const auto mark = marks_.lower_bound({id, 0});
     const bool marked = mark != marks_.end() && mark->first.node == id;
     box(marked ? "card marked" : "card", at, Layout::kCardWidth, height, topology_.label(id));
-    // Names that share a long start differ at their end, so a long one is set smaller.
-    const Text name = short_name(topology_.nodes[id]).shortened(21);
-    text(name.str().size() > 16 ? "small" : "name", {at.x + 6, at.y + 14}, name.str());
+
+    const Text name = short_name(topology_.nodes[id]).shortened(20);
+    text(name.str().size() > 16 ? "long" : "name", {at.x + 6, at.y + 14}, name.str());
     draw_hosts(id, at);
     for (unsigned number = 1; number <= topology_.nodes[id].port_count(); ++number) {
       draw_port({id, static_cast<uint8_t>(number)});
@@ -173,7 +174,7 @@ class Picture {
     if (names.empty()) return;
     std::string range(*names.begin());
     if (names.size() > 1) range += fmt::format("\xe2\x80\x93{}", *names.rbegin());
-    text("small", {at.x + 6, at.y + 38}, Text(range).shortened(20).str());
+    text("small", {at.x + 6, at.y + 38}, Text(range).shortened(19).str());
   }
 
   Point port_corner(PortRef ref) const {

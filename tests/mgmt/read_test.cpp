@@ -124,6 +124,9 @@ TEST_CASE("Text is one inert line of UTF-8") {
   }
   CHECK(Text("a\"\\").quoted() == R"("a\"\\")");
   CHECK(Text("\xc5\x93\xc5\x93\xc5\x93").shortened(2).str() == "\xc5\x93\xe2\x80\xa6");
+  CHECK(Text("abcdef").shortened(3).str() ==
+        "a\xe2\x80\xa6"
+        "f");
   CHECK(Text("abc").shortened(3).str() == "abc");
 }
 

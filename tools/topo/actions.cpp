@@ -62,7 +62,7 @@ class Source {
   Topology load(const std::string& file) const {
     mgmt::Parsed parsed = parse_file(file, mgmt::parse_topology);
     for (const std::string& note : parsed.notes) {
-      print_warning("note", mgmt::Text(file + ": " + note).str());
+      print_warning("note", mgmt::Text(fmt::format("{}: {}", file, note)).str());
     }
     mgmt::rename_nodes(parsed.topology, names_);
     return std::move(parsed.topology);

@@ -19,7 +19,7 @@ class Text {
   const std::string& str() const noexcept { return text_; }
   // In double quotes, with backslashes before `"` and `\`. This is also a JSON string.
   std::string quoted() const;
-  // At most that many characters, the last an ellipsis if any were left out.
+  // At most that many characters, with an ellipsis for any that are left out of the middle.
   Text shortened(size_t characters) const;
 
   bool operator==(const Text&) const = default;

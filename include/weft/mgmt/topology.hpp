@@ -22,7 +22,7 @@ struct PortRef {
   uint8_t number = 0;
 
   explicit operator bool() const noexcept { return node != kNoNode; }
-  auto operator<=>(const PortRef&) const = default;
+  auto operator<=>(const PortRef&) const = default;  // NOLINT(modernize-use-nullptr): misread
 };
 
 // Zero stands for what is unknown. A switch has its GUID and LID on port 0 only.
