@@ -31,7 +31,11 @@ bool answers_to(const Node& node, const Port& port, std::string_view name) {
   if (const auto lid = parse_number(name)) {
     return port.lid != 0 && *lid >= port.lid && *lid - port.lid < (1U << port.lmc);
   }
-  if (const auto guid = parse_guid(name)) return *guid == port.guid || *guid == node.guid;
+  if (const auto guid = parse_guid(name)) {  // a node's GUID may also be that of one of its ports
+    const auto has_it = [&](const Port& each) { return each.guid == *guid; };
+    return has_it(port) ||
+           (node.guid == *guid && std::none_of(node.ports.begin(), node.ports.end(), has_it));
+  }
   return !name.empty() && (node.description.str() == name || node.host_name() == name);
 }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
+#include <map>
 #include <set>
-#include <unordered_map>
 
 #include "mgmt/analysis/findings.hpp"
 #include "mgmt/format.hpp"
@@ -80,7 +80,7 @@ void find_duplicate_guids(const Topology& topology, const std::vector<PortRef>& 
                         fmt::format("{} and {} share the {} GUID {}", whereabouts(topology, first),
                                     whereabouts(topology, second), kind, guid_text(guid))});
   };
-  std::unordered_map<uint64_t, PortRef> owners;
+  std::map<uint64_t, PortRef> owners;
   for (NodeId id = 0; id < topology.nodes.size(); ++id) {
     const auto [owner, is_new] = owners.try_emplace(topology.nodes[id].guid, PortRef{id, 0});
     if (!is_new) report(owner->second, {id, 0}, "node", owner->first);
@@ -97,7 +97,7 @@ void find_duplicate_guids(const Topology& topology, const std::vector<PortRef>& 
 
 void find_duplicate_lids(const Topology& topology, const std::vector<PortRef>& ports,
                          Findings& findings) {
-  std::unordered_map<unsigned, PortRef> owners;
+  std::map<unsigned, PortRef> owners;
   for (const PortRef ref : ports) {
     const Port& port = topology.port(ref);
     if (port.lid == 0) continue;

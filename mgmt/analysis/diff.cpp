@@ -1,6 +1,6 @@
 // Compares by port GUIDs, which every file format has. LIDs come and go, and are not compared.
 #include <algorithm>
-#include <unordered_map>
+#include <map>
 
 #include "mgmt/analysis/findings.hpp"
 #include "mgmt/format.hpp"
@@ -43,8 +43,8 @@ struct Side {
   bool is_ambiguous(NodeId id) const { return counterpart(topology.nodes[id]) != id; }
 
   const Topology& topology;
-  std::unordered_map<uint64_t, NodeId> by_port_guid;
-  std::unordered_map<uint64_t, NodeId> by_node_guid;
+  std::map<uint64_t, NodeId> by_port_guid;
+  std::map<uint64_t, NodeId> by_node_guid;
   std::multimap<std::pair<EndKey, EndKey>, Cable> unmatched;
 };
 

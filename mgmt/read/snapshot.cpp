@@ -1,7 +1,7 @@
 // Reads the snapshot format, which docs/topo-files.md defines. Members come in any order, and
 // unknown ones are ignored.
 #include <limits>
-#include <unordered_map>
+#include <map>
 
 #include "mgmt/format.hpp"
 #include "mgmt/read/json.hpp"
@@ -183,7 +183,7 @@ class SnapshotReader {
   size_t ports_seen_ = 0;
   size_t gaps_seen_ = 0;
   std::map<uint8_t, Port> ports_;  // of the node being read
-  std::unordered_map<uint64_t, NodeId> ids_;
+  std::map<uint64_t, NodeId> ids_;
   std::vector<std::pair<PortRef, Reference>> peers_;
   std::vector<std::pair<std::optional<Reference>, Text>> gaps_;
 };

@@ -53,6 +53,14 @@ bool advance_scan(Survey& survey, RequestWindow& window) {
   }
 }
 
+// Counters are asked for by LID. Without a subnet manager's work, every request would time out.
+bool carries_lid_routed_packets(const Topology& topology) {
+  if (!topology.origin) return true;
+  const std::vector<Port>& ports = topology.nodes[topology.origin.node].ports;
+  return std::any_of(ports.begin() + 1, ports.end(),
+                     [](const Port& port) { return port.state == PortState::kActive; });
+}
+
 // A switch's empty ports are read too: one that has lost its link has counted that.
 void read_node_counters(MadPort& port, Topology& topology, NodeId id, Progress& progress) {
   const Node& node = topology.nodes[id];
@@ -88,13 +96,9 @@ Topology discover(Transport& transport, const DiscoveryOptions& options,
 }
 
 void read_error_counters(MadPort& port, Topology& topology, const OnProgress& on_progress) {
-  const auto is_active = [&](const Cable& cable) {
-    return topology.port(cable.a).state == PortState::kActive;
-  };
-  // Counters are asked for by LID. Without a subnet manager's work, every request would time out.
-  const std::vector<Cable> cables = topology.cables();
-  if (std::none_of(cables.begin(), cables.end(), is_active)) {
-    return topology.gaps.push_back({{}, Text("cannot read the counters: no link is active")});
+  if (!carries_lid_routed_packets(topology)) {
+    return topology.gaps.push_back(
+        {{}, Text("cannot read the counters: the starting node has no active link")});
   }
   topology.counters_read = true;
   topology.errors.clear();

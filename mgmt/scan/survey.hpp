@@ -1,7 +1,7 @@
 #pragma once
 
 #include <deque>
-#include <unordered_map>
+#include <map>
 
 #include "mgmt/scan/window.hpp"
 
@@ -47,9 +47,9 @@ class Survey {
   unsigned max_hops_;
   Topology topology_;
   std::vector<Visit> visits_;  // by node
-  std::unordered_map<uint64_t, NodeId> by_guid_;
-  std::unordered_map<uint64_t, NodeId> twins_;  // the latest other node with a GUID in by_guid_
-  std::vector<Gap> unfollowed_;                 // gaps, unless the cable is found from its far end
+  std::map<uint64_t, NodeId> by_guid_;
+  std::map<uint64_t, NodeId> twins_;  // the latest other node with a GUID in by_guid_
+  std::vector<Gap> unfollowed_;       // gaps, unless the cable is found from its far end
 };
 
 }  // namespace weft::mgmt

@@ -1,6 +1,5 @@
 // Slurm's topology.conf, for its tree plug-in. There a switch has hosts or switches below it,
 // never both, and a job spans only hosts that have one switch above them all.
-#include <algorithm>
 #include <set>
 
 #include "mgmt/analysis/levels.hpp"
@@ -29,6 +28,19 @@ std::string comma_list(const std::set<std::string>& names) {
   return list;
 }
 
+template <class Next>
+std::set<NodeId> reached_from(NodeId start, Next next) {
+  std::set<NodeId> reached{start};
+  for (std::vector<NodeId> stack{start}; !stack.empty();) {
+    const NodeId id = stack.back();
+    stack.pop_back();
+    for (const NodeId other : next(id)) {
+      if (reached.insert(other).second) stack.push_back(other);
+    }
+  }
+  return reached;
+}
+
 // plain_name() has no underscores, so the names made with them here cannot be a switch's own.
 class SlurmWriter {
  public:
@@ -39,7 +51,13 @@ class SlurmWriter {
 
   void write() {
     for (const NodeId id : levels_.switches) write_switch(id);
-    join_tops();
+    std::set<NodeId> joined;
+    for (auto top = order_.rbegin(); top != order_.rend(); ++top) {
+      if (joined.contains(*top)) continue;
+      std::set<NodeId> part = reached_from(*top, [&](NodeId id) { return levels_.neighbours[id]; });
+      join_tops(part, *top);
+      joined.merge(part);
+    }
     size_t unnamed = 0;
     for (const Node& node : topology_.nodes) {
       if (node.type == NodeType::kAdapter && node.host_name().empty()) ++unnamed;
@@ -95,31 +113,23 @@ class SlurmWriter {
     }
     if (!below.empty()) put(out_, "SwitchName={} Switches={}\n", entry.name, comma_list(below));
     written_.emplace(id, std::move(entry));
-    last_ = id;
+    order_.push_back(id);
   }
 
-  bool last_covers_all_hosts() const {
-    std::set<NodeId> reached{last_};
-    for (std::vector<NodeId> stack{last_}; !stack.empty();) {
-      const Written& entry = written_.at(stack.back());
-      stack.pop_back();
-      for (const NodeId child : entry.children) {
-        if (reached.insert(child).second) stack.push_back(child);
-      }
-    }
-    return std::all_of(written_.begin(), written_.end(), [&](const auto& each) {
-      return !each.second.has_hosts || reached.contains(each.first);
-    });
-  }
-
-  void join_tops() {
-    if (written_.empty() || last_covers_all_hosts()) return;
+  // `part` is switches that cables join, of which `top` was written last.
+  void join_tops(const std::set<NodeId>& part, NodeId top) {
+    const auto covered = reached_from(top, [&](NodeId id) { return written_.at(id).children; });
     std::set<std::string> tops;
-    for (const auto& [id, entry] : written_) {
-      if (!entry.has_parent) tops.insert(entry.name);
+    bool is_tree = true;
+    for (const NodeId id : part) {
+      const auto entry = written_.find(id);
+      if (entry == written_.end()) continue;
+      if (!entry->second.has_parent) tops.insert(entry->second.name);
+      if (entry->second.has_hosts && !covered.contains(id)) is_tree = false;
     }
+    if (is_tree) return;
     out_ << "# The fabric is not a tree. This switch does not exist, and lets a job span it.\n";
-    put(out_, "SwitchName=whole_fabric Switches={}\n", comma_list(tops));
+    put(out_, "SwitchName=whole_fabric_{} Switches={}\n", ++joints_, comma_list(tops));
   }
 
   std::ostream& out_;
@@ -127,7 +137,8 @@ class SlurmWriter {
   Levels levels_;
   std::map<std::string, size_t> uses_;
   std::map<NodeId, Written> written_;
-  NodeId last_ = kNoNode;
+  std::vector<NodeId> order_;
+  size_t joints_ = 0;
 };
 
 }  // namespace

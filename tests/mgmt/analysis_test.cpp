@@ -176,4 +176,13 @@ TEST_CASE("Slurm gets a tree, whatever the fabric is") {
   check_mentions(other, "in the description: 1 adapter.");
 }
 
+TEST_CASE("Slurm gets a top switch for hosts that cables join, and for no others") {
+  FakeSubnet subnet(3, 1, 2);
+  subnet.unlink(subnet.at("spine0", 3));
+  subnet.unlink(subnet.at("spine1", 1));
+  check_mentions(written(write_slurm, subnet.truth), "=whole_fabric_1 Switches=spine0,spine1\n");
+  subnet.unlink(subnet.at("spine1", 2));
+  CHECK(written(write_slurm, subnet.truth).find("whole_fabric") == std::string::npos);
+}
+
 }  // namespace weft::mgmt::test

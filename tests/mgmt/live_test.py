@@ -137,7 +137,7 @@ class Faults(LiveCase):
         tree.nodes["host00004"].lid = tree.nodes["host00001"].lid
         self.start(tree, manager=False)
         self.assertEqual(self.findings("check"), [
-            "incomplete: cannot read the counters: no link is active",
+            "incomplete: cannot read the counters: the starting node has no active link",
             "no-manager: there is no subnet manager: none has configured host00000 mlx5_0 port 1",
             "duplicate-lid: host00001 mlx5_0 port 1 and host00004 mlx5_0 port 1 share LID 2"])
         manager = self.subnet.start_manager()

@@ -72,7 +72,10 @@ TEST_CASE_METHOD(Routing, "A port is found by one name or number, never by a gue
   topology.nodes[3].description = Text("2");
   CHECK(topology.find("twin mlx5_1") == PortRef{2, 1});
   CHECK(topology.find("2") == PortRef{1, 1});
-  CHECK(topology.find("0x1041") == PortRef{4, 1});
+  CHECK(topology.find("0x1040") == PortRef{4, 1});
+  const NodeId dual = subnet.add(NodeType::kAdapter, "dual", 2);
+  topology.nodes[dual].guid = topology.port({dual, 2}).guid = 0x77;
+  CHECK(topology.find("0x77") == PortRef{dual, 2});
   check_mentions(failure_of<Error>([&] { topology.find("twin"); }).what(), "fits 2 ports");
   check_mentions(failure_of<Error>([&] { topology.find("host"); }).what(), "no port has");
 }

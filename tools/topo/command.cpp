@@ -80,6 +80,7 @@ void add_check_arguments(CLI::App& command, Options& options) {
   command.add_flag("--no-counters", options.no_counters, "Do not read the live error counters");
   add_fabric_options(command, options);
   add_extent_options(command, options);
+  command.get_option("FILE")->excludes("--start", "--hops", "--no-counters");
 }
 
 void add_diff_arguments(CLI::App& command, Options& options) {
