@@ -44,3 +44,6 @@ test(
 
 subdir('conformance')
 subdir('memory')
+if mgmt.found()
+  subdir('mgmt')
+endif
