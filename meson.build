@@ -29,12 +29,18 @@ rdma_core = declare_dependency(
   ],
 )
 
-install_headers('include/weft/fi_ext_weft.h', subdir: 'weft')
-
 subdir('util')
 subdir('softverbs')
 subdir('core')
 subdir('prov/verbs')
+if get_option('python') != 'disabled'
+  subdir('python')
+endif
+if get_option('python') == 'only'
+  subdir_done()
+endif
+
+install_headers('include/weft/fi_ext_weft.h', subdir: 'weft')
 
 cli11 = dependency('CLI11', include_type: 'system', required: get_option('fabtests'))
 fmt = dependency('fmt', include_type: 'system', required: get_option('fabtests'))

@@ -75,6 +75,6 @@ plugin = shared_library(
   gnu_symbol_visibility: 'inlineshidden',
   link_args: plugin_link_args,
   link_depends: exports,
-  install: true,
+  install: get_option('python') != 'only',
   install_dir: get_option('libdir') / 'libfabric',
 )

@@ -33,9 +33,9 @@ configure() {
             -Dfabtests=disabled) ;;
         release) compiler=g++ ;;
         debug) compiler=g++ options+=("${merged[@]}") ;;
-        asan) options+=("${sanitized[@]}" "-Db_sanitize=address,undefined") ;;
+        asan) options+=("${sanitized[@]}" "-Db_sanitize=address,undefined" -Dpython=enabled) ;;
         tsan) options+=("${sanitized[@]}" -Db_sanitize=thread) ;;
-        clang) options+=("${merged[@]}") ;;
+        clang) options+=("${merged[@]}" -Dpython=enabled) ;;
     esac
     [[ -f build/$name/build.ninja ]] || CXX=$compiler meson setup "build/$name" "${options[@]}"
 }

@@ -1,0 +1,17 @@
+python = import('python').find_installation()
+pybind11 = dependency('pybind11', version: '>=2.10', include_type: 'system')
+
+native_sources = files(
+  'src/arguments.cpp',
+  'src/buffer.cpp',
+  'src/domain.cpp',
+  'src/endpoint.cpp',
+  'src/errors.cpp',
+  'src/module.cpp',
+  'src/request.cpp',
+  'src/resource.cpp',
+  'src/transfers.cpp',
+  'src/waiting.cpp',
+)
+
+subdir('weft')

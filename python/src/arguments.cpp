@@ -1,0 +1,87 @@
+#include "arguments.hpp"
+
+namespace weft::python {
+namespace {
+
+[[noreturn]] void wrong_type(py::handle value, const char* name, const char* wanted) {
+  PyErr_Clear();
+  throw py::type_error(std::string(name) + " must be " + wanted + ", not " +
+                       Py_TYPE(value.ptr())->tp_name);
+}
+
+[[noreturn]] void wrong_value(py::handle value, const char* name, const char* wanted) {
+  PyErr_Clear();
+  throw py::value_error(std::string(name) + " must be " + wanted + ", not " +
+                        std::string(py::repr(value)));
+}
+
+template <class Number>
+Number to_number(py::handle value, const char* name, Number convert(PyObject*), const char* range) {
+  const auto index = py::reinterpret_steal<py::object>(PyNumber_Index(value.ptr()));
+  if (!index) wrong_type(value, name, "an integer");
+  const Number number = convert(index.ptr());
+  if (number == static_cast<Number>(-1) && PyErr_Occurred() != nullptr) {
+    wrong_value(value, name, range);
+  }
+  return number;
+}
+
+py::handle handle_class() {
+  static py::handle type;  // not a guarded initializer, under which an import could deadlock
+  if (!type) type = py::object(py::module_::import("weft._handle").attr("RegionHandle")).release();
+  return type;
+}
+
+}  // namespace
+
+uint64_t to_unsigned(py::handle value, const char* name) {
+  return to_number(value, name, PyLong_AsUnsignedLongLong, "from 0 to 2**64 - 1");
+}
+
+int64_t to_signed(py::handle value, const char* name) {
+  return to_number(value, name, PyLong_AsLongLong, "from -2**63 to 2**63 - 1");
+}
+
+std::optional<std::string> to_optional_text(py::handle value, const char* name) {
+  if (value.is_none()) return std::nullopt;
+  if (!PyUnicode_Check(value.ptr())) wrong_type(value, name, "a str or None");
+  return py::reinterpret_borrow<py::str>(value);
+}
+
+std::string to_address(py::handle value) {
+  if (PyObject_CheckBuffer(value.ptr()) == 0) wrong_type(value, "address", "bytes");
+  Buffer bytes;
+  bytes.acquire(value, Buffer::Use::kRead, "add_peer");
+  return {static_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+fi_addr_t to_peer(py::handle value, const Endpoint& endpoint) {
+  constexpr const char* kWanted = "a number that this endpoint's add_peer() returned";
+  if (PyIndex_Check(value.ptr()) == 0) wrong_type(value, "peer", kWanted);
+  const fi_addr_t peer = to_number(value, "peer", PyLong_AsUnsignedLongLong, kWanted);
+  if (peer >= endpoint.peer_count()) wrong_value(value, "peer", kWanted);
+  return peer;
+}
+
+Deadline to_deadline(py::handle timeout) {
+  constexpr double kForever = 1e9;  // 31 years, and far from overflowing the clock
+  if (timeout.is_none()) return kNever;
+  const double seconds = PyFloat_AsDouble(timeout.ptr());
+  if (PyErr_Occurred() != nullptr) wrong_type(timeout, "timeout", "a float or None");
+  if (!(seconds >= 0)) wrong_value(timeout, "timeout", "0 or more seconds");
+  if (seconds >= kForever) return kNever;
+  return Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+Remote to_remote(py::handle handle) {
+  if (!py::isinstance(handle, handle_class())) wrong_type(handle, "handle", "a weft.RegionHandle");
+  const auto [address, key, size, writable] =
+      handle.attr("_fields").cast<std::tuple<uint64_t, uint64_t, uint64_t, bool>>();
+  return {address, key, size, writable};
+}
+
+py::object to_handle(const Remote& remote) {
+  return handle_class()(remote.address, remote.key, remote.size, remote.writable);
+}
+
+}  // namespace weft::python

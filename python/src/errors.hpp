@@ -1,0 +1,27 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace weft::python {
+
+// Reaches Python as weft.Error or one of its subclasses. Throwing it does not need the GIL.
+struct Failure : std::runtime_error {
+  enum class Kind { kOther, kTimeout, kClosed };
+
+  Failure(int error, const std::string& message, Kind which = Kind::kOther)
+      : std::runtime_error(message), code(error), kind(which) {}
+
+  int code;  // a positive FI_E* number
+  Kind kind;
+};
+
+// Throws if `status`, as libfabric returned it from `call`, is an error.
+void check(ssize_t status, const char* call);
+[[noreturn]] void fail_as_closed(const char* noun);
+
+void translate_failures();
+
+}  // namespace weft::python

@@ -1,0 +1,161 @@
+// The classes and functions of weft._native. weft/_native.pyi has their types.
+
+#include "arguments.hpp"
+#include "closable.hpp"
+#include "request.hpp"
+#include "transfers.hpp"
+
+namespace weft::python {
+namespace {
+
+using py::literals::operator""_a;
+
+// An event loop's way to wait for one endpoint.
+struct Watch {
+  std::shared_ptr<Endpoint> endpoint;
+  std::shared_ptr<Sleeper> sleeper;
+};
+
+template <class T>
+py::object object_of(const Owner<T>& owner) {
+  return py::cast(&owner, py::return_value_policy::reference);
+}
+
+// Defines the method `name`, which blocks, and "i" + `name`, which returns a request.
+template <class... Args, class... Names>
+void def_transfer(py::class_<Owner<Endpoint>>& type, const std::string& name, const char* doc,
+                  OperationPtr (*start)(Endpoint&, Args...), const Names&... names) {
+  const auto blocking = [start](const Owner<Endpoint>& self, Args... args, py::handle timeout) {
+    Endpoint& endpoint = self.open();
+    const Deadline deadline = to_deadline(timeout);
+    return complete(endpoint, *start(endpoint, args...), deadline);
+  };
+  const auto immediate = [start](const Owner<Endpoint>& self, Args... args) {
+    return std::make_unique<Request>(object_of(self), self.shared(), start(self.open(), args...));
+  };
+  type.def(name.c_str(), blocking, doc, names..., py::kw_only(), "timeout"_a = py::none());
+  type.def(("i" + name).c_str(), immediate,
+           ("Start a " + name + "(), and return its Request.").c_str(), names...);
+}
+
+void define_endpoint(py::module_& module) {
+  using Self = Owner<Endpoint>;
+  auto type = closable_class<Self>(module, "Endpoint", "Exchanges data with any number of peers.");
+  type.def_property_readonly(
+      "address", [](const Self& self) { return py::bytes(self.open().address()); },
+      "The bytes that other endpoints pass to add_peer().");
+  type.def(
+      "add_peer",
+      [](const Self& self, py::handle address) {
+        return self.open().add_peer(to_address(address));
+      },
+      "add_peer(address): return the number by which this endpoint knows that one.", "address"_a);
+  def_transfer(type, "send", "send(buffer, peer, tag=0, *, timeout=None): send a message.",
+               start_send, "buffer"_a, "peer"_a, "tag"_a = 0);
+  def_transfer(type, "recv",
+               "recv(buffer, peer=None, tag=None, *, timeout=None): receive a message into the "
+               "buffer, and return a Received. None matches any peer or tag.",
+               start_recv, "buffer"_a, "peer"_a = py::none(), "tag"_a = py::none());
+  def_transfer(type, "write",
+               "write(buffer, peer, handle, offset=0, *, timeout=None): copy the buffer into the "
+               "peer's region.",
+               start_write, "buffer"_a, "peer"_a, "handle"_a, "offset"_a = 0);
+  def_transfer(type, "read",
+               "read(buffer, peer, handle, offset=0, *, timeout=None): fill the buffer from the "
+               "peer's region.",
+               start_read, "buffer"_a, "peer"_a, "handle"_a, "offset"_a = 0);
+  def_transfer(type, "fetch_add",
+               "fetch_add(value, peer, handle, offset=0, *, timeout=None): atomically add to an "
+               "int64 in the peer's region, and return what it held.",
+               start_fetch_add, "value"_a, "peer"_a, "handle"_a, "offset"_a = 0);
+}
+
+void define_request(py::module_& module) {
+  auto type = closable_class<Request>(module, "Request", "An operation that has been started.");
+  type.def(
+      "wait", [](Request& self, py::handle timeout) { return self.wait(to_deadline(timeout)); },
+      "wait(timeout=None): return the operation's result, or raise its error.",
+      "timeout"_a = py::none());
+  type.def("done", &Request::done, "Whether the operation has ended, well or not.");
+  type.def("__await__", [](py::handle self) {
+    return py::module_::import("weft._aio").attr("result_of")(self).attr("__await__")();
+  });
+  type.attr("__class_getitem__") =
+      py::module_::import("builtins")
+          .attr("classmethod")(py::module_::import("types").attr("GenericAlias"));
+  type.def_property_readonly("_endpoint", &Request::parent);
+  type.def_property_readonly("_settled", &Request::settled);
+}
+
+void define_watch(py::module_& module) {
+  py::class_<Watch>(module, "Watch", py::is_final(), py::module_local())
+      .def(py::init([](const Owner<Endpoint>& endpoint) {
+        return Watch{endpoint.shared(), endpoint.open().make_sleeper()};
+      }))
+      .def("descriptors",
+           [](const Watch& self) {
+             const auto both = self.sleeper->descriptors();
+             return py::make_tuple(both[0], both[1]);
+           })
+      .def("arm", [](const Watch& self) { return self.endpoint->arm(self.sleeper); });
+}
+
+void define_region(py::module_& module) {
+  closable_class<Owner<Region>>(module, "Region", "A buffer that peers can read and write.")
+      .def_property_readonly(
+          "handle", [](const Owner<Region>& self) { return to_handle(self.open().remote()); },
+          "The RegionHandle to give to peers.");
+}
+
+template <class T, class... Args>
+std::unique_ptr<Owner<T>> make_child(const Owner<Domain>& parent, Args... args) {
+  Domain& domain = parent.open();
+  return std::make_unique<Owner<T>>(std::make_shared<T>(domain, args...), object_of(parent),
+                                    &domain);
+}
+
+void define_domain(py::module_& module) {
+  using Self = Owner<Domain>;
+  auto type = closable_class<Self>(module, "Domain", "An open device.");
+  type.def(py::init([](py::handle device, py::handle host) {
+             return std::make_unique<Self>(std::make_shared<Domain>(
+                 to_optional_text(device, "device"), to_optional_text(host, "host")));
+           }),
+           "Domain(device=None, *, host=None): open a device, at one of its IP addresses.",
+           "device"_a = py::none(), py::kw_only(), "host"_a = py::none());
+  type.def_property_readonly(
+      "device", [](const Self& self) { return py::str(self.open().info().domain_attr->name); },
+      "The device's name.");
+  type.def("endpoint", make_child<Endpoint>, "Open an Endpoint.");
+  type.def("register", make_child<Region, py::handle>,
+           "register(buffer): open the buffer to this domain's peers, and return its Region.",
+           "buffer"_a);
+}
+
+py::list list_devices() {
+  py::list names;
+  for (const std::string& name : device_names()) names.append(name);
+  return names;
+}
+
+void define_module(py::module_& module) {
+  py::options options;
+  options.disable_function_signatures();  // they would call every argument a handle
+  translate_failures();
+  watch_process();
+  module.attr("VERSION") = WEFT_VERSION;
+  module.attr("SYSTEM_PROVIDERS") = WEFT_SYSTEM_PROVIDERS;
+  module.attr("Received") = py::handle(reinterpret_cast<PyObject*>(received_type()));
+  module.def("load_providers", load_providers);
+  module.def("devices", list_devices, "The names of the usable devices, best first.");
+  define_domain(module);
+  define_endpoint(module);
+  define_region(module);
+  define_request(module);
+  define_watch(module);
+}
+
+}  // namespace
+}  // namespace weft::python
+
+PYBIND11_MODULE(_native, module) { weft::python::define_module(module); }

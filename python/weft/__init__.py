@@ -1,0 +1,16 @@
+"""Tagged messages, RDMA and atomics between processes, over the weft libfabric provider."""
+
+from weft import _loading
+from weft._errors import ClosedError, Error, TimeoutError
+from weft._handle import RegionHandle
+
+with _loading.keeping_signal_handlers():
+    from weft import _native
+    from weft._native import Domain, Endpoint, Received, Region, Request, devices
+
+    with _loading.finding_plugin(_native.SYSTEM_PROVIDERS):
+        _native.load_providers()
+
+__version__: str = _native.VERSION
+__all__ = ["ClosedError", "Domain", "Endpoint", "Error", "Received", "Region", "RegionHandle",
+           "Request", "TimeoutError", "devices"]
