@@ -1,0 +1,103 @@
+"""Importing, forking and exiting, each in an interpreter of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import LARGE, PATIENCE, is_polling, run, script, until
+
+import weft
+
+# Nothing but what it takes to run the build under test.
+BARE = {name: value for name, value in os.environ.items()
+        if name in ("PYTHONPATH", "PYTHONMALLOC", "LD_PRELOAD") or name.endswith("SAN_OPTIONS")}
+
+
+def test_the_module_uses_its_own_plugin_and_leaves_the_environment_alone():
+    output = run(script("""
+        import os
+        print(*{line.split()[-1] for line in open("/proc/self/maps") if "libweft-fi" in line})
+        print([name for name in os.environ if name.startswith(("FI_", "IPATH_", "HFI_"))])
+        print(domain.device)
+    """), env=BARE)
+    own = Path(weft.__file__).resolve().with_name("libweft-fi.so")
+    assert output.split() == [str(own), "[]", "soft0"]
+
+
+def test_a_setting_that_hides_the_provider_is_named():
+    program = "import weft\ntry: weft.Domain()\nexcept weft.Error as e: print(weft.devices(), e)"
+    output = run([sys.executable, "-c", program], env={**BARE, "FI_PROVIDER": "tcp"})
+    assert output.startswith("[] [FI_ENODATA]") and "FI_PROVIDER" in output
+
+
+def test_ctrl_c_reaches_python_with_no_settings():
+    command = script("""
+        import signal
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        try:
+            endpoint.recv(bytearray(1))
+        except KeyboardInterrupt:
+            print("interrupted")
+    """)
+    with subprocess.Popen(command, env=BARE, stdout=subprocess.PIPE, text=True,
+                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as child:
+        try:
+            until(lambda: is_polling(child.pid))
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=PATIENCE)[0] == "interrupted\n"
+        finally:
+            child.kill()
+
+
+@pytest.mark.parametrize("ending", [
+    "",
+    "import ctypes; ctypes.pythonapi.Py_IncRef(ctypes.py_object(cycle))",
+    """
+        import threading
+        def poll():
+            while not pending.done(): pass
+        for target in (pending.wait, poll, poll):
+            threading.Thread(target=target, daemon=True).start()
+    """,
+    """
+        import asyncio
+        loop = asyncio.new_event_loop()
+        loop.set_exception_handler(lambda *unfinished_task: None)
+        loop.run_until_complete(asyncio.wait([asyncio.ensure_future(pending, loop=loop)],
+                                             timeout=0.01))
+    """,
+], ids=["plain", "leaked", "daemon threads", "pending await"])
+def test_exit_with_everything_open_is_clean_and_delivers(domain, ending):
+    here = domain.endpoint()
+    output = run(script(f"""
+        import atexit
+        peer = endpoint.add_peer({here.address!r})
+        pending = endpoint.irecv(bytearray(8))
+        endpoint.isend(bytes({LARGE}), peer, 1)
+        cycle = [domain.register(bytearray(8)), pending]
+        cycle.append(cycle)
+        atexit.register(endpoint.send, b"last", peer, 2, timeout={PATIENCE})
+        {ending}
+    """))
+    assert (output, here.recv(bytearray(4), tag=2, timeout=PATIENCE).size) == ("", 4)
+
+
+def test_a_forked_child_leaves_its_parent_s_objects_alone():
+    output = run(script(f"""
+        import os, sys
+        me = endpoint.add_peer(endpoint.address)
+        endpoint.send(b"before", me, timeout={PATIENCE})
+        pending = endpoint.irecv(bytearray(8), tag=1)
+        if os.fork() == 0:
+            print(domain.closed, endpoint.closed, pending.closed)
+            pending.close()
+            domain.close()
+            sys.exit()
+        print(os.wait()[1])
+        endpoint.send(b"after", me, 1, timeout={PATIENCE})
+        print(pending.wait({PATIENCE}).size)
+    """))
+    assert output.split() == ["True", "True", "True", "0", "5"]

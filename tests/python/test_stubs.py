@@ -1,0 +1,38 @@
+"""The stubs say what the extension has, which mypy cannot see."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import weft
+
+STUB = ast.parse(Path(weft.__file__).with_name("_native.pyi").read_text())
+CLASSES = {node.name: node.body for node in STUB.body if isinstance(node, ast.ClassDef)}
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+@pytest.mark.parametrize("name", ["Domain", "Endpoint", "Region", "Request"])
+def test_a_class_has_the_members_of_its_stub(name):
+    declared = [member.name for member in CLASSES[name] + CLASSES["_Closable"]]
+    assert public(vars(getattr(weft, name))) == public(declared)
+
+
+@pytest.mark.parametrize("method", [m for m in CLASSES["Endpoint"] if not m.decorator_list],
+                         ids=lambda method: method.name)
+def test_a_method_takes_the_keywords_of_its_stub(domain, method):
+    endpoint = domain.endpoint()
+    endpoint.close()
+    keywords = {argument.arg: None for argument in method.args.args[1:] + method.args.kwonlyargs}
+    with pytest.raises(weft.ClosedError):  # a keyword that it lacks would be a TypeError
+        getattr(endpoint, method.name)(**keywords)
+
+
+def test_the_manual_covers_every_public_name():
+    manual = set(re.findall(r"\w+", (Path(__file__).parents[2] / "docs/python.md").read_text()))
+    members = (vars(getattr(weft, name)) for name in weft.__all__ if name != "Received")
+    assert public([*weft.__all__, *(name for names in members for name in names)]) <= manual

@@ -1,0 +1,15 @@
+"""Checked by mypy, and never run. Under --strict, an ignore that is not needed is an error."""
+
+from typing_extensions import assert_type
+
+import weft
+
+
+async def use(handle: weft.RegionHandle) -> None:
+    with weft.Domain(weft.devices()[0]) as domain, domain.endpoint() as endpoint:
+        peer = endpoint.add_peer(endpoint.address)
+        assert_type(domain.register(bytearray(8)).handle, weft.RegionHandle)
+        assert_type(endpoint.recv(bytearray(8), timeout=1).peer, int | None)
+        assert_type(await endpoint.irecv(bytearray(8)), weft.Received)
+        assert_type(endpoint.ifetch_add(1, peer, handle).wait(), int)
+        endpoint.send(b"", endpoint.address)  # type: ignore[arg-type]
