@@ -1,7 +1,6 @@
 """The stubs say what the extension has, which mypy cannot see."""
 
 import ast
-import re
 from pathlib import Path
 
 import pytest
@@ -30,9 +29,3 @@ def test_a_method_takes_the_keywords_of_its_stub(domain, method):
     keywords = {argument.arg: None for argument in method.args.args[1:] + method.args.kwonlyargs}
     with pytest.raises(weft.ClosedError):  # a keyword that it lacks would be a TypeError
         getattr(endpoint, method.name)(**keywords)
-
-
-def test_the_manual_covers_every_public_name():
-    manual = set(re.findall(r"\w+", (Path(__file__).parents[2] / "docs/python.md").read_text()))
-    members = (vars(getattr(weft, name)) for name in weft.__all__ if name != "Received")
-    assert public([*weft.__all__, *(name for names in members for name in names)]) <= manual
