@@ -72,12 +72,13 @@ pytest_cases() {
     sed -n 's/^\([0-9]*\) passed in .*/\1 passed, 0 failed/p' <<<"$output" | grep .
 }
 
-# The interpreter is not instrumented, so the runtime is preloaded, and it never frees everything.
+# The interpreter is not instrumented, so the runtime is preloaded.
 sanitized_python() {
     local runtime
     runtime=$(clang++ -print-file-name="libclang_rt.asan-$(uname -m).so")
     timeout 900 setarch --addr-no-randomize env -u FI_PROVIDER_PATH LD_PRELOAD="$runtime" \
-        ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH="$PWD/build/asan/python" \
+        ASAN_OPTIONS=malloc_context_size=2 PYTHONMALLOC=malloc PYTHONPATH="$PWD/build/asan/python" \
+        LSAN_OPTIONS="print_suppressions=0:suppressions=$PWD/tests/python/leaks.supp" \
         /usr/bin/python3 -B "$@"
 }
 

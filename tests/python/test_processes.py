@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import LARGE, PATIENCE, is_polling, run, script, until
+from support import HOST, LARGE, PATIENCE, is_polling, run, script, until
 
 import weft
 
@@ -88,16 +88,20 @@ def test_exit_with_everything_open_is_clean_and_delivers(domain, ending):
 def test_a_forked_child_leaves_its_parent_s_objects_alone():
     output = run(script(f"""
         import os, sys
-        me = endpoint.add_peer(endpoint.address)
+        address = endpoint.address
+        me = endpoint.add_peer(address)
         endpoint.send(b"before", me, timeout={PATIENCE})
         pending = endpoint.irecv(bytearray(8), tag=1)
         if os.fork() == 0:
             print(domain.closed, endpoint.closed, pending.closed)
             pending.close()
             domain.close()
+            own = weft.Domain(host={HOST!r}).endpoint()
+            own.send(b"child", own.add_peer(address), 2, timeout={PATIENCE})
             sys.exit()
         print(os.wait()[1])
         endpoint.send(b"after", me, 1, timeout={PATIENCE})
         print(pending.wait({PATIENCE}).size)
-    """))
-    assert output.split() == ["True", "True", "True", "0", "5"]
+        print(endpoint.recv(bytearray(8), tag=2, timeout={PATIENCE}).size)
+    """), env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})  # it cannot work in such a child
+    assert output.split() == ["True", "True", "True", "0", "5", "5"]
