@@ -7,6 +7,7 @@ native_sources = files(
   'src/domain.cpp',
   'src/endpoint.cpp',
   'src/errors.cpp',
+  'src/loading.cpp',
   'src/module.cpp',
   'src/request.cpp',
   'src/resource.cpp',

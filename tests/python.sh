@@ -59,8 +59,14 @@ python_example() {
 }
 
 isolated_example() {
-    unshare --net --map-root-user bash -c \
-        'PATH=$PATH:/usr/sbin ip link set lo up && source tests/python.sh && python_example soft0'
+    PATH=$PATH:/usr/sbin unshare --net --map-root-user bash -c \
+        'ip link set lo up && source tests/python.sh && python_example soft0'
+}
+
+# For the VM: soft0 has no such limit.
+late_fork_is_refused() {
+    in_venv from-git -c 'import os, weft; weft.devices(); os.wait() if os.fork() else weft.Domain()' \
+        2>&1 | grep 'forked after .* cannot open rxe0'
 }
 
 # pytest_cases PYTHON...: runs tests/python, and counts its cases.

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "loading.hpp"
+
 namespace weft::python {
 namespace {
 
@@ -31,6 +33,7 @@ Info make_hints() {
 
 // Null if there are none.
 Info find_offers(const char* host) {
+  load_providers();
   fi_info* offers = nullptr;
   const uint64_t flags = host != nullptr ? FI_SOURCE | FI_NUMERICHOST : 0;
   const int status = fi_getinfo(kApiVersion, host, nullptr, flags, make_hints().get(), &offers);
@@ -45,7 +48,7 @@ std::string why_no_offer(const std::optional<std::string>& device,
   const std::vector<std::string> names = device_names();
   if (names.empty()) {
     return "libfabric offers no weft device: FI_PROVIDER or FI_WEFT_DEVICE excludes them all, no "
-           "interface is up, or libfabric was in use before weft was imported";
+           "interface is up, or something else started libfabric first";
   }
   if (host && (!device || std::find(names.begin(), names.end(), *device) != names.end())) {
     return "host " + quoted(*host) + " is not an IP address of " + device.value_or("any device");
@@ -72,13 +75,6 @@ Info choose_offer(const std::optional<std::string>& device,
 
 }  // namespace
 
-void load_providers() {
-  fi_param* parameters = nullptr;
-  int count = 0;
-  check(fi_getparams(&parameters, &count), "fi_getparams");
-  fi_freeparams(parameters);
-}
-
 std::vector<std::string> device_names() {
   std::vector<std::string> names;
   const Info offers = find_offers(nullptr);
@@ -91,6 +87,11 @@ std::vector<std::string> device_names() {
 
 Domain::Domain(const std::optional<std::string>& device, const std::optional<std::string>& host)
     : Resource("domain"), info_(choose_offer(device, host)) {
+  if (const std::string name = info_->domain_attr->name;
+      name != "soft0" && forked_since_loading()) {
+    throw Failure(FI_EACCES, "a process that was forked after weft's first use cannot open " +
+                                 name + ": fork earlier, or spawn");
+  }
   fabric_ = open_fid<fid_fabric>(
       "fi_fabric", [&](auto* out) { return fi_fabric(info_->fabric_attr, out, nullptr); });
   domain_ = open_fid<fid_domain>(

@@ -13,8 +13,6 @@ namespace weft::python {
 
 using Info = std::unique_ptr<fi_info, decltype(&fi_freeinfo)>;
 
-// Makes libfabric read its environment and load its plug-ins, which it does once.
-void load_providers();
 // Best first.
 std::vector<std::string> device_names();
 

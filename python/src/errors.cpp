@@ -23,10 +23,9 @@ void translate_failures() {
   const py::module_ errors = py::module_::import("weft._errors");
   const auto keep = [&](const char* name) { return py::object(errors.attr(name)).release(); };
   static const std::array by_kind{keep("Error"), keep("TimeoutError"), keep("ClosedError")};
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
-      std::rethrow_exception(thrown);
+      std::rethrow_exception(std::move(thrown));
     } catch (const Failure& failure) {
       PyErr_SetObject(by_kind[static_cast<size_t>(failure.kind)].ptr(),
                       py::make_tuple(failure.code, failure.what()).ptr());

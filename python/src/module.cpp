@@ -144,9 +144,7 @@ void define_module(py::module_& module) {
   translate_failures();
   watch_process();
   module.attr("VERSION") = WEFT_VERSION;
-  module.attr("SYSTEM_PROVIDERS") = WEFT_SYSTEM_PROVIDERS;
   module.attr("Received") = py::handle(reinterpret_cast<PyObject*>(received_type()));
-  module.def("load_providers", load_providers);
   module.def("devices", list_devices, "The names of the usable devices, best first.");
   define_domain(module);
   define_endpoint(module);

@@ -8,9 +8,6 @@ with _loading.keeping_signal_handlers():
     from weft import _native
     from weft._native import Domain, Endpoint, Received, Region, Request, devices
 
-    with _loading.finding_plugin(_native.SYSTEM_PROVIDERS):
-        _native.load_providers()
-
 __version__: str = _native.VERSION
 __all__ = ["ClosedError", "Domain", "Endpoint", "Error", "Received", "Region", "RegionHandle",
            "Request", "TimeoutError", "devices"]

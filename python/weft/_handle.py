@@ -53,7 +53,7 @@ class RegionHandle:
         return RegionHandle, self._fields
 
     def __eq__(self, other: object) -> bool:
-        return self._fields == other._fields if isinstance(other, RegionHandle) else NotImplemented
+        return isinstance(other, RegionHandle) and self._fields == other._fields
 
     def __hash__(self) -> int:
         return hash(self._fields)

@@ -1,3 +1,5 @@
+from __future__ import annotations
+
 from collections.abc import Generator
 from types import GenericAlias
 from typing import Any, Generic, NamedTuple, SupportsIndex, TypeAlias, TypeVar, final
@@ -11,10 +13,8 @@ _Self = TypeVar("_Self")
 _Buffer: TypeAlias = Any
 
 VERSION: str
-SYSTEM_PROVIDERS: str
 
 
-def load_providers() -> None: ...
 def devices() -> list[str]: ...
 
 

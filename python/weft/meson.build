@@ -22,7 +22,7 @@ python.extension_module(
     '-DWEFT_SYSTEM_PROVIDERS="@0@"'.format(libfabric.get_variable('libdir') / 'libfabric'),
   ],
   include_directories: include_directories('../../include'),
-  dependencies: [python.dependency().as_system(), pybind11, libfabric, threads],
+  dependencies: [python.dependency().as_system(), pybind11, libfabric, threads, dependency('dl')],
   override_options: ['unity=on', 'unity_size=100'],
   install: true,
   subdir: 'weft',

@@ -1,6 +1,7 @@
 """Importing, forking and exiting, each in an interpreter of its own."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,11 +21,25 @@ def test_the_module_uses_its_own_plugin_and_leaves_the_environment_alone():
     output = run(script("""
         import os
         print(*{line.split()[-1] for line in open("/proc/self/maps") if "libweft-fi" in line})
-        print([name for name in os.environ if name.startswith(("FI_", "IPATH_", "HFI_"))])
+        inherited = os.popen("env").read().split()
+        print([item for item in inherited if item.startswith(("FI_", "IPATH_", "HFI_"))])
         print(domain.device)
     """), env=BARE)
     own = Path(weft.__file__).resolve().with_name("libweft-fi.so")
     assert output.split() == [str(own), "[]", "soft0"]
+
+
+def test_importing_does_not_start_libfabric():
+    maps = run([sys.executable, "-c", "import weft; print(open('/proc/self/maps').read())"])
+    assert "libfabric.so" in maps and "libweft-fi.so" not in maps
+
+
+def test_the_provider_path_is_still_searched(tmp_path):
+    copy = shutil.copy(Path(weft.__file__).with_name("libweft-fi.so"), tmp_path)
+    output = run(script("""
+        print(open("/proc/self/maps").read())
+    """), env={**BARE, "FI_PROVIDER_PATH": str(tmp_path)})
+    assert copy in output
 
 
 def test_a_setting_that_hides_the_provider_is_named():
