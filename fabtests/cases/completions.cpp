@@ -63,6 +63,7 @@ void send_at_level(const Link& link, uint64_t level, size_t size) {
   }
   link.node.barrier();
   if (link.client) return;
+  batch.front()->buffer.order_by_peer();
   if (level == FI_DELIVERY_COMPLETE) batch.front()->buffer.verify(message.id, message.size);
   link.ep.finish(batch);
 }
@@ -75,6 +76,7 @@ void send_unaided(const Link& link, uint64_t level, size_t size) {
   Posted transfer = link.client ? nullptr : link.ep.receive(message);
   channel.exchange("no more calls");
   if (link.client) transfer = link.ep.send(message);
+  transfer->buffer.order_by_peer();
   if (link.ends_unaided(transfer) && level != FI_TRANSMIT_COMPLETE)
     transfer->buffer.verify(message.id, message.size);
   link.ep.finish(transfer);
@@ -96,9 +98,10 @@ void match_waits_for_the_receive(const Link& link, size_t size) {
 
 void levels(Side& side) {
   at_each_level(side, {}, [](const Link& link, uint64_t level) {
+    const bool may_wait = link.node.info->domain_attr->resource_mgmt == FI_RM_ENABLED;
     for (size_t size : {small_size, medium_size, large_size}) {
       send_at_level(link, level, size);
-      if (level == FI_MATCH_COMPLETE) match_waits_for_the_receive(link, size);
+      if (level == FI_MATCH_COMPLETE && may_wait) match_waits_for_the_receive(link, size);
     }
   });
 }
