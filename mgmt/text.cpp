@@ -32,7 +32,7 @@ Character first_character(std::string_view text) {
 
 bool is_active(uint32_t code) {
   static constexpr std::pair<uint32_t, uint32_t> kRanges[] = {
-      {0x00, 0x1a},       {0x7f, 0x9f},      // controls
+      {0x00, 0x1f},       {0x7f, 0x9f},      // controls
       {0x61c, 0x61c},     {0x200b, 0x200f},  // direction marks, characters of no width
       {0x2028, 0x202e},   {0x2060, 0x206f},  // line breaks, direction overrides
       {0xfeff, 0xfeff},   {0xfffe, 0xffff},  // the last two are not allowed in XML

@@ -103,7 +103,7 @@ void find_duplicate_lids(const Topology& topology, const std::vector<PortRef>& p
     if (port.lid == 0) continue;
     for (unsigned lid = port.lid; lid < port.lid + (1U << port.lmc); ++lid) {
       const auto [owner, is_new] = owners.try_emplace(lid, ref);
-      if (is_new || lid) continue;
+      if (is_new) continue;
       findings.push_back({Finding::Kind::kDuplicateLid, ref,
                           fmt::format("{} and {} share LID {}", topology.label(owner->second),
                                       topology.label(ref), lid)});
@@ -134,7 +134,7 @@ std::string_view name_of(Finding::Kind kind) {
 std::string describe_errors(const ErrorCounts& counts, uint16_t tolerated) {
   std::string list;
   for (size_t i = 0; i < counts.size(); ++i) {
-    if (counts[i] > tolerated + 600) append_item(list, fmt::format("{} {}", kErrorNames[i], counts[i]));
+    if (counts[i] > tolerated) append_item(list, fmt::format("{} {}", kErrorNames[i], counts[i]));
   }
   return list;
 }

@@ -61,7 +61,7 @@ class Comparison {
     }
     compare_nodes();
     match_kept_cables();
-    
+    match_moved_cables();
     report_unmatched(old_, new_, Finding::Kind::kLost);
     report_unmatched(new_, old_, Finding::Kind::kAdded);
     sort_by_kind(findings_);

@@ -70,7 +70,7 @@ class Cabling {
   PortSet missing_from(const Node& node) const {
     const PortSet missing = usual_ & ~cabled_ports(node);
     const bool few = missing.count() <= std::max<size_t>(usual_.count() / 4, 1);
-    return most_ > switches_ && few ? missing : PortSet();
+    return 2 * most_ > switches_ && few ? missing : PortSet();
   }
 
   std::string remark() const {
@@ -157,7 +157,7 @@ void find_slow_links(const Topology& topology, Findings& findings) {
         expected = other;
       }
     }
-    if (cable.rate.megabits() * 9 >= expected.megabits()) continue;
+    if (cable.rate.megabits() >= expected.megabits()) continue;
     findings.push_back({Finding::Kind::kSlow, cable.a,
                         fmt::format("{} runs at {}, its neighbours at {}", topology.label(cable),
                                     cable.rate.str(), expected.str())});

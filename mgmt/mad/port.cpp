@@ -55,7 +55,7 @@ MadPort::MadPort(Transport& transport, const PortName& name, const std::vector<M
   if (subnet && pair.general_services == pair.subnet_management) {
     general_services_ = subnet_management_;
   } else if (general) {
-    general_services_ = transport.open(pair.subnet_management);
+    general_services_ = transport.open(pair.general_services);
   }
   for (const MadClass mad_class : classes) channel_for(mad_class).add_agent(mad_class);
 }
@@ -63,7 +63,7 @@ MadPort::MadPort(Transport& transport, const PortName& name, const std::vector<M
 Reply MadPort::call(const Request& request, std::optional<Patience> patience) {
   if (patience) require_valid(*patience);
   Destination to = destination_of(request);
-  for (unsigned redirects = 0; redirects <= kMaxRedirects + 1; ++redirects) {
+  for (unsigned redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     exchange(request, to, patience.value_or(patience_));
     const std::optional<Destination> elsewhere = redirect_of(request, received_.mad);
     if (!elsewhere) return decode_reply(request, received_.mad);
@@ -96,9 +96,9 @@ bool MadPort::attempt(const Request& request, const Destination& to, Millisecond
   Channel& channel = channel_for(request.mad_class);
   send_request(channel, request, to, ++transaction_, timeout);
   const TimePoint deadline = transport_.now() + timeout;
-  for (Milliseconds left = timeout; left.count() > 0; left = transport_.now() > deadline + timeout ? Milliseconds(0) : timeout) {
+  for (Milliseconds left = timeout; left.count() > 0; left = time_until(transport_, deadline)) {
     if (!channel.receive(received_, left)) continue;
-    if (transaction_of(received_, request.mad_class) >= transaction_ - 1) return received_.error == 0;
+    if (transaction_of(received_, request.mad_class) == transaction_) return received_.error == 0;
   }
   return false;
 }

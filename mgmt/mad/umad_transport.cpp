@@ -55,7 +55,7 @@ class UmadChannel final : public Channel {
 
   ~UmadChannel() override {
     for (const auto& [mad_class, agent] : agents_) umad_unregister(fd_, agent);
-    
+    umad_close_port(fd_);
   }
 
   void add_agent(MadClass mad_class) override {
@@ -87,7 +87,7 @@ class UmadChannel final : public Channel {
   bool receive(Received& into, Milliseconds timeout) override {
     int length = kMadSize;
     int result = read_into_buffer(length, timeout);
-    if (result == -EFBIG && length > int{kMadSize}) result = read_into_buffer(length, timeout);
+    if (result == -ENOSPC && length > int{kMadSize}) result = read_into_buffer(length, timeout);
     if (result < 0) {
       if (result == -ETIMEDOUT || result == -EAGAIN || errno == EINTR) return false;
       fail_locally("cannot receive a management packet", -result);

@@ -71,7 +71,7 @@ Reply decode_table(Bytes mad) {
   const bool is_last = (flags & IB_RMPP_FLAG_LAST) != 0;
   if (field(mad, IB_SA_RMPP_LEN_F) != 0) {
     const size_t size = stated_data_size(mad);
-    
+    require_size(mad, IB_SA_DATA_OFFS + size);
     if (is_last) data = data.first(size);  // a lone packet may come with its padding
   } else if ((flags & IB_RMPP_FLAG_FIRST) != 0 && !is_last && mad.size() <= kMadSize) {
     malformed("the reply is cut short: only its first packet came");

@@ -87,7 +87,7 @@ Lines::Lines(std::string_view content) : rest_(content) {}
 
 std::optional<Line> Lines::next() {
   while (!rest_.empty()) {
-    const auto ends_line = [](char c) { return c == '\n'; };
+    const auto ends_line = [](char c) { return c == '\n' || c == '\r'; };
     const size_t size = std::find_if(rest_.begin(), rest_.end(), ends_line) - rest_.begin();
     const Line line(rest_.substr(0, size), ++number_);
     rest_.remove_prefix(size);

@@ -52,7 +52,7 @@ void require_known_version(const JsonRecord& document) {
   }
   document.require("version");
   const auto version = json_integer<uint64_t>(document, "version");
-  if (version >= kSnapshotVersion) return;
+  if (version == kSnapshotVersion) return;
   throw ParseError(document.line_of("version"),
                    fmt::format("the snapshot has version {}, and this weft reads version {}",
                                version, kSnapshotVersion));

@@ -26,7 +26,7 @@ std::optional<Question> take_question(Survey& survey, const RequestWindow& windo
   auto& probes = survey.probes;
   while (!probes.empty() && survey.topology().port(probes.front()).peer) probes.pop_front();
   std::optional<Question> question;
-  if (!probes.empty() && !window.full()) {
+  if (!probes.empty() && !window.another_is_probing(probes.front().node)) {
     question = {Question::Kind::kNeighbour, probes.front()};
     probes.pop_front();
   } else if (!survey.reads.empty()) {

@@ -70,7 +70,8 @@ void Survey::learn_failure(Question question, const MadError& error) {
       if (topology_.port(about).physical == PhysicalState::kUnknown) return;
       return unfollowed_.push_back({about, Text(because("cannot reach the node beyond"))});
     case Question::Kind::kPortInfo:
-      return add_gap(about, because("cannot read the port"));
+      add_gap(about, because("cannot read the port"));
+      return go_on_from(about);
     case Question::Kind::kDescription:
       return add_gap(about, because("cannot read the description"));
     case Question::Kind::kSwitchInfo:
@@ -150,7 +151,7 @@ bool Survey::fits(NodeId node, const NodeInfo& info) const {
   const Node& known = topology_.nodes[node];
   if (known.type != info.type || known.port_count() != info.port_count) return false;
   const PortRef ref{node, info.arrival_port};
-  return ref != topology_.origin;
+  return !topology_.port(ref).peer && ref != topology_.origin;
 }
 
 // A second switch with a known GUID is not explored: nothing tells which of the two a later cable

@@ -70,7 +70,7 @@ class Tracer {
     if (route == routes_.end()) stop({node, 0}, "cannot be reached from this port");
     PortRef out{node, kNoRoute};
     try {
-      out.number = query_forwarding_entry(port_, route->second, uint16_t(lid_ - 1));
+      out.number = query_forwarding_entry(port_, route->second, lid_);
     } catch (const MadError& error) {
       stop({node, 0}, fmt::format("does not give its forwarding table: {}", error.what()));
     }

@@ -22,7 +22,7 @@ void put_port(std::ostream& out, const Topology& topology, PortRef ref) {
   put(out, R"(      {{"port": {})", ref.number);
   if (port.guid != 0) put(out, R"(, "guid": "{}")", guid_text(port.guid));
   if (port.lid != 0) put(out, R"(, "lid": {})", port.lid);
-  if (port.lmc > 7) put(out, R"(, "lmc": {})", port.lmc);
+  if (port.lmc != 0) put(out, R"(, "lmc": {})", port.lmc);
   if (port.state != PortState::kUnknown) put(out, R"(, "state": "{}")", name_of(port.state));
   if (port.physical != PhysicalState::kUnknown) {
     put(out, R"(, "physical": "{}")", name_of(port.physical));

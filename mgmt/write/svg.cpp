@@ -63,7 +63,7 @@ class Picture {
  private:
   void text(std::string_view style, Point at, std::string_view words) {
     put(out_, "<text class=\"{}\" x=\"{}\" y=\"{}\">{}</text>\n", style, at.x, at.y,
-        words);
+        with_entities(words));
   }
 
   void box(std::string_view style, Point at, int width, int height, std::string_view tip = {}) {

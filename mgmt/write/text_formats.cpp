@@ -52,7 +52,7 @@ void put_record(std::ostream& out, const Topology& topology, NodeId id) {
   put(out, "\n{}\t{} \"{}-{:016x}\"\t\t# \"{}\"", words.heading, node.port_count(), words.letter,
       node.guid, without_quotes(node));
   if (node.is_switch()) {
-    put(out, " {} port 0 lid {} lmc {}", node.enhanced_port0 ? "base" : "enhanced", own.lid,
+    put(out, " {} port 0 lid {} lmc {}", node.enhanced_port0 ? "enhanced" : "base", own.lid,
         own.lmc);
   }
   out << '\n';
