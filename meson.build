@@ -22,6 +22,7 @@ add_project_arguments(
 root_include = include_directories('.', 'include')
 threads = dependency('threads')
 libfabric = dependency('libfabric', version: '>=1.17', include_type: 'system')
+libfabric_headers = libfabric.partial_dependency(compile_args: true, includes: true)
 rdma_core = declare_dependency(
   dependencies: [
     dependency('libibverbs', include_type: 'system'),
@@ -42,8 +43,10 @@ endif
 
 install_headers('include/weft/fi_ext_weft.h', subdir: 'weft')
 
-cli11 = dependency('CLI11', include_type: 'system', required: get_option('fabtests'))
-fmt = dependency('fmt', include_type: 'system', required: get_option('fabtests'))
+# The weft command needs a part of fabtests/.
+programs = get_option(get_option('fabtests').disabled() ? 'tools' : 'fabtests')
+cli11 = dependency('CLI11', include_type: 'system', required: programs)
+fmt = dependency('fmt', include_type: 'system', required: programs)
 if cli11.found() and fmt.found()
   subdir('fabtests')
 endif
@@ -59,7 +62,8 @@ endif
 
 cli11 = dependency('CLI11', include_type: 'system', required: get_option('tools'))
 fmt = dependency('fmt', include_type: 'system', required: get_option('tools'))
-if cli11.found() and fmt.found()
+nlohmann_json = dependency('nlohmann_json', include_type: 'system', required: get_option('tools'))
+if cli11.found() and fmt.found() and nlohmann_json.found()
   subdir('tools')
 endif
 

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "fabtests/fixture/link.hpp"
 #include "fabtests/harness/runner.hpp"
 
 namespace weft::fabtests {
@@ -155,9 +154,9 @@ std::vector<size_t> sizes_for(const Options& options) {
   return {8, 64, 512, 4096, 65536};
 }
 
-size_t iterations_for(const Options& options, size_t size) {
+size_t iterations_for(const Options& options, Benchmark benchmark, size_t size) {
   if (options.iterations != 0) return options.iterations;
-  const size_t most = options.benchmark == Benchmark::latency ? 100'000 : 1'000'000;
+  const size_t most = benchmark == Benchmark::latency ? 100'000 : 1'000'000;
   return std::clamp((size_t{1} << 30) / (size + 1), size_t{100}, most);
 }
 
@@ -167,10 +166,39 @@ size_t window_for(const Node& node, size_t size) {
   return std::min(mine, from_bytes<size_t>(node.exchange(to_bytes(mine))));
 }
 
-// Seconds per iteration, by the client's clock.
-double measure(const Link& link, const Options& options, size_t size) {
-  const bool latency = options.benchmark == Benchmark::latency;
-  const size_t iterations = iterations_for(options, size);
+std::string row(Benchmark benchmark, size_t size, double seconds) {
+  if (benchmark == Benchmark::latency) return fmt::format("{} {:.3f} us", size, seconds * 1e6);
+  if (benchmark == Benchmark::rate) return fmt::format("{} {:.4f} Mmsg/s", size, 1e-6 / seconds);
+  return fmt::format("{} {:.1f} MB/s", size, static_cast<double>(size) / seconds * 1e-6);
+}
+
+void benchmark(Side& side) {
+  const Options& options = side.options;
+  const Link link(side);
+  prepare_to_measure(link);
+  const bool prints = side.client || !options.listen.empty();
+  if (prints) fmt::print("# size value unit\n");
+  for (size_t size : sizes_for(options)) {
+    const double seconds = seconds_per_message(link, options.benchmark, size);
+    if (prints) fmt::print("{}\n", row(options.benchmark, size, seconds));
+    std::fflush(stdout);
+  }
+}
+
+}  // namespace
+
+void prepare_to_measure(const Link& link) {
+  const std::vector<unsigned>& cpus = link.node.side.options.cpus;
+  link.greet();
+  // After set-up, so that the provider's own threads do not inherit the CPU.
+  if (!cpus.empty()) pin_to(cpus[link.client]);
+}
+
+double seconds_per_message(const Link& link, Benchmark benchmark, size_t size) {
+  const Note note(fmt::format("{} bytes", size));
+  check(size <= link.node.info->ep_attr->max_msg_size, "the size is within max_msg_size");
+  const bool latency = benchmark == Benchmark::latency;
+  const size_t iterations = iterations_for(link.node.side.options, benchmark, size);
   const size_t window = latency ? 1 : window_for(link.node, size);
   const size_t reply_size = latency ? size : 0;
   Loops loops(link, link.client ? size : reply_size, link.client ? reply_size : size, window);
@@ -184,33 +212,9 @@ double measure(const Link& link, const Options& options, size_t size) {
     loops.verify(count);
   }
   const auto theirs = from_bytes<double>(link.node.exchange(to_bytes(elapsed)));
-  return (link.client ? elapsed : theirs) / static_cast<double>(iterations);
+  return (link.client ? elapsed : theirs) /
+         static_cast<double>(latency ? 2 * iterations : iterations);
 }
-
-std::string row(Benchmark benchmark, size_t size, double seconds) {
-  if (benchmark == Benchmark::latency) return fmt::format("{} {:.3f} us", size, seconds / 2 * 1e6);
-  if (benchmark == Benchmark::rate) return fmt::format("{} {:.4f} Mmsg/s", size, 1e-6 / seconds);
-  return fmt::format("{} {:.1f} MB/s", size, static_cast<double>(size) / seconds * 1e-6);
-}
-
-void benchmark(Side& side) {
-  const Options& options = side.options;
-  const Link link(side);
-  link.greet();
-  // After set-up, so that the provider's own threads do not inherit the CPU.
-  if (!options.cpus.empty()) pin_to(options.cpus[side.client]);
-  const bool prints = side.client || !options.listen.empty();
-  if (prints) fmt::print("# size value unit\n");
-  for (size_t size : sizes_for(options)) {
-    const Note note(fmt::format("{} bytes", size));
-    check(size <= link.node.info->ep_attr->max_msg_size, "the size is within max_msg_size");
-    const double seconds = measure(link, options, size);
-    if (prints) fmt::print("{}\n", row(options.benchmark, size, seconds));
-    std::fflush(stdout);
-  }
-}
-
-}  // namespace
 
 int run_benchmark(const Options& options) {
   std::string plan = fmt::format("{} {}", static_cast<int>(options.benchmark), options.iterations);

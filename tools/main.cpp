@@ -30,15 +30,20 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(1);
   Action action;
+  const std::span<char*> command = command_to_run({argv, argv + argc});
+  add_doctor_command(app, action);
+  add_run_command(app, action, command);
+  add_bench_command(app, action);
 #ifdef WEFT_HAS_MGMT
   add_topo_command(app, action);
+#endif
   app.footer(
       "Examples:\n"
-      "  weft topo check     look for faults in the InfiniBand subnet\n"
-      "  weft topo --help    more on one command\n");
-#endif
+      "  weft doctor                       see whether a job can run here, or why not\n"
+      "  weft run mpirun -np 2 ./program   run an MPI job over weft\n"
+      "  weft bench --help                 more on one command\n");
   try {
-    app.parse(argc, argv);
+    app.parse(argc - static_cast<int>(command.size()), argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

@@ -1,20 +1,48 @@
-weft_sources = files('main.cpp', 'terminal.cpp')
-weft_args = ['-DWEFT_VERSION="@0@"'.format(meson.project_version())]
-weft_dependencies = [cli11, fmt]
+weft_sources = files(
+  'bench/command.cpp',
+  'bench/formats.cpp',
+  'bench/measure.cpp',
+  'bench/plot.cpp',
+  'doctor/command.cpp',
+  'doctor/host.cpp',
+  'doctor/ports.cpp',
+  'doctor/transfer.cpp',
+  'environment.cpp',
+  'fabric/isolated.cpp',
+  'fabric/library.cpp',
+  'fabric/plugin.cpp',
+  'fabric/software.cpp',
+  'fabric/survey.cpp',
+  'main.cpp',
+  'mpi.cpp',
+  'run/command.cpp',
+  'run/settings.cpp',
+  'terminal.cpp',
+)
+weft_args = [
+  '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+  '-DWEFT_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+  '-DWEFT_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),
+  '-DWEFT_SYSTEM_PROVIDERS="@0@"'.format(libfabric.get_variable('libdir') / 'libfabric'),
+]
+weft_dependencies = [cli11, fabtests_fixture, nlohmann_json, dependency('dl')]
 
 if mgmt.found()
-  weft_sources += files('topo/actions.cpp', 'topo/command.cpp')
+  weft_sources += files('doctor/subnet.cpp', 'topo/actions.cpp', 'topo/command.cpp')
   weft_args += '-DWEFT_HAS_MGMT'
   weft_dependencies += mgmt
+else
+  weft_sources += files('../mgmt/text.cpp')
 endif
 
-# Always merged: each subcommand includes CLI11, which takes most of the time.
+# Always merged: each subcommand includes CLI11, which takes most of the time. Not optimized, which
+# would triple that time: the loops that are timed, and the work on subnets, are in the libraries.
 weft_command = executable(
   'weft',
   weft_sources,
   cpp_args: weft_args,
   dependencies: weft_dependencies,
-  override_options: ['unity=on', 'unity_size=100', 'optimization=1'],
+  override_options: ['unity=on', 'unity_size=100', 'optimization=0'],
   install: true,
   install_tag: 'tools',
   install_rpath: '$ORIGIN/..' / get_option('libdir'),

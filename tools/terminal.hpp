@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,9 @@ inline constexpr int kFoundSomething = 1;
 inline constexpr int kFailed = 2;
 
 enum class Colour { kRed = 31, kGreen = 32, kYellow = 33 };
+
+// One line of UTF-8 that a terminal shows and does not obey.
+std::string printable(std::string_view text);
 
 // Plain, unless `stream` is a terminal and NO_COLOR is not set.
 std::string coloured(std::FILE* stream, Colour colour, std::string_view text);
@@ -35,6 +39,7 @@ class ProgressLine {
   void show(std::string_view text);
 
  private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_;  // a child may redirect its stderr
   bool on_terminal_;
   bool enabled_;
   std::chrono::steady_clock::time_point next_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -73,7 +74,7 @@ inline constexpr Traits solo{.solo = true};
 struct Case {
   std::string name;
   Flavor flavor;
-  void (*body)(Side&);
+  std::function<void(Side&)> body;
   Traits traits;
 };
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <stdexcept>
 #include <utility>
 
 namespace weft::fabtests {
@@ -37,6 +38,7 @@ std::string hex(const std::string& bytes) {
 }
 
 [[noreturn]] void leave(Outcome outcome, const std::string& reason) {
+  if (current.report_fd == STDERR_FILENO) throw std::runtime_error(reason);
   report(Note::trail() + reason);
   _exit(static_cast<int>(outcome));
 }

@@ -29,6 +29,7 @@ int milliseconds_left();
 void report(const std::string& text);
 
 // These end the process without unwinding: the provider may still own buffers on the stack.
+// Outside a case's process, where reports go to stderr, they throw std::runtime_error instead.
 [[noreturn]] void fail(const std::string& reason);
 [[noreturn]] void abandon();
 

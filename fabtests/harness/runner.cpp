@@ -26,6 +26,8 @@ Outcome run_body(const Case& test, Side& side) {
   } catch (const Skip& skip) {
     report(skip.reason);
     return Outcome::skipped;
+  } catch (const std::exception& error) {
+    fail(error.what());
   }
   // Nobody hangs up before both are done, so an earlier hang-up always means trouble.
   if (!test.traits.solo) check(side.channel.exchange("end") == "end", "the sides end in step");

@@ -4,26 +4,13 @@
 #include <weft/mgmt/files.hpp>
 
 #include "mgmt/format.hpp"
+#include "mgmt/write/entities.hpp"
 
 namespace weft::mgmt {
 
 template <class... Args>
 void put(std::ostream& out, fmt::format_string<Args...> format, Args&&... args) {
   out << fmt::format(format, std::forward<Args>(args)...);
-}
-
-// For XML's text, and for Graphviz's labels, which have the same entities.
-inline std::string with_entities(std::string_view text) {
-  std::string result;
-  for (const char c : text) {
-    switch (c) {
-      case '&': result += "&amp;"; break;
-      case '<': result += "&lt;"; break;
-      case '>': result += "&gt;"; break;
-      default: result += c;
-    }
-  }
-  return result;
 }
 
 // Counts cables by rate.

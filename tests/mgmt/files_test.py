@@ -32,7 +32,7 @@ class FileCase(unittest.TestCase):
 class Command(FileCase):
     def test_help_and_version(self):
         self.assertRegex(run(weft(), "--version").stdout, r"^weft \d+\.\d+\.\d+\n$")
-        for words in ([], ["topo"], ["topo", "path"]):
+        for words in (["topo"], ["topo", "path"]):
             self.assertIn("Examples:\n  weft topo", run(weft(), *words, "--help").stdout)
 
     def test_errors_name_their_cause(self):

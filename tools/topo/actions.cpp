@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
 #include <charconv>
-#include <fstream>
 #include <iostream>
-#include <system_error>
 #include <weft/mgmt/files.hpp>
 
+#include "../output.hpp"
 #include "../terminal.hpp"
 
 namespace weft::tools::topo {
@@ -19,13 +17,7 @@ using mgmt::MadClass;
 using mgmt::MadPort;
 using mgmt::Topology;
 
-struct Format {
-  std::string_view name;
-  std::string_view extension;
-  void (*write)(std::ostream&, const Topology&);
-};
-
-constexpr Format kFormats[] = {
+constexpr Format<Topology> kFormats[] = {
     {"summary", "", mgmt::write_summary},
     {"json", ".json", mgmt::write_snapshot},
     {"ibnetdiscover", ".net", mgmt::write_ibnetdiscover},
@@ -33,15 +25,6 @@ constexpr Format kFormats[] = {
     {"dot", ".dot", mgmt::write_graphviz},
     {"svg", ".svg", mgmt::write_svg},
 };
-
-const Format& chosen_format(const Options& options) {
-  if (options.format.empty() && options.output.empty()) return kFormats[0];
-  for (const Format& format : kFormats) {
-    const bool implied = !format.extension.empty() && options.output.ends_with(format.extension);
-    if (options.format.empty() ? implied : options.format == format.name) return format;
-  }
-  throw Error(fmt::format("the name {} implies no format: give --format", options.output));
-}
 
 template <class Parse>
 auto parse_file(const std::string& file, Parse parse) {
@@ -62,7 +45,7 @@ class Source {
   Topology load(const std::string& file) const {
     mgmt::Parsed parsed = parse_file(file, mgmt::parse_topology);
     for (const std::string& note : parsed.notes) {
-      print_warning("note", mgmt::Text(fmt::format("{}: {}", file, note)).str());
+      print_warning("note", fmt::format("{}: {}", file, note));
     }
     mgmt::rename_nodes(parsed.topology, names_);
     return std::move(parsed.topology);
@@ -135,17 +118,11 @@ bool warn_of_gaps(const Topology& topology) {
   return count != 0;
 }
 
-int present(const Topology& topology, const Format& format, const std::string& output) {
+int present(const Topology& topology, const Format<Topology>& format, const std::string& output) {
   if (output.empty()) {
     format.write(std::cout, topology);
   } else {
-    std::ofstream file(output);
-    if (file) format.write(file, topology);
-    if (file) file.close();
-    if (!file) {
-      throw Error(
-          fmt::format("cannot write {}: {}", output, std::generic_category().message(errno)));
-    }
+    write_file(output, format, topology);
     mgmt::write_summary(std::cout, topology);
   }
   std::cout.flush();
@@ -202,19 +179,15 @@ void print_trace(const Topology& topology, const mgmt::Trace& trace) {
 
 }  // namespace
 
-std::vector<std::string> format_names() {
-  std::vector<std::string> names;
-  for (const Format& format : kFormats) names.emplace_back(format.name);
-  return names;
-}
+std::vector<std::string> format_names() { return names_of(kFormats); }
 
 int scan(const Options& options) {
-  const Format& format = chosen_format(options);
+  const auto& format = choose_format(kFormats, options.format, options.output);
   return present(Source(options).scan(options.counters), format, options.output);
 }
 
 int show(const Options& options) {
-  const Format& format = chosen_format(options);
+  const auto& format = choose_format(kFormats, options.format, options.output);
   return present(Source(options).load(options.first), format, options.output);
 }
 

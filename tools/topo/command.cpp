@@ -17,13 +17,6 @@ void add_number(CLI::App& command, const std::string& names, int lowest, int hig
       ->type_name("N");
 }
 
-// An empty name, as an unset shell variable gives, must not pass for none.
-CLI::Option* add_name(CLI::App& command, const std::string& names, std::string& value,
-                      const std::string& type, const std::string& help) {
-  const auto not_empty = [](const std::string& text) { return text.empty() ? "is empty" : ""; };
-  return command.add_option(names, value, help)->type_name(type)->check(not_empty);
-}
-
 void add_fabric_options(CLI::App& command, Options& options) {
   mgmt::DiscoveryOptions& scan = options.discovery;
   add_name(command, "-C,--Ca", scan.port.adapter, "NAME",

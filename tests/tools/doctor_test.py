@@ -1,0 +1,125 @@
+#!/usr/bin/env python3
+"""`weft doctor` on the software and the kernel: each diagnosis is caused."""
+import ctypes
+import errno
+import os
+import platform
+import re
+import resource
+import shutil
+import struct
+
+from simulator import run_tests, weft
+from support import PLUGIN, Case
+
+SYSTEM_CALLS = {"x86_64": {"userfaultfd": 323, "process_vm_readv": 310},
+                "aarch64": {"userfaultfd": 282, "process_vm_readv": 270}}[platform.machine()]
+
+
+def forbid(name):
+    """A seccomp filter, as a container has."""
+    load, equal, answer, refuse, allow = 0x20, 0x15, 0x06, 0x50000 | errno.EPERM, 0x7fff0000
+    steps = [(load, 0, 0, 0), (equal, 0, 1, SYSTEM_CALLS[name]), (answer, 0, 0, refuse),
+             (answer, 0, 0, allow)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    set_seccomp, with_filter = 22, 2
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    assert ctypes.CDLL(None).prctl(set_seccomp, with_filter, program) == 0
+
+
+class Healthy(Case):
+    def test_soft0_alone_is_a_note(self):
+        found = self.doctor(0, PATH=os.environ["PATH"])
+        self.expect(found, "ok", "libfabric", r"version \d+\.\d+, /.*/libfabric.so.1")
+        self.expect(found, "ok", "plug-in", re.escape(str(PLUGIN)))
+        self.expect(found, "ok", "settings", "the defaults")
+        self.expect(found, "note", "device", "only soft0")
+        self.expect(found, "ok", "mpi", r"Open MPI \d")
+        self.expect(found, "ok", "transfer", "soft0 at 127.0.0.1 carried")
+
+    def test_text_is_plain_and_keeps_the_users_words_inert(self):
+        text = self.weft(0, "doctor", FI_WEFT_LOCK="\x1b[2J\udcff", PATH=self.folder).stdout
+        self.assertRegex(text, r"warning settings +FI_WEFT_LOCK=' \[2J\ufffd' is not.*\n +Correct")
+        self.assertNotIn("\x1b", text)
+        self.assertIn("A job can run", text)
+
+
+class Software(Case):
+    def test_libfabric_does_not_load(self):
+        folder = self.library("libfabric.so.1", "extern int absent; int *use = &absent;")
+        self.expect(self.doctor(1, LD_LIBRARY_PATH=folder), "problem", "libfabric",
+                    "undefined symbol: absent")
+
+    def test_libfabric_is_too_old(self):
+        folder = self.library("libfabric.so.1", "int fi_version(void) { return 1 << 16 | 9; }")
+        self.expect(self.doctor(1, LD_LIBRARY_PATH=folder), "problem", "libfabric",
+                    f"too old: version 1.9, {folder}")
+
+    def test_no_plugin(self):
+        copy = shutil.copy(weft(), self.folder)
+        found = self.doctor(1, program=copy, FI_PROVIDER_PATH="/no/where",
+                            LD_LIBRARY_PATH=weft().parents[1] / "mgmt")
+        self.expect(found, "problem", "plug-in", "is in none of /no/where, .*FI_PROVIDER_PATH")
+
+    def test_broken_plugins(self):
+        for source, check, cause in [
+                ("extern int CXXABI_9; int *use = &CXXABI_9;", "plug-in",
+                 "undefined symbol: CXXABI_9.*static_libstdcxx"),
+                ("int other;", "plug-in", "undefined symbol: fi_prov_ini"),
+                ("void *fi_prov_ini(void) { return 0; }", "plug-in", "did not register"),
+                ("void fi_prov_ini(void) { __builtin_abort(); }", "libfabric", "failed: Aborted")]:
+            with self.subTest(source):
+                folder = self.library("libweft-fi.so", source)
+                self.expect(self.doctor(1, FI_PROVIDER_PATH=folder), "problem", check, cause)
+
+    def test_settings(self):
+        found = self.doctor(0, FI_WEFT_CREDIT=64, FI_WEFT_eager_size=512, FI_WEFT_TURBO_MODE=1,
+                            FI_WEFT_LINGER="soon", FI_VERBS_IFACE="ib0")
+        for pattern in ["CREDIT is not a setting.*mean FI_WEFT_CREDITS", "mean FI_WEFT_EAGER_SIZE",
+                        "TURBO_MODE is not a setting.*man fi_weft", "LINGER='soon' is not a number"]:
+            self.expect(found, "warning", "settings", pattern)
+        self.expect(found, "note", "settings", "does not read FI_VERBS_IFACE")
+        self.expect(found, "note", "mpi", "no mpirun")
+
+    def test_no_device(self):
+        found = self.doctor(1, FI_WEFT_DEVICE="mlx5_9")
+        self.expect(found, "warning", "settings", "names 'mlx5_9'")
+        self.expect(found, "problem", "device", "offers no device")
+
+    def test_no_interface(self):
+        self.expect(self.doctor(1, under=["unshare", "--net"]), "problem", "device", "lo up")
+
+    def test_failed_transfer(self):
+        self.expect(self.doctor(1, SOFTVERBS_FAULTS="memlock=65536"), "problem", "transfer",
+                    "soft0 at 127.0.0.1 failed: .*cannot register.*ulimit -l")
+
+
+class Mpi(Case):
+    def test_open_mpi_without_libfabric(self):
+        self.script("mpirun", "")
+        self.script("ompi_info", "echo ompi:version:full:4.0.1; echo mca:mtl:psm2:version:1")
+        self.expect(self.doctor(1), "problem", "mpi", "Open MPI 4.0.1.*--with-ofi")
+
+    def test_mpich(self):
+        (self.folder / "mpiexec").symlink_to(self.script("own/mpiexec.hydra", ""))
+        self.expect(self.doctor(0), "note", "mpi", "does not know")
+        for device, status, level in [("ch4:ucx", 1, "problem"), ("ch4:ucx ofi", 0, "ok")]:
+            self.script("own/mpichversion", f"echo 'MPICH Version: 4.0\nMPICH Device:\t{device}'")
+            self.expect(self.doctor(status), level, "mpi", rf"MPICH 4.0 \({device}\)")
+
+
+class Kernel(Case):
+    def test_a_container(self):
+        def confine():
+            forbid("userfaultfd")
+            forbid("process_vm_readv")
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
+        found = self.doctor(0, before=confine)
+        self.expect(found, "warning", "userfaultfd", "not permitted.*seccomp")
+        self.expect(found, "warning", "copy", "not permitted.*ptrace_scope")
+        self.expect(found, "ok", "memlock", "64 KiB, and soft0 locks none")
+        self.expect(found, "ok", "transfer", "soft0")
+
+
+if __name__ == "__main__":
+    run_tests()

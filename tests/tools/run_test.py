@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""`weft run`. WEFT_MPI names the prefix of another MPI, with a weft-mpi-test built for it."""
+import os
+import re
+import signal
+from pathlib import Path
+
+from simulator import run_tests, wait_until, weft
+from support import BUILD, PLUGIN, Case, environment
+
+PREFIX = os.environ.get("WEFT_MPI")
+LAUNCHER = Path(PREFIX or "/usr") / "bin/mpiexec"
+PROGRAM = Path(PREFIX or BUILD / "tests/mpi") / "weft-mpi-test"
+IS_MPICH = LAUNCHER.resolve().name == "mpiexec.hydra"
+
+
+class Command(Case):
+    def settings(self, *command, **variables):
+        result = self.weft(0, "run", *command, "env", "-0", **variables)
+        return dict(item.split("=", 1) for item in result.stdout.split("\0")[:-1]), result.stderr
+
+    def test_arguments_and_status_pass_unchanged(self):
+        words = ["--help", "", "[a,b]", "--", "--print", "$HOME *", "run"]
+        script = self.script("-show", "printf '%s\\n' \"$@\"; exit 42")
+        result = self.weft(42, "run", "--", script.name, *words, PATH=self.folder)
+        self.assertEqual((result.stdout.splitlines(), result.stderr), (words, ""))
+
+    def test_signals_reach_the_command(self):
+        process = self.start("run", "sh", "-c", ": >started; exec sleep 600")
+        wait_until("the command", (self.folder / "started").exists)
+        process.terminate()
+        self.finish(process, -signal.SIGTERM)
+
+    def test_the_users_settings(self):
+        found, notes = self.settings(FI_PROVIDER="tcp", FI_PROVIDER_PATH="/own", FI_WEFT_LINGR=1,
+                                     OMPI_MCA_osc="pt2pt", MPIR_CVAR_NOLOCAL=0, OTHER="kept")
+        for name, value in {"FI_PROVIDER": "weft", "FI_PROVIDER_PATH": f"/own:{PLUGIN.parent}",
+                            "OMPI_MCA_osc": "pt2pt", "MPIR_CVAR_NOLOCAL": "0", "OTHER": "kept",
+                            "FI_LOG_LEVEL": None}.items():
+            self.assertEqual(found.get(name), value, name)
+        self.assertIn("FI_PROVIDER was 'tcp'", notes)
+        self.assertIn("Did you mean FI_WEFT_LINGER?", notes)
+
+    def test_print_is_safe_for_the_shell(self):
+        odd = "/it's $(touch ran) `touch ran` \"\n\\"
+        output = self.succeed("sh", "-c", 'eval "$("$0" run --print)"; printenv FI_PROVIDER_PATH',
+                              weft(), env=environment(FI_PROVIDER_PATH=odd), cwd=self.folder)
+        self.assertEqual(output, f"{odd}:{PLUGIN.parent}\n")
+        self.assertFalse((self.folder / "ran").exists())
+
+    def test_refusals(self):
+        hydra = self.script("mpiexec.hydra", "touch ran")
+        self.script("mpichversion", "echo 'MPICH Device: ch3:nemesis'")
+        for status, command, cause in [
+                (2, [], "COMMAND is required"), (2, ["--prnt", "true"], "argument: --prnt"),
+                (127, ["./absent"], "'./absent': No such file"), (126, ["/"], "Permission denied"),
+                (125, ["true", "--mca", "pml", "ucx"], "sets OMPI_MCA_pml to 'ucx'"),
+                (125, ["true", "-x", "FI_PROVIDER=tcp"], "sets FI_PROVIDER to 'tcp'"),
+                (125, ["true", "-genv", "FI_PROVIDER", "tcp"], "sets FI_PROVIDER to 'tcp'"),
+                (125, [hydra], "built without libfabric")]:
+            with self.subTest(command):
+                self.assertIn(cause, self.weft(status, "run", *command).stderr)
+        broken = self.library("libweft-fi.so", "int other;")
+        self.assertIn("does not load",
+                      self.weft(125, "run", "touch", "ran", FI_PROVIDER_PATH=broken).stderr)
+        self.assertFalse((self.folder / "ran").exists())
+
+
+class Jobs(Case):
+    def launch(self, *arguments, **variables):
+        """Any other host is this one, with the empty environment that ssh would give it."""
+        shell = self.script("ssh", 'while [ "${1#-}" != "$1" ]; do shift; done; shift\n'
+                                   'exec env -i PATH="$PATH" HOME="$PWD" sh -c "$*"')
+        return self.weft(
+            0, "run", LAUNCHER, *arguments, PATH=f"{LAUNCHER.parent}:{os.environ['PATH']}",
+            OMPI_ALLOW_RUN_AS_ROOT=1, OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1,
+            OMPI_MCA_plm_rsh_agent=shell, PRTE_MCA_plm_ssh_agent=shell, HYDRA_LAUNCHER_EXEC=shell,
+            HYDRA_IFACE="near", **variables)
+
+    def check_job(self, *options):
+        result = self.launch(
+            "-host", "elsewhere:2", "-n", 2, *options, "env",
+            f"LD_PRELOAD={BUILD}/tests/mpi/libweft-census.so", PROGRAM, "--max-size", 65536,
+            "--only", "send/all-pairs", "--only", "window/create/", "--only", "window/ops/",
+            FI_LOG_LEVEL="info", FI_LOG_PROV="weft")
+        census = re.findall(r"census: (\w+) took [1-9]\d* sends, [1-9]\d* reads", result.stdout)
+        self.assertEqual(census, ["weft", "weft"], result.stdout)
+        self.assertRegex(result.stderr, "connected to .* over soft0")
+
+    def test_ranks_on_another_host_use_weft(self):
+        self.check_job()
+
+    def test_with_the_launchers_own_options(self):
+        self.check_job(*(["-genv", "A", "1"] if IS_MPICH else ["-x", "A=1", "--mca", "pml", "ob1"]))
+
+    def test_a_rank_without_weft_stops_the_job(self):
+        result = self.launch("-host", "elsewhere", "-n", 1, "env", "FI_PROVIDER_PATH=/none",
+                             PROGRAM, "--only", "send/all-pairs", under=["sh", "-c", '! "$@"', "sh"])
+        self.assertRegex(result.stdout + result.stderr, "pml framework|PML cm|OFI")
+
+
+if __name__ == "__main__":
+    run_tests()

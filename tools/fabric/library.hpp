@@ -1,0 +1,12 @@
+// libfabric, loaded on demand. Linked in, Debian's would delay every command by a fifth of a second
+// and take over its signals, and without it the program could not start to say so.
+#pragma once
+
+#include <string>
+
+namespace weft::tools {
+
+// Returns the library's file, or throws the loader's error. Any fi_* call loads it too.
+std::string load_libfabric();
+
+}  // namespace weft::tools

@@ -1,0 +1,62 @@
+#include "plugin.hpp"
+
+#include <weft/fi_ext_weft.h>
+
+#include <filesystem>
+
+namespace weft::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPluginName = "libweft-fi.so";
+constexpr const char* kPathVariable = "FI_PROVIDER_PATH";
+
+// Of an installation, which may have been moved, or of a build tree.
+fs::path own_folder() {
+  const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
+  const fs::path built = programs.parent_path() / "prov/verbs";
+  if (fs::exists(built / kPluginName)) return built;
+  const fs::path libraries = fs::path(WEFT_LIBDIR).lexically_relative(WEFT_BINDIR);
+  return (programs / libraries / "libfabric").lexically_normal();
+}
+
+// A leading @ asks libfabric to keep the order.
+std::vector<std::string> folders_in(const std::string& path) {
+  return split(path.substr(path.starts_with('@') ? 1 : 0), ':');
+}
+
+bool search(Plugin& plugin, const std::vector<std::string>& folders) {
+  for (const std::string& folder : folders) {
+    plugin.folders_searched.push_back(folder);
+    std::error_code unreadable;
+    if (!fs::exists(fs::path(folder) / kPluginName, unreadable)) continue;
+    plugin.file = fs::path(folder) / kPluginName;
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+// The path is always set, since a job may bring a libfabric with another folder of its own. Setting
+// it hides the system's plug-ins, unless it names their folder too.
+Plugin find_plugin() {
+  Plugin plugin;
+  const std::string chosen = environment(kPathVariable);
+  const std::string system = WEFT_SYSTEM_PROVIDERS;
+  std::string path = chosen;
+  if (search(plugin, folders_in(chosen))) {
+    plugin.found_by_libfabric = true;
+  } else if (search(plugin, {own_folder(), system})) {
+    const std::string& folder = plugin.folders_searched.back();
+    std::error_code missing;
+    const bool is_system = fs::equivalent(folder, system, missing);
+    plugin.found_by_libfabric = is_system && chosen.empty();
+    path = !chosen.empty() ? chosen + ':' + folder : is_system ? folder : folder + ':' + system;
+  }
+  plugin.selection = {{"FI_PROVIDER", FI_WEFT_PROV_NAME}, {kPathVariable, path}};
+  return plugin;
+}
+
+}  // namespace weft::tools

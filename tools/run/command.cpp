@@ -1,0 +1,88 @@
+// `weft run`. It becomes the command, so signals and the exit status need no passing on.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <iostream>
+
+#include "../commands.hpp"
+#include "../fabric/survey.hpp"
+#include "../mpi.hpp"
+#include "settings.hpp"
+
+namespace weft::tools {
+namespace {
+
+// As env(1) has them.
+constexpr int kNotStarted = 125;
+constexpr int kCannotExecute = 126;
+constexpr int kNotFound = 127;
+
+std::string shell_quoted(const std::string& word) {
+  return "'" + CLI::detail::find_and_replace(word, "'", R"('\'')") + "'";
+}
+
+// That no device is offered is no obstacle: the ranks may run on other hosts.
+Variables checked_settings(const std::vector<std::string>& command) {
+  const Survey survey = take_survey();
+  heed(check_software(survey));
+  if (!command.empty()) heed(check_launcher(command[0]));
+  return job_settings(survey.plugin.selection, command);
+}
+
+int print_settings(std::span<char*> command) {
+  for (const auto& [name, value] : checked_settings({command.begin(), command.end()})) {
+    std::cout << fmt::format("export {}={}\n", name, shell_quoted(value));
+  }
+  return kAllWell;
+}
+
+// `command` is the tail of argv, and so is followed by a null pointer.
+int become(std::span<char*> command) {
+  set_variables(checked_settings({command.begin(), command.end()}));
+  execvp(command[0], command.data());
+  const int error = errno;
+  print_error(fmt::format("cannot run '{}': {}", command[0], std::strerror(error)));
+  return error == ENOENT ? kNotFound : kCannotExecute;
+}
+
+int run_job(bool print, std::span<char*> command) {
+  try {
+    return print ? print_settings(command) : become(command);
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    return kNotStarted;
+  }
+}
+
+}  // namespace
+
+// No option of `weft run` takes a value.
+std::span<char*> command_to_run(std::span<char*> arguments) {
+  if (arguments.size() < 2 || std::string_view(arguments[1]) != "run") return {};
+  size_t start = 2;
+  while (start < arguments.size() && arguments[start][0] == '-') {
+    if (std::string_view(arguments[start++]) == "--") break;
+  }
+  return arguments.subspan(start);
+}
+
+void add_run_command(CLI::App& app, Action& action, std::span<char*> command) {
+  CLI::App& run = *app.add_subcommand("run", "Run an MPI job or a libfabric program over weft");
+  const CLI::Option* print =
+      run.add_flag("--print")->description("Print the settings as shell commands, and run nothing");
+  run.add_option("COMMAND", "A launcher, program or script, and its arguments")->type_name("...");
+  run.footer(
+      "Examples:\n"
+      "  weft run mpirun -np 2 ./program\n"
+      "  FI_WEFT_DEVICE=mlx5_0 weft run ./job.sh\n"
+      "  eval \"$(weft run --print)\"\n"
+      "\nExit status: the command's, or 125 if weft cannot be used, 126 if the command cannot be\n"
+      "executed, 127 if it is not found.\n");
+  run.callback([&action, print, command] {
+    if (command.empty() && !*print) throw CLI::RequiredError("COMMAND");
+    action = [print, command] { return run_job(print->count() != 0, command); };
+  });
+}
+
+}  // namespace weft::tools
