@@ -1,0 +1,53 @@
+#!/usr/bin/env python3
+"""The manual, against what the plug-in and the command say of themselves."""
+import re
+
+from simulator import run, run_tests
+from support import SOURCE, Case
+
+
+def page(name):
+    return (SOURCE / name).read_text().replace("\\-", "-").replace("`", "")
+
+
+class Manual(Case):
+    def parameters(self):
+        return dict(re.findall(r"^# (FI_\w+):.*\n# (.*)",
+                               self.weft(0, "run", "fi_info", "-e").stdout, re.MULTILINE))
+
+    def test_settings_with_their_ranges_and_defaults(self):
+        settings = {name: text for name, text in self.parameters().items() if "_WEFT_" in name}
+        self.assertIn("FI_WEFT_DEVICE", settings)
+        table = dict(re.findall(r"\n\| (FI_WEFT_\w+) (.*)", page("docs/parameters.md")))
+        man = dict(re.findall(r"\.TP\n\.B (FI_WEFT_\w+)\n((?:[^.].*\n)+)", page("man/fi_weft.7")))
+        self.assertEqual(set(table), set(settings))
+        self.assertEqual(set(man), set(settings))
+        for name, text in settings.items():
+            span, default = re.search(r"(\d+ to \d+)? \(default: (.*)\)$", text).groups()
+            self.assertIn(f"| {span} | {default} |" if span else f"| {default} |", table[name])
+            self.assertIn(f"\n{span}. Default: {default}." if span else f"Default: {default}.",
+                          man[name], name)
+
+    def test_variables_that_are_named_exist(self):
+        known = set(self.parameters())
+        for name in ["command", "from-rxm", "parameters", "troubleshooting"]:
+            named = re.findall(r"FI_(?:WEFT|VERBS|OFI_RXM|MR_CACHE)_\w+", page(f"docs/{name}.md"))
+            self.assertLessEqual(set(named) - known, {"FI_WEFT_CREDIT"}, name)
+
+    def test_every_option_is_described(self):
+        for command in ["doctor", "run", "bench"]:
+            text = self.weft(0, command, "--help").stdout
+            self.assertIn(f"Examples:\n  weft {command}", text)
+            self.assertIn(f"\n  weft {command}", self.weft(0, "--help").stdout)
+            for option in re.findall(r"^  (?:-\w,)?(--(?!help)[\w-]+)", text, re.MULTILINE):
+                for name in ["man/weft.1", "docs/command.md"]:
+                    self.assertTrue(option in page(name), f"{name} lacks {option}")
+
+    def test_man_pages_are_well_formed(self):
+        for name in ["weft.1", "fi_weft.7"]:
+            result = run("groff", "-man", "-Tutf8", "-ww", SOURCE / "man" / name)
+            self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+
+if __name__ == "__main__":
+    run_tests()
