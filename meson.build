@@ -9,6 +9,7 @@ project(
     'buildtype=release',
     'b_ndebug=if-release',
     'warning_level=2',
+    'pkgconfig.relocatable=true',
   ],
 )
 
@@ -42,6 +43,23 @@ if get_option('python') == 'only'
 endif
 
 install_headers('include/weft/fi_ext_weft.h', subdir: 'weft')
+install_man('man/fi_weft.7')
+
+# A client links only libfabric. `providerdir` is what it puts in FI_PROVIDER_PATH.
+import('pkgconfig').generate(
+  name: 'weft',
+  description: 'A libfabric provider over RDMA verbs',
+  requires: 'libfabric >= 1.17',
+  variables: {'providerdir': '${prefix}' / get_option('libdir') / 'libfabric'},
+)
+meson.override_dependency(
+  'weft',
+  declare_dependency(
+    include_directories: 'include',
+    dependencies: libfabric,
+    variables: {'providerdir': meson.current_build_dir() / 'prov/verbs'},
+  ),
+)
 
 # The weft command needs a part of fabtests/.
 programs = get_option(get_option('fabtests').disabled() ? 'tools' : 'fabtests')
@@ -67,14 +85,16 @@ if cli11.found() and fmt.found() and nlohmann_json.found()
   subdir('tools')
 endif
 
-open_mpi = dependency('ompi-c', include_type: 'system', required: get_option('mpi'))
+wants_mpi = get_option('mpi').disable_auto_if(meson.is_subproject())
+open_mpi = dependency('ompi-c', include_type: 'system', required: wants_mpi)
 if open_mpi.found()
   mpi = declare_dependency(compile_args: '-DOMPI_SKIP_MPICXX', dependencies: open_mpi)
   subdir('examples')
   subdir('tests/mpi')
 endif
 
-catch2 = dependency('catch2', include_type: 'system', required: get_option('tests'))
+wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
+catch2 = dependency('catch2', include_type: 'system', required: wants_tests)
 if catch2.found()
   subdir('tests')
 endif

@@ -47,3 +47,9 @@ weft_command = executable(
   install_tag: 'tools',
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
+meson.override_find_program('weft', weft_command)
+
+install_man('../man/weft.1')
+if not get_option('fabtests').disabled()
+  install_data('weft-validate', install_dir: get_option('bindir'), install_tag: 'tools')
+endif

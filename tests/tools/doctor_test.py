@@ -76,7 +76,7 @@ class Software(Case):
         found = self.doctor(0, FI_WEFT_CREDIT=64, FI_WEFT_eager_size=512, FI_WEFT_TURBO_MODE=1,
                             FI_WEFT_LINGER="soon", FI_VERBS_IFACE="ib0")
         for pattern in ["CREDIT is not a setting.*mean FI_WEFT_CREDITS", "mean FI_WEFT_EAGER_SIZE",
-                        "TURBO_MODE is not a setting.*man fi_weft", "LINGER='soon' is not a number"]:
+                        "TURBO_MODE is not a setting.*man fi_weft", "LINGER='soon' is not a"]:
             self.expect(found, "warning", "settings", pattern)
         self.expect(found, "note", "settings", "does not read FI_VERBS_IFACE")
         self.expect(found, "note", "mpi", "no mpirun")

@@ -26,10 +26,6 @@ class Devices(Case):
         Path("/dev/null").touch()
         self.mount("--bind", null, "/dev/null")
 
-    def mount(self, *arguments):
-        self.succeed("mount", "--no-mtab", *arguments)
-        self.addCleanup(self.succeed, "umount", "--no-mtab", arguments[-1])
-
     def hide(self, folder):
         self.mount("-t", "tmpfs", "none", folder)
 

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from simulator import run_tests, wait_until, weft
-from support import BUILD, PLUGIN, Case, environment
+from support import AS_ROOT, BUILD, PLUGIN, Case, environment
 
 PREFIX = os.environ.get("WEFT_MPI")
 LAUNCHER = Path(PREFIX or "/usr") / "bin/mpiexec"
@@ -73,9 +73,8 @@ class Jobs(Case):
                                    'exec env -i PATH="$PATH" HOME="$PWD" sh -c "$*"')
         return self.weft(
             0, "run", LAUNCHER, *arguments, PATH=f"{LAUNCHER.parent}:{os.environ['PATH']}",
-            OMPI_ALLOW_RUN_AS_ROOT=1, OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1,
             OMPI_MCA_plm_rsh_agent=shell, PRTE_MCA_plm_ssh_agent=shell, HYDRA_LAUNCHER_EXEC=shell,
-            HYDRA_IFACE="near", **variables)
+            HYDRA_IFACE="near", **AS_ROOT, **variables)
 
     def check_job(self, *options):
         result = self.launch(
@@ -95,7 +94,8 @@ class Jobs(Case):
 
     def test_a_rank_without_weft_stops_the_job(self):
         result = self.launch("-host", "elsewhere", "-n", 1, "env", "FI_PROVIDER_PATH=/none",
-                             PROGRAM, "--only", "send/all-pairs", under=["sh", "-c", '! "$@"', "sh"])
+                             PROGRAM, "--only", "send/all-pairs",
+                             under=["sh", "-c", '! "$@"', "sh"])
         self.assertRegex(result.stdout + result.stderr, "pml framework|PML cm|OFI")
 
 

@@ -12,6 +12,8 @@ from simulator import DEADLINE, run, weft
 BUILD = Path(os.environ["WEFT_BUILD"]).resolve()
 PLUGIN = BUILD / "prov/verbs/libweft-fi.so"
 SOURCE = Path(__file__).resolve().parents[2]
+LONG_DEADLINE = 1500
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
 OWN_ADDRESS = "198.51.100.1"
 
 
@@ -29,6 +31,17 @@ class Case(unittest.TestCase):
         result = run(*command, **options)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
         return result.stdout
+
+    def slowly(self, *command, cwd):
+        result = subprocess.run(command, cwd=cwd, env=environment(), timeout=LONG_DEADLINE,
+                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        self.assertEqual(result.returncode, 0, result.stdout[-5000:])
+        return result.stdout
+
+    def mount(self, *arguments):
+        self.succeed("mount", "--no-mtab", *arguments)
+        self.addCleanup(self.succeed, "umount", "--no-mtab", "--lazy",
+                        arguments[-1])
 
     def weft(self, status, *arguments, under=(), program=None, before=None, **variables):
         result = run(*under, program or weft(), *arguments, cwd=self.folder, preexec_fn=before,
@@ -61,6 +74,12 @@ class Case(unittest.TestCase):
         self.succeed("cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / name, *options,
                      input=source)
         return folder
+
+    def run_mpi_job(self, program):
+        result = self.weft(0, "run", "mpirun", "--oversubscribe", "-n", 2,
+                           BUILD / "tests/mpi/weft-mpi-test", "--only", "send/all-pairs",
+                           program=program, FI_LOG_LEVEL="info", FI_LOG_PROV="weft", **AS_ROOT)
+        self.assertRegex(result.stderr, ":weft:.* connected to .* over soft0")
 
     def doctor(self, status, *arguments, **options):
         """By default with no MPI to look at, which saves time."""

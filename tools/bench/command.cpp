@@ -63,7 +63,8 @@ void add_work_options(CLI::App& command, fabtests::Options& run) {
 }
 
 void add_place_options(CLI::App& command, fabtests::Options& run) {
-  add_name(command, "-d,--device", run.domain, "NAME", "The device (default: the first)");
+  add_name(command, "-d,--device", run.domain, "NAME",
+           "The only device to use (default: the first)");
   add_name(command, "-s,--source", run.source, "ADDR", "Its IP address (default: the first)");
   CLI::Option* listen = add_name(command, "--listen", run.listen, "ADDR:PORT",
                                  "Wait at this TCP address for a second host");
