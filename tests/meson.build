@@ -47,3 +47,4 @@ subdir('memory')
 if mgmt.found()
   subdir('mgmt')
 endif
+subdir('faults')

@@ -33,7 +33,8 @@ configure() {
             -Dfabtests=disabled) ;;
         release) compiler=g++ ;;
         debug) compiler=g++ options+=("${merged[@]}") ;;
-        asan) options+=("${sanitized[@]}" "-Db_sanitize=address,undefined" -Dpython=enabled) ;;
+        asan) options+=("${sanitized[@]}" "-Db_sanitize=address,undefined" -Dpython=enabled
+            "-Dcpp_args=-fsanitize-coverage=inline-8bit-counters,pc-table") ;; # for libFuzzer
         tsan) options+=("${sanitized[@]}" -Db_sanitize=thread) ;;
         clang) options+=("${merged[@]}" -Dpython=enabled) ;;
     esac

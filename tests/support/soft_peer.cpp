@@ -56,13 +56,17 @@ void SoftPeer::start_connecting(const Address& to, Bytes data) {
   REQUIRE(softverbs::connect(id, &param) == 0);
 }
 
-void SoftPeer::accept() {
+void SoftPeer::stop_listening() { destroy_id(std::exchange(listener_, nullptr)); }
+
+void SoftPeer::accept(Bytes data) {
   expect(RDMA_CM_EVENT_CONNECT_REQUEST);
   create_qp();
-  REQUIRE(softverbs::accept(id, nullptr) == 0);
+  rdma_conn_param param{.private_data = data.data(),
+                        .private_data_len = static_cast<uint8_t>(data.size())};
+  REQUIRE(softverbs::accept(id, data.empty() ? nullptr : &param) == 0);
 }
 
-std::vector<std::byte> SoftPeer::expect(rdma_cm_event_type type) {
+SoftPeer::Event SoftPeer::next_event() {
   rdma_cm_event* event = nullptr;
   REQUIRE(eventually([&] { return get_cm_event(channel_, &event) == 0; }));
   const rdma_cm_event_type got = event->event;
@@ -70,8 +74,13 @@ std::vector<std::byte> SoftPeer::expect(rdma_cm_event_type type) {
   std::vector<std::byte> copy(data, data + event->param.conn.private_data_len);
   id = event->id;
   ack_cm_event(event);
-  REQUIRE(got == type);
-  return copy;
+  return {got, copy};
+}
+
+std::vector<std::byte> SoftPeer::expect(rdma_cm_event_type type) {
+  const Event event = next_event();
+  REQUIRE(event.type == type);
+  return event.data;
 }
 
 void SoftPeer::connect(SoftPeer& server) {

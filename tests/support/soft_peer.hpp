@@ -28,7 +28,13 @@ class SoftPeer {
 
   Address listen();
   void start_connecting(const Address& to, Bytes data = {});
-  void accept();
+  void stop_listening();
+  void accept(Bytes data = {});
+  struct Event {
+    rdma_cm_event_type type;
+    std::vector<std::byte> data;
+  };
+  Event next_event();
   // The next connection event, which must be of this type. Returns its private data.
   std::vector<std::byte> expect(rdma_cm_event_type type);
   void connect(SoftPeer& server);

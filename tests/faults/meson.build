@@ -1,0 +1,45 @@
+fault_sources = files(
+  'actor.cpp',
+  'crowd.cpp',
+  'death_test.cpp',
+  'flood_test.cpp',
+  'ledger.cpp',
+  'model.cpp',
+  'node.cpp',
+  'player.cpp',
+  'process.cpp',
+  'random_test.cpp',
+  'recovery_test.cpp',
+  'scale_test.cpp',
+  'shutdown_test.cpp',
+  'silence_test.cpp',
+  'stranger_test.cpp',
+  'sweep_test.cpp',
+  'teardown_test.cpp',
+  'usage.cpp',
+  '../support/soft_peer.cpp',
+)
+fault_dependencies = [catch2, catch_main, libfabric, softverbs]
+
+cpp = meson.get_compiler('cpp')
+if cpp.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
+  fuzzer = cpp.find_library(
+    'clang_rt.fuzzer_no_main-' + host_machine.cpu_family(),
+    dirs: run_command(cpp.cmd_array(), '-print-runtime-dir', check: true).stdout().strip(),
+    required: false,
+  )
+  if fuzzer.found()
+    fault_sources += files('fuzz_test.cpp')
+    fault_dependencies += fuzzer
+  endif
+endif
+
+# scripts/test builds this only where it runs it.
+executable(
+  'weft-faults',
+  fault_sources,
+  cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
+  dependencies: fault_dependencies,
+  override_options: ['optimization=0', 'unity=on', 'unity_size=100'],
+  build_by_default: false,
+)

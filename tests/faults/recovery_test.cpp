@@ -1,0 +1,150 @@
+// Going on after a failure: restarts, bad keys, cancelling and closing.
+
+#include "tests/faults/actor.hpp"
+
+namespace weft::faults {
+namespace {
+
+// Whether no message with this tag is waiting.
+bool has_none(Actor& receiver, uint64_t tag) {
+  const Ticket receive = receiver.post({Kind::kReceive, FI_ADDR_UNSPEC, kLarge, tag});
+  receiver.cancel(receive);
+  const Outcome outcome = receiver.wait(receive);
+  return outcome.error == FI_ECANCELED && outcome.data == 0;
+}
+
+// The CQ data of all such messages, in the order of their arrival.
+std::vector<uint64_t> take_all(Actor& receiver, uint64_t tag) {
+  for (std::vector<uint64_t> taken;;) {
+    const Ticket receive = receiver.post({Kind::kReceive, FI_ADDR_UNSPEC, 8, tag});
+    receiver.cancel(receive);
+    const Outcome outcome = receiver.wait(receive);
+    if (!outcome.good()) return taken;
+    taken.push_back(outcome.data);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a peer that restarts at its address is reached without touching the AV", "[nic]") {
+  Actor survivor;
+  auto peer = std::make_unique<Actor>();
+  const Shape same{.port = peer->name.port()};
+  for (const bool killed : {true, false}) {
+    for (const bool speaks_first : {true, false}) {
+      CAPTURE(killed, speaks_first);
+      const Ticket unmatched = survivor.post({Kind::kSend, survivor(*peer), kLarge, 1});
+      flush(survivor, *peer);
+      killed ? peer->kill() : peer->exit();
+      peer = std::make_unique<Actor>(Environment{}, same);
+      if (speaks_first) CHECK(delivers(*peer, survivor));
+      CHECK(survivor.wait(unmatched).failed());
+      CHECK(delivers(survivor, *peer, kLarge));
+      CHECK(has_none(*peer, 1));
+    }
+  }
+}
+
+TEST_CASE("after a bad key, the next operation to that peer works", "[nic]") {
+  Actor initiator;
+  Actor target({}, {.served = GENERATE(false, true)});
+  for (const Kind kind : {Kind::kWrite, Kind::kRead, Kind::kAdd}) {
+    CAPTURE(kind);
+    Operation operation{.kind = kind, .peer = initiator(target), .window = target.window};
+    operation.window.key ^= 0x5500;
+    CHECK(initiator.run(operation).error == FI_EACCES);
+    operation.window = target.window;
+    CHECK(initiator.run(operation).good());
+    CHECK(delivers(target, initiator, kLarge));
+  }
+}
+
+TEST_CASE("nothing is delivered twice, or out of order, across broken connections", "[nic]") {
+  constexpr size_t kBurst = 40;
+  Actor sender;
+  Actor receiver;
+  Operation series{.peer = sender(receiver), .tag = 1, .flags = FI_DELIVERY_COMPLETE, .data = 1};
+  const Operation bad{.kind = Kind::kRead, .peer = series.peer, .window = {8, 0x5555}};
+  std::vector<Ticket> bursts;
+  for (int i = 0; i < 8; ++i, series.data += kBurst) {
+    bursts.push_back(sender.post_series(series, kBurst));
+    const Ticket breaking = sender.post(bad);
+    if (i % 2 == 0) REQUIRE(sender.wait(breaking).failed());
+  }
+  sender.wait_for_all();
+  flush(sender, receiver);
+  const std::vector<uint64_t> taken = take_all(receiver, 1);
+  CHECK(!taken.empty());
+  CHECK(std::ranges::adjacent_find(taken, std::greater_equal()) == taken.end());
+  for (size_t i = 0; i < bursts.size() * kBurst; ++i) {
+    if (!sender.outcome(bursts[i / kBurst] + i % kBurst).good()) continue;
+    CHECK(std::ranges::binary_search(taken, i + 1));
+  }
+}
+
+TEST_CASE("a send in the backlog can be cancelled", "[nic]") {
+  Actor sender;
+  Actor receiver;
+  const bool connected = GENERATE(true, false);
+  if (connected) REQUIRE(delivers(sender, receiver));
+  connected ? receiver.set_busy(true) : receiver.stop();
+  const Operation series{.peer = sender(receiver), .tag = 1, .data = 1};
+  sender.post_series(series, 300);
+  const Ticket doomed = sender.post({Kind::kSend, series.peer, 8, 2});
+  sender.post({.peer = series.peer, .tag = 1, .data = 301});
+  sender.cancel(doomed);
+  CHECK(sender.wait(doomed).error == FI_ECANCELED);
+  receiver.resume();
+  CHECK(receiver.receive_series(series, 301) == 301);
+  CHECK(has_none(receiver, 2));
+}
+
+TEST_CASE("a large send can be cancelled until it is matched", "[nic]") {
+  Actor sender;
+  Actor receiver;
+  const Ticket doomed = sender.post({Kind::kSend, sender(receiver), kLarge, 1, 0, 1});
+  const Ticket kept = sender.post({Kind::kSend, sender(receiver), kLarge, 1, 0, 2});
+  flush(sender, receiver);
+  sender.cancel(doomed);
+  REQUIRE(sender.wait(doomed).error == FI_ECANCELED);
+
+  sender.set_busy(true);
+  const Outcome received = receiver.run({Kind::kReceive, FI_ADDR_UNSPEC, kLarge, 1});
+  CHECK((received.good() && received.data == 2));
+  sender.cancel(kept);
+  CHECK(sender.wait(kept).good());
+  sender.set_busy(false);
+  CHECK(delivers(sender, receiver, kLarge));
+  CHECK(has_none(receiver, 1));
+}
+
+TEST_CASE("closing flushes the injects that were accepted", "[nic]") {
+  Actor sender;
+  Actor receiver;
+  receiver.set_busy(true);
+  const Operation series{.kind = Kind::kInject, .peer = sender(receiver), .data = 1};
+  sender.post_series(series, 1000);
+  sender.start([](Resident& resident) { resident.node.reset(); });
+  linger_a_little();
+  CHECK(!sender.has_finished());
+  receiver.set_busy(false);
+  sender.finish();
+  sender.exit();
+  CHECK(receiver.receive_series(series, 1000) == 1000);
+}
+
+TEST_CASE("closing gives up on injects that are not taken", "[nic]") {
+  const bool dies = GENERATE(true, false);
+  Actor sender({dies ? "FI_WEFT_LINGER=3600" : "FI_WEFT_LINGER=1"});
+  Actor receiver;
+  REQUIRE(delivers(sender, receiver));
+  receiver.set_busy(true);
+  sender.post_series({Kind::kInject, sender(receiver)}, 1000);
+  sender.start([](Resident& resident) { resident.node.reset(); });
+  if (dies) receiver.kill();
+  CHECK(await("closing ends", [&] { return sender.has_finished(); }) < 3s);
+  sender.finish();
+  CHECK(sender.count_in_log("FI_WEFT_LINGER") == (dies ? 0 : 1));
+}
+
+}  // namespace weft::faults

@@ -1,0 +1,105 @@
+// The end of a MSG connection.
+
+#include "tests/faults/actor.hpp"
+
+namespace weft::faults {
+namespace {
+
+constexpr Shape kMsg{.type = FI_EP_MSG};
+
+void request_connection(Actor& client, Actor& server) {
+  const Address address = server.with([](Node& node) { return node.listen(); });
+  client.with([=](Node& node) { node.connect(address); });
+}
+
+void connect_pair(Actor& client, Actor& server) {
+  request_connection(client, server);
+  server.with([](Node& node) { node.accept(); });
+  for (Actor* side : {&client, &server}) REQUIRE(side->next_event().type == FI_CONNECTED);
+}
+
+void shut_down(Actor& actor) {
+  actor.with([](Node& node) { succeed(fi_shutdown(node.ep, 0), "fi_shutdown"); });
+}
+
+void close_endpoint(Actor& actor) {
+  actor.with([](Node& node) { node.objects.close(&node.ep->fid); });
+}
+
+}  // namespace
+
+TEST_CASE("on MSG, FI_SHUTDOWN arrives once, and every context comes back", "[nic]") {
+  constexpr size_t kReceives = 50;
+  constexpr size_t kSends = 20;
+  Actor survivor({}, kMsg);
+  Actor peer({}, kMsg);
+  connect_pair(survivor, peer);
+  const Ticket first = survivor.post_series({Kind::kReceive}, kReceives);
+  for (size_t i = 0; i < kSends; ++i) survivor.post({.size = 1000});  // the peer has no receives
+  SECTION("the peer is killed") { peer.kill(); }
+  SECTION("the peer closes") { close_endpoint(peer); }
+  SECTION("the peer shuts down") { shut_down(peer); }
+  SECTION("both shut down") {
+    peer.start([](Resident& resident) { fi_shutdown(resident.node->ep, 0); });
+    shut_down(survivor);
+    peer.finish();
+  }
+  CHECK(survivor.wait_for_all() < 2s);
+  for (size_t i = 0; i < kReceives + kSends; ++i) CHECK(survivor.outcome(first + i).failed());
+  const Event event = survivor.next_event();
+  CHECK(event.type == FI_SHUTDOWN);
+  CHECK(survivor.with([=](Node& node) { return event.about == &node.ep->fid; }));
+  CHECK(survivor.run({}).failed());
+  survivor.with([](Node& node) { fi_shutdown(node.ep, 0); });
+  linger_a_little();
+  CHECK(!survivor.poll_event());
+}
+
+TEST_CASE("on MSG, a send to a silent host fails, and ends the connection") {
+  Actor survivor({}, kMsg);
+  Actor host({"SOFTVERBS_FAULTS=silence=1"}, kMsg);
+  connect_pair(survivor, host);
+  const Ticket receive = survivor.post({Kind::kReceive});
+  REQUIRE(host.run({}).failed());
+  CHECK(survivor.run({}).failed());
+  CHECK(survivor.wait(receive).failed());
+  CHECK(survivor.next_event().type == FI_SHUTDOWN);
+}
+
+TEST_CASE("on MSG, a server that dies with a request gives one error", "[nic]") {
+  Actor client({}, kMsg);
+  Actor server({}, kMsg);
+  request_connection(client, server);
+  const Ticket receive = client.post({Kind::kReceive});
+  REQUIRE(server.next_event().type == FI_CONNREQ);
+  server.kill();
+  CHECK(client.next_event().error != 0);
+  CHECK(client.wait(receive).failed());
+  linger_a_little();
+  CHECK(!client.poll_event());
+}
+
+TEST_CASE("on MSG, no event names a closed fid", "[nic]") {
+  Actor client({}, kMsg);
+  Actor server({}, kMsg);
+  request_connection(client, server);
+  SECTION("a request, to a listener") {
+    linger_a_little();
+    server.with([](Node& node) { node.objects.close(&node.listener->fid); });
+    CHECK(!server.poll_event());
+    linger_a_little();  // for the refusal to reach the client's EQ
+  }
+  SECTION("FI_CONNECTED and FI_SHUTDOWN") {
+    server.with([](Node& node) { node.accept(); });
+    REQUIRE(server.next_event().type == FI_CONNECTED);
+    shut_down(server);
+    linger_a_little();
+  }
+  SECTION("a connection that is still being made") { server.next_event(); }
+  close_endpoint(client);
+  server.exit();
+  linger_a_little();
+  CHECK(!client.poll_event());
+}
+
+}  // namespace weft::faults
