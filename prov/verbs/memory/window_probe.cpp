@@ -1,5 +1,6 @@
 // Devices claim windows that they cannot bind, and Soft-RoCE does not flag a remote invalidation.
 
+#include <array>
 #include <optional>
 
 #include "core/log.hpp"
