@@ -9,6 +9,8 @@ project(
     'buildtype=release',
     'b_ndebug=if-release',
     'warning_level=2',
+    'unity=on',
+    'unity_size=100',
   ],
 )
 

@@ -24,8 +24,8 @@ class Buckets {
   template <class KeyOf>
   [[gnu::noinline]] void grow(KeyOf key_of) {
     const std::span old = all();
-    const auto owner = std::exchange(lists_, std::make_unique<List<T, Tag>[]>(4 * count()));
-    shift_ -= 2;
+    const auto owner = std::exchange(lists_, std::make_unique<List<T, Tag>[]>(2 * count()));
+    --shift_;
     for (List<T, Tag>& list : old) {
       while (T* item = list.pop_front()) (*this)[key_of(*item)].push_back(*item);
     }

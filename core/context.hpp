@@ -36,6 +36,11 @@ struct Context : ListHook<> {
 
   bool succeeded() const noexcept { return status == Status::kOk && received <= capacity; }
 
+  // Whether a part of it has been posted, although it is still queued.
+  bool has_begun() const noexcept {
+    return access != nullptr && (access->posted != 0 || access->stage != 0);
+  }
+
   // Where the data of a read or of a fetching atomic goes.
   Iovs results() const noexcept { return (flags & FI_ATOMIC) != 0 ? access->result.all() : iovs(); }
   // For an operation that has ended.

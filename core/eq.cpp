@@ -57,6 +57,11 @@ void Eq::push_error(struct fid& about, Status status, int device_error, Bytes da
         {&about, about.context}});
 }
 
+void Eq::push_notice(struct fid& about, uint64_t data) {
+  const fi_eq_entry entry{&about, about.context, data};
+  push({FI_NOTIFY, &about, {bytes_of(entry).begin(), bytes_of(entry).end()}});
+}
+
 void Eq::push_outcome(uint32_t type, const fi_eq_entry& entry, Status status) {
   const Bytes data = status == Status::kOk ? bytes_of(entry) : Bytes();
   push({.type = type, .data = {data.begin(), data.end()}, .status = status, .subject = entry});
@@ -85,8 +90,9 @@ ssize_t Eq::read(uint32_t* type, void* buffer, size_t size, uint64_t flags) {
   if (events_.empty()) return -FI_EAGAIN;
   Event& event = events_.front();
   if (event.status != Status::kOk) return -FI_EAVAIL;
-  const size_t header = event.about != nullptr ? sizeof(fi_eq_cm_entry) : 0;
-  const size_t needed = event.about != nullptr ? header : event.data.size();
+  const bool of_connection = event.about != nullptr && event.type != FI_NOTIFY;
+  const size_t header = of_connection ? sizeof(fi_eq_cm_entry) : 0;
+  const size_t needed = of_connection ? header : event.data.size();
   if (size < needed) {
     Log().fail(Status::kTooSmall, "an event needs %zu bytes, and the buffer has %zu", needed, size);
   }

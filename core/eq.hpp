@@ -21,6 +21,7 @@ class Eq : public Object<fid_eq> {
   // FI_CONNREQ, FI_CONNECTED or FI_SHUTDOWN. The reader will own `info`.
   void push_connection_event(uint32_t type, struct fid& about, Bytes data = {}, Info info = {});
   void push_error(struct fid& about, Status status, int device_error, Bytes data = {});
+  void push_notice(struct fid& about, uint64_t data);
   // Of an asynchronous call. It outlasts its object, as fi_av(3) says.
   void push_outcome(uint32_t type, const fi_eq_entry& entry, Status status);
   // Drops the unread events of an object that is closing, and returns their infos.
@@ -37,7 +38,7 @@ class Eq : public Object<fid_eq> {
  private:
   struct Event {
     uint32_t type = 0;
-    struct fid* about = nullptr;  // null unless it is of a connection
+    struct fid* about = nullptr;  // null if the event outlasts its object
     std::vector<std::byte> data;
     Info info;
     Status status = Status::kOk;

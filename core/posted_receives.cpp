@@ -16,14 +16,10 @@ uint8_t PostedReceives::start_pattern(const Pattern& wanted) noexcept {
 
 Context* PostedReceives::take_by_user(const void* user) noexcept {
   Context* earliest = nullptr;
-  const auto search = [&](List<Context>& list) {
-    for (Context& receive : list) {
-      if (receive.user != user) continue;
-      if (earliest == nullptr || receive.order < earliest->order) earliest = &receive;
-    }
-  };
-  search(others_);
-  for (List<Context>& list : buckets_.all()) search(list);
+  for_each([&](Context& receive) {
+    if (receive.user != user) return;
+    if (earliest == nullptr || receive.order < earliest->order) earliest = &receive;
+  });
   if (earliest != nullptr) remove(*earliest);
   return earliest;
 }

@@ -55,17 +55,23 @@ class PostedReceives {
   // The earliest receive that the application posted with this context.
   Context* take_by_user(const void* user) noexcept;
 
+  size_t size() const noexcept { return size_; }
+  // `visit` may remove the receive that it is given.
+  template <class Fn>
+  void for_each(Fn visit) {
+    for (Context& receive : others_) visit(receive);
+    for (List<Context>& list : buckets_.all()) {
+      for (Context& receive : list) visit(receive);
+    }
+  }
+
   // Empties it.
   template <class Fn>
   void take_all(Fn taken) {
-    const auto empty = [&](List<Context>& list) {
-      for (Context& receive : list) {
-        remove(receive);
-        taken(receive);
-      }
-    };
-    empty(others_);
-    for (List<Context>& list : buckets_.all()) empty(list);
+    for_each([&](Context& receive) {
+      remove(receive);
+      taken(receive);
+    });
   }
 
  private:

@@ -7,7 +7,7 @@
 namespace weft {
 
 void UnexpectedMessages::add(Unexpected& message) {
-  if (size_ >= buckets_.count()) {
+  if (size_ >= buckets_.count() * (buckets_.count() < kSparseBuckets ? 1 : 4)) {
     buckets_.grow([this](const Unexpected& waiting) { return waiting.tag & ~unhashed_; });
   }
   buckets_[message.tag & ~unhashed_].push_back(message);
@@ -17,7 +17,7 @@ void UnexpectedMessages::add(Unexpected& message) {
 
 Unexpected* UnexpectedMessages::find(const Context& receive) noexcept {
   const auto matches = [&](const Unexpected& message) {
-    return accepts(receive, message.source, message.tag);
+    return accepts(receive, message.sender->source, message.tag);
   };
   if ((receive.ignore & ~unhashed_) != 0) {
     if (std::popcount(receive.ignore | unhashed_) > kMostUnhashedBits) {

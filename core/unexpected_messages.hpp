@@ -8,9 +8,14 @@ namespace weft {
 struct ByArrival;
 struct ByTag;
 
+// Many messages share one, which keeps each of them small.
+struct Sender {
+  const void* source;
+};
+
 // What matching needs of a message that arrived before its receive.
 struct Unexpected : ListHook<ByArrival>, ListHook<ByTag> {
-  const void* source;
+  Sender* sender;
   uint64_t tag;
 };
 
@@ -30,6 +35,8 @@ class UnexpectedMessages {
 
  private:
   static constexpr int kMostUnhashedBits = 4;
+  // A larger table has two to four messages in a bucket, and so costs each 8 bytes at most.
+  static constexpr size_t kSparseBuckets = 1024;
 
   void leave_unhashed(uint64_t bits) noexcept;
 

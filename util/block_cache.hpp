@@ -23,15 +23,15 @@ class BlockCache {
   void* allocate(size_t size) {
     if (size > kLargest) return ::operator new(size);
     const size_t index = class_of(size);
-    if (free_[index] == nullptr) return ::operator new(index* kStep);
-    cached_bytes_ -= index * kStep;
+    if (free_[index] == nullptr) return ::operator new(size_of(index));
+    cached_bytes_ -= size_of(index);
     return pop(free_[index]);
   }
 
   void release(void* block, size_t size) noexcept {
     if (size > kLargest || cached_bytes_ >= kMaxCachedBytes) return ::operator delete(block);
     const size_t index = class_of(size);
-    cached_bytes_ += index * kStep;
+    cached_bytes_ += size_of(index);
     free_[index] = new (block) FreeBlock{free_[index]};
   }
 
@@ -44,7 +44,9 @@ class BlockCache {
   static constexpr size_t kLargest = 1024;
   static constexpr size_t kMaxCachedBytes = size_t{4} << 20;
 
-  static size_t class_of(size_t size) noexcept { return (size + kStep - 1) / kStep; }
+  // With malloc's header of 8 bytes, these sizes fill its chunks exactly.
+  static size_t size_of(size_t index) noexcept { return index * kStep + 8; }
+  static size_t class_of(size_t size) noexcept { return (size + 7) / kStep; }
 
   static FreeBlock* pop(FreeBlock*& head) noexcept {
     FreeBlock* block = head;

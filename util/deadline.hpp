@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <compare>
 #include <cstdint>
 
 namespace weft {
@@ -21,6 +22,8 @@ class Deadline {
 
   bool never() const noexcept { return end_ == Clock::time_point::max(); }
   bool passed() const noexcept { return Clock::now() >= end_; }
+
+  auto operator<=>(const Deadline&) const = default;
 
   int remaining_milliseconds() const noexcept {
     if (never()) return -1;

@@ -32,6 +32,13 @@ class IdMap {
     }
   }
 
+  template <class Fn>
+  void for_each(Fn visit) const {
+    for (const Slot& slot : slots_) {
+      if (slot.value != nullptr) visit(*slot.value);
+    }
+  }
+
  private:
   struct Slot {
     uint32_t id = 0;

@@ -25,6 +25,7 @@ enum class [[nodiscard]] Status : int{
     kInvalid = -FI_EINVAL,
     kIo = -FI_EIO,
     kMessageSize = -FI_EMSGSIZE,
+    kNetworkDown = -FI_ENETDOWN,
     kNoAccess = -FI_EACCES,
     kNoAv = -FI_ENOAV,
     kNoCq = -FI_ENOCQ,

@@ -15,7 +15,7 @@ class Users {
   template <class>
   friend class Use;
 
-  std::atomic<uint32_t> count_{0};
+  mutable std::atomic<uint32_t> count_{0};
 };
 
 // A pointer, possibly null, that counts as a user of its target.
@@ -24,7 +24,7 @@ class Use {
  public:
   Use() = default;
   explicit Use(T* target) noexcept : target_(target) {
-    if (target_ != nullptr) ++static_cast<Users*>(target_)->count_;
+    if (target_ != nullptr) ++static_cast<const Users*>(target_)->count_;
   }
   Use(Use&& other) noexcept : target_(std::exchange(other.target_, nullptr)) {}
   Use& operator=(Use other) noexcept {
@@ -32,7 +32,7 @@ class Use {
     return *this;
   }
   ~Use() {
-    if (target_ != nullptr) --static_cast<Users*>(target_)->count_;
+    if (target_ != nullptr) --static_cast<const Users*>(target_)->count_;
   }
 
   T* get() const noexcept { return target_; }

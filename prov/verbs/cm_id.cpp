@@ -1,5 +1,7 @@
 #include "prov/verbs/cm_id.hpp"
 
+#include <bit>
+
 #include "core/log.hpp"
 
 namespace weft::verbs {
@@ -93,6 +95,15 @@ void CmId::shorten_rnr_delay() noexcept {
   api_->modify_qp(id_->qp, &attr, IBV_QP_MIN_RNR_TIMER);
 }
 
+// An attempt lasts 4.096 us times a power of two. Longer ones would only delay the resending of a
+// lost packet. iWARP, and kernels before 5.1, refuse and keep their own.
+void CmId::limit_retries(std::chrono::milliseconds time) noexcept {
+  constexpr uint64_t kLongest = 18;
+  const uint64_t units = std::chrono::nanoseconds(time).count() / (kMostRetries + 1) / 4096;
+  auto exponent = static_cast<uint8_t>(std::min<uint64_t>(std::bit_width(units) - 1, kLongest));
+  api_->set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, 1);
+}
+
 rdma_conn_param CmId::parameters(const Device& device, Bytes data) const noexcept {
   const auto at_most = [](uint8_t wanted, int limit) {
     return static_cast<uint8_t>(std::min<int>(wanted, limit));
@@ -111,9 +122,15 @@ void CmId::connect(const Device& device, Bytes data) {
   check(api_->connect(id_.get(), &param), "rdma_connect");
 }
 
-void CmId::accept(const Device& device, Bytes data) {
+bool CmId::try_accept(const Device& device, Bytes data) {
   rdma_conn_param param = parameters(device, data);
-  check(api_->accept(id_.get(), &param), "rdma_accept");
+  if (api_->accept(id_.get(), &param) == 0) return true;
+  if (errno != EINVAL && errno != ECONNRESET) throw_errno(errno, "rdma_accept");
+  return false;
+}
+
+void CmId::accept(const Device& device, Bytes data) {
+  if (!try_accept(device, data)) Log().fail(Status::kConnectionAborted, "the caller has given up");
 }
 
 void CmId::answer_lookup(uint32_t qp_number) {

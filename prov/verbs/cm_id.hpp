@@ -41,8 +41,12 @@ class CmId {
   // Call once the connection is established.
   void shorten_rnr_delay() noexcept;
 
+  // Before connecting or accepting: has the device give up on a silent peer within about this time.
+  void limit_retries(std::chrono::milliseconds time) noexcept;
   void connect(const Device& device, Bytes data);
   void accept(const Device& device, Bytes data);
+  // Returns false if the caller has given up.
+  bool try_accept(const Device& device, Bytes data);
   // To a request in the UDP port space.
   void answer_lookup(uint32_t qp_number);
   void reject(Bytes data) noexcept;

@@ -46,17 +46,23 @@ rdma_event_channel* CmService::channel(const Api& api) {
 }
 
 void CmService::start_timer(CmHandler& handler, std::chrono::milliseconds delay) {
-  timers_[&handler] = Deadline(delay);
-  wake_.raise();
+  cancel_timer(handler);
+  handler.timer_ = Deadline(delay);
+  const auto added = timers_.emplace(handler.timer_, &handler).first;
+  if (added == timers_.begin()) wake_.raise();
+}
+
+void CmService::cancel_timer(CmHandler& handler) noexcept {
+  timers_.erase({handler.timer_, &handler});
 }
 
 // One event from each channel for each turn at the mutex, so that a flood starves nobody.
 void CmService::run() {
   for (std::unique_lock guard(mutex_); !stopping_;) {
+    const int timeout = fire_timer();
     std::array<pollfd, 3> sources{pollfd{.fd = wake_.fd(), .events = POLLIN}};
     const size_t count = channels_.size();
     for (size_t i = 0; i < count; ++i) sources[i + 1] = {channels_[i].handle->fd, POLLIN};
-    const int timeout = fire_timers();
     guard.unlock();
     poll(sources.data(), count + 1, timeout);
     guard.lock();
@@ -67,20 +73,14 @@ void CmService::run() {
   }
 }
 
-// Returns how long to sleep. A handler may change the timers, so the search ends at the first.
-int CmService::fire_timers() {
-  int timeout = -1;
-  for (const auto& timer : timers_) {
-    CmHandler* handler = timer.first;
-    const int left = timer.second.remaining_milliseconds();
-    if (left == 0) {
-      timers_.erase(handler);
-      static_cast<void>(attempt([handler] { handler->on_timer(); }));
-      return 0;
-    }
-    if (timeout < 0 || left < timeout) timeout = left;
-  }
-  return timeout;
+// Returns how long to sleep.
+int CmService::fire_timer() {
+  if (timers_.empty()) return -1;
+  const int left = timers_.begin()->first.remaining_milliseconds();
+  if (left != 0) return left;
+  CmHandler* handler = timers_.extract(timers_.begin()).value().second;
+  static_cast<void>(attempt([handler] { handler->on_timer(); }));
+  return 0;
 }
 
 void CmService::dispatch(const Api& api, rdma_event_channel* channel) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -35,6 +35,10 @@ class CmHandler {
 
  protected:
   ~CmHandler() = default;
+
+ private:
+  friend class CmService;
+  Deadline timer_;
 };
 
 // The process's connection thread. It sleeps until rdma_cm has an event, so connections are made
@@ -49,8 +53,9 @@ class CmService {
   std::mutex& mutex() noexcept { return mutex_; }
 
   rdma_event_channel* channel(const Api& api);
+  // A handler has one timer: this replaces any other.
   void start_timer(CmHandler& handler, std::chrono::milliseconds delay);
-  void cancel_timer(CmHandler& handler) noexcept { timers_.erase(&handler); }
+  void cancel_timer(CmHandler& handler) noexcept;
 
  private:
   struct Channel {
@@ -59,14 +64,14 @@ class CmService {
   };
 
   void run();
-  int fire_timers();
+  int fire_timer();
   void dispatch(const Api& api, rdma_event_channel* channel);
 
   std::mutex mutex_;
   bool stopping_ = false;
   Signal wake_;
   std::vector<Channel> channels_;
-  std::map<CmHandler*, Deadline> timers_;
+  std::set<std::pair<Deadline, CmHandler*>> timers_;
   std::thread thread_;
 };
 

@@ -72,6 +72,15 @@ void Domain::withdraw(rdm::Engine& engine) noexcept {
   if (thread_) thread_->wake();
 }
 
+void Domain::bind(struct fid* object, uint64_t flags) {
+  allow_flags(flags, 0);
+  Eq* eq = object_cast<Eq>(object);
+  if (eq == nullptr) Log().fail(Status::kInvalid, "only an EQ can be bound to a domain");
+  if (eq_) Log().fail(Status::kInvalid, "the domain already has an EQ");
+  port_watch_.emplace(fabric_->cm(), *interface_.device, *eq, fid);
+  eq_ = Use(eq);
+}
+
 void Domain::open_av(fi_av_attr* attr, fid_av** av, void* context) {
   open_object<Av>(av, *this, interface_.address.family(), required(attr, "attr"), context);
 }

@@ -4,6 +4,7 @@
 #include "prov/verbs/domain_engine.hpp"
 #include "prov/verbs/fabric.hpp"
 #include "prov/verbs/interfaces.hpp"
+#include "prov/verbs/port_watch.hpp"
 #include "prov/verbs/progress_thread.hpp"
 
 namespace weft::verbs {
@@ -34,6 +35,10 @@ class Domain : public Object<fid_domain> {
   void enroll(rdm::Engine& engine);
   void withdraw(rdm::Engine& engine) noexcept;
 
+  // Null unless one is bound.
+  Eq* eq() const noexcept { return eq_.get(); }
+
+  void bind(struct fid* object, uint64_t flags);
   void open_av(fi_av_attr* attr, fid_av** av, void* context);
   void open_cq(fi_cq_attr* attr, fid_cq** cq, void* context);
   void open_endpoint(fi_info* info, fid_ep** endpoint, void* context);
@@ -59,6 +64,8 @@ class Domain : public Object<fid_domain> {
   Regions regions_;
   DomainEngine engine_;
   Roster roster_;
+  Use<Eq> eq_;
+  std::optional<PortWatch> port_watch_;
   std::optional<ProgressThread> thread_;
 };
 

@@ -30,7 +30,20 @@ bool DomainEngine::poll(Held& held) {
   if (!any) cache_.tidy();
   if (!must_tend_.load(std::memory_order_relaxed) || !must_tend_.exchange(false)) return any;
   for (dgram::Endpoint* endpoint : datagram_endpoints_) endpoint->tend(held);
+  if (tick_due_.exchange(false)) {
+    by_qp_number_.for_each([&](msg::Endpoint& endpoint) { endpoint.keep_alive(held); });
+  }
   return true;
+}
+
+void DomainEngine::start_ticking(Held& /*held*/, CmService& cm,
+                                 std::chrono::milliseconds interval) {
+  if (ticker_) return;
+  ticker_.emplace(cm, interval, [this] {
+    tick_due_ = true;
+    ask_for_tending();
+    wake();
+  });
 }
 
 bool DomainEngine::poll_cqs(Held& held) {

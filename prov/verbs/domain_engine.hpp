@@ -2,9 +2,11 @@
 
 #include <list>
 #include <map>
+#include <optional>
 
 #include "core/progress.hpp"
 #include "prov/verbs/driven.hpp"
+#include "prov/verbs/ticker.hpp"
 #include "util/id_map.hpp"
 
 namespace weft::verbs {
@@ -41,6 +43,8 @@ class DomainEngine final : public Driven {
   ibv_cq* reserve(Held& held, const Demand& demand);
   void release(Held& held, ibv_cq* cq, const Demand& demand) noexcept;
   IdMap<msg::Endpoint>& endpoints(Held& /*held*/) noexcept { return by_qp_number_; }
+  // From the first call on, MSG endpoints get their keep-alives at this interval.
+  void start_ticking(Held& held, CmService& cm, std::chrono::milliseconds interval);
   void add(Held& held, uint32_t qp_number, dgram::Endpoint& endpoint);
   void remove(Held& held, uint32_t qp_number, dgram::Endpoint& endpoint) noexcept;
   // The next poll will tend the DGRAM endpoints. Any thread may ask.
@@ -70,6 +74,8 @@ class DomainEngine final : public Driven {
   IdMap<dgram::Endpoint> datagrams_by_qp_number_;
   std::vector<dgram::Endpoint*> datagram_endpoints_;
   std::atomic<bool> must_tend_{false};
+  std::atomic<bool> tick_due_{false};
+  std::optional<Ticker> ticker_;
 };
 
 }  // namespace weft::verbs

@@ -75,6 +75,10 @@ EndpointBase::EndpointBase(Domain& domain, const fi_info& info, fi_ops& common_o
   limits_ = chosen_limits_ = limits_of(*info_);
 }
 
+void EndpointBase::report_port_events() {
+  if (eq_) port_watch_.emplace(domain_->fabric().cm(), domain_->rails()[0].device, *eq_, fid);
+}
+
 void EndpointBase::require_disabled() const {
   if (enabled_) Log().fail(Status::kBadState, "the endpoint is already enabled");
 }

@@ -47,6 +47,9 @@ class EndpointBase : public Object<fid_ep> {
   // Each CQ and counter, possibly more than once.
   std::vector<Waitable*> waitables() const;
 
+  // For an endpoint without connections, whose EQ has no other use.
+  void report_port_events();
+
   void require_disabled() const;
   void require_bindings(bool has_shared_rx) const;
   Status control_flags(int command, void* argument);
@@ -62,6 +65,7 @@ class EndpointBase : public Object<fid_ep> {
   bool enabled_ = false;
   Use<Domain> domain_;
   Use<Eq> eq_;
+  std::optional<PortWatch> port_watch_;
   Use<SharedTx> shared_tx_;
   Info info_;  // with no zeros left for "any"
 

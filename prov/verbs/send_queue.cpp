@@ -29,12 +29,27 @@ Status SendQueue::speak_first(const Device& device, ibv_qp* qp) noexcept {
   return error == 0 ? Status::kOk : post_failed(error);
 }
 
-bool SendQueue::request_receipt() noexcept {
-  if (all_arrived() || receipt_ == posted_ || full()) return false;
+Status SendQueue::post_empty() noexcept {
   ibv_send_wr request{.opcode = completes_early_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE};
-  const bool posted = post(request, IBV_SEND_SIGNALED) == Status::kOk;
-  receipt_ = posted_;
-  return posted;
+  return post(request, IBV_SEND_SIGNALED);
+}
+
+Status SendQueue::request_receipt() noexcept {
+  if (all_arrived() || receipt_ == posted_ || full()) return Status::kOk;
+  const Status status = post_empty();
+  if (status == Status::kOk) receipt_ = posted_;
+  return status;
+}
+
+Status SendQueue::keep_alive() noexcept {
+  constexpr uint8_t kMostSilentTicks = 3;
+  const bool asked = keep_alive_ > retired_ || full();
+  const bool moved = std::exchange(retired_at_tick_, retired_) != retired_;
+  silent_ticks_ = asked && !moved && completes_early_ ? silent_ticks_ + 1 : 0;
+  if (asked) return silent_ticks_ < kMostSilentTicks ? Status::kOk : Status::kTimedOut;
+  const Status status = post_empty();
+  keep_alive_ = posted_;
+  return status;
 }
 
 Status SendQueue::post_chain(std::span<ibv_send_wr> requests) noexcept {

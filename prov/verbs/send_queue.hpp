@@ -96,13 +96,19 @@ class SendQueue {
   Status post_receipt() noexcept;
 
   // Has the device say when everything posted so far has arrived, by a signaled request for no
-  // bytes. Returns whether it posted one. Call it again after each poll, until all_arrived().
-  bool request_receipt() noexcept;
+  // bytes. Call it again after each poll, until all_arrived() or it fails.
+  Status request_receipt() noexcept;
   bool all_arrived() const noexcept {
     return outstanding() == 0 && (!completes_early_ || receipt_ == posted_);
   }
 
+  // For each tick while something waits for the peer. Keeps a request for no bytes outstanding,
+  // which the device fails if the peer's host is silent. An iWARP device would take many minutes,
+  // so there this gives up itself.
+  Status keep_alive() noexcept;
+
  private:
+  Status post_empty() noexcept;
   [[gnu::cold]] void blame(uint64_t number, ibv_wc_status status) noexcept;
   [[gnu::cold]] static Status post_failed(int error) noexcept;
 
@@ -112,6 +118,9 @@ class SendQueue {
   uint64_t signal_mask_ = 0;
   uint64_t retired_ = 0;
   uint64_t receipt_ = 0;
+  uint64_t keep_alive_ = 0;
+  uint64_t retired_at_tick_ = 0;
+  uint8_t silent_ticks_ = 0;
   bool completes_early_ = false;  // only a read's completion shows that anything has arrived
   List<Context> waiting_;
 };

@@ -2,6 +2,7 @@
 
 #include <rdma/fabric.h>
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,10 @@ struct Settings {
   // No lock where the application serializes all calls and we have no progress thread, unless one
   // is asked for.
   LockKind lock_for(const fi_domain_attr& domain) const noexcept;
+  // The time between keep-alives.
+  std::chrono::milliseconds tick() const noexcept {
+    return std::chrono::milliseconds(std::chrono::seconds(peer_timeout)) / 4;
+  }
 
   std::vector<std::string> devices;  // empty for all
   std::optional<LockKind> lock;
@@ -30,7 +35,10 @@ struct Settings {
   uint32_t eager_size = 0;
   uint32_t credits = 0;
   uint32_t receive_buffers = 0;
-  uint32_t linger = 0;  // seconds
+  uint32_t linger = 0;        // seconds
+  uint32_t peer_timeout = 0;  // seconds
+  uint32_t unexpected_megabytes = 0;
+  uint32_t connections = 0;
 };
 
 }  // namespace weft::verbs

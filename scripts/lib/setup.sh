@@ -22,25 +22,23 @@ require_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Sets up build/NAME. Only the release build compiles each file alone, which shows that each has
-# its includes: the others merge them, and take a sixth of the time.
+# Sets up build/NAME.
 configure() {
     local name=$1 compiler=clang++ options=(-Dwerror=true -Dauto_features=enabled)
-    local merged=(-Dbuildtype=debug -Dunity=on -Dunity_size=100)
-    local sanitized=("${merged[@]}" -Doptimization=1 -Db_lundef=false -Dmpi=disabled)
+    local sanitized=(-Dbuildtype=debug -Doptimization=1 -Db_lundef=false -Dmpi=disabled)
     case $name in
-        demo) compiler=g++ options=(-Dunity=on -Dunity_size=100 -Dmpi=enabled -Dtests=disabled
-            -Dfabtests=disabled) ;;
+        demo) compiler=g++ options=(-Dmpi=enabled -Dtests=disabled -Dfabtests=disabled) ;;
         release) compiler=g++ ;;
-        debug) compiler=g++ options+=("${merged[@]}") ;;
+        debug) compiler=g++ options+=(-Dbuildtype=debug) ;;
+        separate) compiler=g++ options+=(-Dbuildtype=debug -Dunity=off) ;;
         asan) options+=("${sanitized[@]}" "-Db_sanitize=address,undefined" -Dpython=enabled
             "-Dcpp_args=-fsanitize-coverage=inline-8bit-counters,pc-table") ;; # for libFuzzer
         tsan) options+=("${sanitized[@]}" -Db_sanitize=thread) ;;
-        clang) options+=("${merged[@]}" -Dpython=enabled) ;;
+        clang) options+=(-Dbuildtype=debug -Dpython=enabled) ;;
     esac
     # The management library and the weft command are built only where they are tested.
-    [[ $name =~ ^(release|asan|clang)$ ]] || options+=(-Dmgmt=disabled)
-    [[ $name =~ ^(release|clang)$ ]] || options+=(-Dtools=disabled)
+    [[ $name =~ ^(release|asan|clang|separate)$ ]] || options+=(-Dmgmt=disabled)
+    [[ $name =~ ^(release|clang|separate)$ ]] || options+=(-Dtools=disabled)
     [[ -f build/$name/build.ninja ]] || CXX=$compiler meson setup "build/$name" "${options[@]}"
 }
 

@@ -156,6 +156,7 @@ CmMessage CmId::offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t
 void CmId::connect(const rdma_conn_param& param) {
   require(State::kRouteResolved);
   const CmMessage request = offer(CmMessage::Kind::kRequest, param, CmMessage::kRequestData);
+  if (device().node().offline != 0) return report(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
   if (datagrams()) return look_up(request);
   Fd socket = open_socket();
   const bool answered = connect_to_port(socket, request.destination.port());

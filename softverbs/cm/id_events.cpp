@@ -85,6 +85,7 @@ void CmId::on_readable() {
 }
 
 void CmId::accept_socket() {
+  if (device().node().offline != 0) return device().agent().unwatch(port_.get());
   const auto take = [this] {
     return Fd(accept4(port_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   };

@@ -32,7 +32,8 @@ TEST_CASE("an unexpected message costs its payload and at most 96 bytes", "[figu
   flush(sender, receiver);
   const ptrdiff_t before = heap_of(receiver);
   sender.with([=, peer = sender(receiver)](Node& node) {
-    for (uint64_t i = 0; i < kCount; ++i) node.post({Kind::kSend, peer, size, distinct_tags ? i : 0});
+    for (uint64_t i = 0; i < kCount; ++i)
+      node.post({Kind::kSend, peer, size, distinct_tags ? i : 0});
   });
   flush(sender, receiver);
   const ptrdiff_t overhead = (heap_of(receiver) - before) / kCount - static_cast<ptrdiff_t>(size);
@@ -105,8 +106,11 @@ TEST_CASE("slow and dead peers do not drain the shared receive queue", "[nic]") 
   }
   // With the receiver not looking, only buffers that are still posted can take these.
   receiver.set_busy(true);
-  honest.post_series({Kind::kSend, honest(receiver), 8, 2, FI_TRANSMIT_COMPLETE}, 48);
-  honest.wait_for_all();
+  for (Actor& fresh : std::array<Actor, 2>()) {
+    const Operation send{Kind::kSend, fresh(receiver), 8, 2, FI_TRANSMIT_COMPLETE};
+    const Ticket first = fresh.post_series(send, 24);  // all that its credits allow
+    CHECK(fresh.wait(first + 23).good());
+  }
 }
 
 }  // namespace weft::faults

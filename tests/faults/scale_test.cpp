@@ -32,7 +32,8 @@ void come_and_go(Actor& clients, Actor& server, int first, int count) {
       for (int i = 0; i < 100; ++i) serve_visitor(*resident.node);
     });
     clients.with([next, index = clients(server)](Node& node) {
-      for (int i = 0; i < 100; ++i) visit(node, index, static_cast<uint16_t>(kFirstPort + next + i));
+      for (int i = 0; i < 100; ++i)
+        visit(node, index, static_cast<uint16_t>(kFirstPort + next + i));
     });
     server.finish();
   }
@@ -55,7 +56,8 @@ double microseconds_of_ping_pong(Actor& hub, Actor& partner) {
     return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start);
   };
   const fi_addr_t there = hub(partner);
-  partner.start([=, back = partner(hub)](Resident& resident) { play(*resident.node, back, false); });
+  partner.start(
+      [=, back = partner(hub)](Resident& resident) { play(*resident.node, back, false); });
   const double time = hub.with([=](Node& node) { return play(node, there, true).count(); });
   partner.finish();
   return time / kRounds / 2;
@@ -176,11 +178,11 @@ TEST_CASE("idle connections are closed past FI_WEFT_CONNECTIONS, and reopened un
   for (Actor& peer : peers) {
     CHECK(peer.receive_series({.tag = 2, .data = 1}, 50) == 50);
     CHECK(hub.receive_series({.tag = 3 + hub(peer), .data = 1}, 50) == 50);
-    CHECK(peer.count_in_log(":weft:") == 0);
+    CHECK(peer.log() == std::string());
   }
   CHECK(peers[0].run({Kind::kReceive, FI_ADDR_UNSPEC, kLarge, 1}).good());
   CHECK(hub.wait(unmatched).good());
-  CHECK(hub.count_in_log(":weft:") == 0);
+  CHECK(hub.log() == std::string());
   CHECK(!hub.poll_event());
 }
 

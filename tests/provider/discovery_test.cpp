@@ -169,7 +169,8 @@ TEST_CASE("libfabric lists the settings") {
   fi_freeparams(params);
   CHECK(names == std::vector<std::string>{
                      "DEVICE", "LOCK", "LAYERING", "WINDOWS", "RELAXED_ORDERING", "EAGER_SIZE",
-                     "CREDITS", "RECEIVE_BUFFERS", "LINGER", "CACHE_ENTRIES", "CACHE_MEGABYTES"});
+                     "CREDITS", "RECEIVE_BUFFERS", "LINGER", "PEER_TIMEOUT", "UNEXPECTED_MEGABYTES",
+                     "CONNECTIONS", "CACHE_ENTRIES", "CACHE_MEGABYTES"});
 }
 
 }  // namespace weft::test

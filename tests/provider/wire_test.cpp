@@ -140,9 +140,9 @@ TEST_CASE("of two crossed connections, the one from the lower address stands") {
     const CapturedErrors log;
     CHECK(rdm.next().err == FI_ECONNREFUSED);
   } else {
+    REQUIRE(caller.receive(caller.piece(0, 1000)) == 0);  // the inject is not retried
     caller.expect(RDMA_CM_EVENT_ESTABLISHED);
     listener.expect(RDMA_CM_EVENT_REJECTED);
-    REQUIRE(caller.receive(caller.piece(0, 1000)) == 0);
     caller.speak_first();
     CHECK(caller.completion().byte_len == sizeof(Header) + 3);
   }

@@ -81,6 +81,7 @@ TEST_CASE("a message goes to the earliest posted receive that accepts it") {
 
 TEST_CASE("a receive takes the earliest unexpected message that it accepts") {
   Traffic traffic(GENERATE(1, 2, 4, 7));
+  std::deque<Sender> senders;
   std::deque<Unexpected> storage;
   std::vector<Unexpected*> model;
   UnexpectedMessages waiting;
@@ -88,7 +89,7 @@ TEST_CASE("a receive takes the earliest unexpected message that it accepts") {
   for (size_t step = 0; step < 8000; ++step) {
     if (step < 500 || traffic.below(2) == 0) {
       Unexpected& message = storage.emplace_back();
-      message.source = traffic.source();
+      message.sender = &senders.emplace_back(Sender{traffic.source()});
       message.tag = traffic.tag();
       waiting.add(message);
       model.push_back(&message);
@@ -96,8 +97,9 @@ TEST_CASE("a receive takes the earliest unexpected message that it accepts") {
     }
     Context receive{};
     traffic.describe(receive);
-    Unexpected* due = take_first(
-        model, [&](Unexpected* message) { return suits(receive, message->source, message->tag); });
+    Unexpected* due = take_first(model, [&](Unexpected* message) {
+      return suits(receive, message->sender->source, message->tag);
+    });
     REQUIRE(waiting.find(receive) == due);
     if (due == nullptr) continue;
     waiting.remove(*due);

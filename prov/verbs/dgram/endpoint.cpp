@@ -66,6 +66,7 @@ void Endpoint::enable() {
   if (!av_) Log().fail(Status::kNoAv, "no AV is bound");
   start_reporting();
   if (qp_ == nullptr) progress().with_lock([this](Held& held) { create_qp(held); });
+  report_port_events();
   resolver_.listen();
   enabled_ = true;
 }

@@ -51,6 +51,8 @@ class Endpoint final : public EndpointBase {
 
   void post(Held& held, Context& send) noexcept;
   void repost(Arrival& arrival) noexcept;
+  void break_down(Held& held) noexcept;
+  [[gnu::cold]] static Status refuse_broken();
 
   DomainEngine& engine_;
   size_t send_depth_;
@@ -64,6 +66,7 @@ class Endpoint final : public EndpointBase {
   Routes routes_;
   ibv_cq* cq_ = nullptr;
   ibv_qp* qp_ = nullptr;
+  bool broken_ = false;  // the queue pair is in the error state
   SendQueue sends_;
   List<Context> backlog_;  // each has its Route as its source
   size_t backlog_size_ = 0;

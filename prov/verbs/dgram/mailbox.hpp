@@ -24,6 +24,7 @@ class Mailbox {
   void arrive(Held& held, Arrival& arrival) noexcept;
   // The first member reports it.
   Status cancel(Held& held, const void* user);
+  Context* take_receive() noexcept { return receives_.pop_front(); }
   void discard_receives(Held& held) noexcept;
 
  private:

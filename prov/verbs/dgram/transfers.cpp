@@ -15,6 +15,7 @@ const Route& route_of(const Context& send) noexcept {
 
 Status Endpoint::send(Held& held, const Transfer& transfer) {
   if (!enabled_ || !tx_.bound) return refuse_transfer(tx_);
+  if (broken_) return refuse_broken();
   const Status fits =
       check_size(total_size(transfer.iovs), transfer.flags, kInjectSize, device().mtu());
   if (fits != Status::kOk) return fits;
@@ -69,6 +70,7 @@ void Endpoint::post(Held& held, Context& send) noexcept {
 Status Endpoint::receive(Held& held, const Transfer& transfer) {
   if (shared_) return refuse_own_receive();
   if (!enabled_ || !rx_.bound) return refuse_transfer(rx_);
+  if (broken_) return refuse_broken();
   return own_mailbox_.post(held, transfer);
 }
 
@@ -89,6 +91,7 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
   if (failed && completion.status != IBV_WC_WR_FLUSH_ERR) {
     Log().warn("a datagram failed: %s", ibv_wc_status_str(completion.status));
   }
+  if (failed) break_down(held);
   if (SendQueue::is_send(completion)) {
     sends_.retire(completion, [&](Context& send) { finish(held, send, completion.status); });
     if (!backlog_.empty()) engine_.ask_for_tending();
@@ -99,6 +102,19 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
     if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) arrival.data = be32toh(completion.imm_data);
     mailbox().arrive(held, arrival);
   }
+}
+
+// Any failure puts a UD queue pair in an error state. Shared receives are left to the others.
+void Endpoint::break_down(Held& held) noexcept {
+  broken_ = true;
+  while (Context* receive = own_mailbox_.take_receive()) {
+    receive->status = Status::kIo;
+    finish(held, *receive);
+  }
+}
+
+Status Endpoint::refuse_broken() {
+  return Log().refuse(Status::kIo, "the endpoint's queue pair has failed: open another endpoint");
 }
 
 void Endpoint::deliver(Held& held, Context& receive, Arrival& arrival) noexcept {

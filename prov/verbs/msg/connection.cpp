@@ -60,6 +60,7 @@ Status Endpoint::connect(const void* address, const void* data, size_t size) {
   const std::lock_guard guard(cm_mutex());
   require_state(State::kIdle, "an endpoint connects only once, and not if opened for a request");
   greeting_ = greeting;
+  limit_waiting();
   id_.resolve_address(id_.local(), *peer);
   state_ = State::kConnecting;
   return Status::kOk;
@@ -71,8 +72,20 @@ void Endpoint::accept(const void* data, size_t size) {
   const std::lock_guard guard(cm_mutex());
   if (state_ == State::kEnded) Log().fail(Status::kConnectionAborted, "the connection has ended");
   require_state(State::kRequested, "the endpoint has no connection request to accept");
+  limit_waiting();
   id_.accept(device(), greeting.wire());
   state_ = State::kAccepting;
+}
+
+// Connecting has no deadline, as the listening application may accept whenever it likes.
+void Endpoint::limit_waiting() { id_.limit_retries(2 * domain_->settings().tick()); }
+
+// Also flushes the queue pair. A silent host would never answer the disconnect with an event.
+void Endpoint::end_connection() {
+  id_.disconnect();
+  if (state_ != State::kConnected && state_ != State::kShuttingDown) return;
+  state_ = State::kEnded;
+  eq_->push_connection_event(FI_SHUTDOWN, fid);
 }
 
 void Endpoint::on_event(const CmEvent& event) {
@@ -81,10 +94,7 @@ void Endpoint::on_event(const CmEvent& event) {
     case State::kAccepting: return on_connecting_event(event);
     // The peer may have shut down at the same moment as we did, and we could not tell.
     case State::kShuttingDown:
-    case State::kConnected:
-      state_ = State::kEnded;
-      id_.disconnect();
-      return eq_->push_connection_event(FI_SHUTDOWN, fid);
+    case State::kConnected: return end_connection();
     case State::kRequested: state_ = State::kEnded; return;
     default: return;
   }

@@ -72,7 +72,11 @@ Status Endpoint::get_option(int level, int name, void* value, size_t* size) cons
 
 void Endpoint::enable() {
   if (enabled_) return;
-  if (!eq_) Log().fail(Status::kNoEq, "no EQ is bound");
+  if (!eq_ && domain_->eq() == nullptr) Log().fail(Status::kNoEq, "no EQ is bound");
+  if (!eq_) {
+    const std::lock_guard guard(cm_mutex());
+    eq_ = Use(domain_->eq());
+  }
   require_bindings(static_cast<bool>(shared_));
   start_reporting();
   progress().with_lock([this](Held& held) { create_qp(held); });
@@ -96,6 +100,7 @@ void Endpoint::create_qp(Held& held) {
   const auto send_sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
   const auto receive_sges = static_cast<uint32_t>(shared_ ? 0 : info_->rx_attr->iov_limit);
   demand_ = {depth + receive_depth, shared_.get(), shared_ ? receives().depth() : 0};
+  engine_.start_ticking(held, domain_->fabric().cm(), domain_->settings().tick());
   ibv_cq* cq = engine_.reserve(held, demand_);
   const std::lock_guard guard(cm_mutex());
   try {
@@ -133,7 +138,7 @@ void Endpoint::linger() {
   poll_until(Deadline(kLinger), [this] {
     return progress().with_lock([this](Held& held) {
       if (state_ != State::kConnected && state_ != State::kAccepting) return true;
-      sends_.request_receipt();
+      if (sends_.request_receipt() != Status::kOk) return true;
       engine_.poll(held);
       return sends_.all_arrived();
     });

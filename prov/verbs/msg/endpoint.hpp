@@ -39,6 +39,7 @@ class Endpoint final : public EndpointBase, private CmHandler {
   Status receive(Held& held, const Transfer& transfer);
   Status access(Held& held, const Transfer& transfer, const Access& access);
   void on_completion(Held& held, const ibv_wc& completion);
+  void keep_alive(Held& held);
 
   // atomics.cpp
   size_t atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const;
@@ -69,6 +70,8 @@ class Endpoint final : public EndpointBase, private CmHandler {
   void bind_address(const Address& address);
   void require_state(State state, const char* otherwise) const;
   void on_event(const CmEvent& event) override;
+  void limit_waiting();
+  void end_connection();
   void on_connecting_event(const CmEvent& event);
   void fail_connection(Status status, int device_error, Bytes data);
 

@@ -84,7 +84,7 @@ Status Endpoint::launch(Held& held, Context& context, ibv_send_wr& request, unsi
   }
   if (receipt && (context.status = sends_.post_receipt()) != Status::kOk) {
     const std::lock_guard guard(cm_mutex());
-    id_.disconnect();
+    end_connection();
   }
   sends_.await(context);
   return Status::kOk;
@@ -101,10 +101,20 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
     Log().warn("an operation failed, which ends the connection: %s",
                ibv_wc_status_str(completion.status));
     const std::lock_guard guard(cm_mutex());
-    id_.disconnect();
+    end_connection();
   }
   if (!SendQueue::is_send(completion)) return on_receive(held, completion);
   sends_.retire(completion, [&](Context& send) { finish(held, send, completion.status); });
+}
+
+// Here a posted receive waits for one peer, unlike a shared one.
+void Endpoint::keep_alive(Held& /*held*/) {
+  if (state_ != State::kConnected || (own_receives_.empty() && !sends_.awaits_any())) return;
+  const Status status = sends_.keep_alive();
+  if (status == Status::kOk) return;
+  Log().warn("the keep-alive failed, which ends the connection: %s", describe(status));
+  const std::lock_guard guard(cm_mutex());
+  end_connection();
 }
 
 void Endpoint::on_receive(Held& held, const ibv_wc& completion) {

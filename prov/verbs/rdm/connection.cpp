@@ -61,10 +61,49 @@ Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
   return status;
 }
 
-Status Connection::post_chain(std::span<ibv_send_wr> requests) noexcept {
+template <class Fn>
+Status Connection::counting_posts(Fn post) noexcept {
   const uint64_t before = sends_.posted();
-  const Status status = sends_.post_chain(requests);
+  const Status status = post();
   rail_->count_posted(sends_.posted() - before);
+  return status;
+}
+
+Status Connection::post_chain(std::span<ibv_send_wr> requests) noexcept {
+  return counting_posts([&] { return sends_.post_chain(requests); });
+}
+
+Status Connection::request_receipt() noexcept {
+  return can_post() ? counting_posts([this] { return sends_.request_receipt(); }) : Status::kOk;
+}
+
+Status Connection::keep_alive() noexcept {
+  if (failed() || !rail_->has_room()) return Status::kOk;
+  return counting_posts([this] { return sends_.keep_alive(); });
+}
+
+bool Connection::withhold_credit() noexcept {
+  if (withheld_ == rail_->credits() - kReservedCredits) return false;
+  --owed_;
+  half_window_ = (rail_->credits() - ++withheld_) / 2;
+  return true;
+}
+
+void Connection::restore_credits() noexcept {
+  owed_ += std::exchange(withheld_, 0);
+  half_window_ = rail_->credits() / 2;
+}
+
+// An arrival raises what we owe, which only a post lowers.
+bool Connection::take_activity() noexcept {
+  const uint64_t now = sends_.posted() << 16 | owed_;
+  return std::exchange(activity_, now) != now;
+}
+
+Status Connection::say_farewell() noexcept {
+  const Status status = send({.op = Op::kFarewell}, {}, 0, true);
+  parting = Parting::kSaid;
+  farewell_ = sends_.posted();
   return status;
 }
 
@@ -160,11 +199,6 @@ void Connection::release(uint64_t retired_before) noexcept {
   for (; !buffers_.empty() && buffers_.front().request <= sends_.retired(); --buffers_held_) {
     rail_->give_buffer(*buffers_.pop_front());
   }
-}
-
-bool Connection::settle() noexcept {
-  if (can_post() && sends_.request_receipt()) rail_->count_posted(1);
-  return failed() || (sends_.all_arrived() && answers.empty() && replies.size() == 0);
 }
 
 void Connection::expect_answer(Context& send) {

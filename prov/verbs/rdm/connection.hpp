@@ -10,14 +10,26 @@ namespace weft::verbs::rdm {
 
 class Origin;
 struct Peer;
+struct Inlet;
+// The lists that a connection may be on.
 struct OfPeer;
 struct Stalled;
+struct Watched;
+struct Throttled;
+struct Open;
+
+// How far we are with our kFarewell.
+enum class Parting : uint8_t { kNo, kWanted, kSaid, kArrived };
 
 using Packets = std::vector<std::vector<std::byte>>;
 
 // One queue pair to a peer: its credits, and the operations under way on it. The connection thread
 // prepares it; from its hand-over on, it is under the endpoint's Progress.
-class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
+class Connection : public ListHook<OfPeer>,
+                   public ListHook<Stalled>,
+                   public ListHook<Watched>,
+                   public ListHook<Throttled>,
+                   public ListHook<Open> {
  public:
   static size_t depth_on(const Device& device) noexcept {
     return std::min({256, device.limits.max_qp_wr, device.limits.max_cqe / 2});
@@ -38,6 +50,7 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     if (error == Status::kNoAccess) error = Status::kConnectionReset;
     return operation.status;
   }
+  bool takes_operations() const noexcept { return !failed() && parting < Parting::kSaid; }
   bool peer_serves_rma() const noexcept { return peer_serves_rma_; }
   uint32_t device_key(uint64_t key) const noexcept {
     return static_cast<uint32_t>(key >> key_shift_);
@@ -99,6 +112,15 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     return credits_ <= their_window_;
   }
   bool must_return_credits() const noexcept { return owed_ >= half_window_; }
+  // Keeps the credit of the packet just counted. False if the peer cannot have had it.
+  bool withhold_credit() noexcept;
+  void restore_credits() noexcept;
+
+  Status keep_alive() noexcept;
+  // Whether it has been used since the last call.
+  bool take_activity() noexcept;
+  Status say_farewell() noexcept;
+  bool farewell_has_arrived() const noexcept { return sends_.retired() >= farewell_; }
 
   // These call `ended` for each operation that they end.
   template <class Fn>
@@ -117,12 +139,18 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   // Some devices cannot destroy a queue pair while a window is bound to it.
   void destroy_windows() noexcept;
 
-  // Whether all that was posted has reached the peer. If not, it has the device say when it has.
-  bool settle() noexcept;
+  // Has the device say when all that was posted has reached the peer.
+  Status request_receipt() noexcept;
+  bool settled() const noexcept {
+    return failed() || (sends_.all_arrived() && answers.empty() && replies.size() == 0);
+  }
 
   // A send that waits for kDone gets an id; take_answered() is null for one that was never given.
   void expect_answer(Context& send);
   Context* find_unanswered(uint32_t id) const noexcept { return unanswered_by_id_.find(id); }
+  Context* find_unanswered_by_user(const void* user) noexcept {
+    return unanswered_.find([user](const Context& send) { return send.user == user; });
+  }
   Context* take_answered(uint32_t id) noexcept;
   Context* take_unanswered() noexcept {
     return unanswered_.empty() ? nullptr : take_answered(unanswered_.front().id);
@@ -132,17 +160,20 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   Peer* peer = nullptr;
   const Origin* origin = nullptr;
   Status error = Status::kOk;
-  bool deaf = false;           // it failed over a packet, so later ones are dropped
-  size_t parked = 0;           // unexpected messages that will need this connection
-  List<Context> pulls;         // receives with reads still to post
-  List<Context> answers;       // receives that end once their kDone is posted
-  List<Context> revoking;      // answered sends, with windows still to invalidate
-  List<Context> wanting;       // receives that have yet to ask for a copy
-  List<Context> filling;       // and those that have
-  List<Exposure> copying;      // sends that have been asked for one
-  bool rma_was_asked = false;  // real RDMA must not overtake what is in `asked`
-  List<Context> asked;         // operations whose requests have all been sent
-  Context* asking = nullptr;   // one, still in the backlog, of which some have
+  bool deaf = false;  // it failed over a packet, so later ones are dropped
+  Parting parting = Parting::kNo;
+  bool heard_farewell = false;
+  Inlet* inlet = nullptr;             // from its first unexpected message on
+  std::vector<uint32_t> withdrawals;  // ids of cancelled sends, which the peer has yet to be told
+  List<Context> pulls;                // receives with reads still to post
+  List<Context> answers;              // receives that end once their kDone is posted
+  List<Context> revoking;             // answered sends, with windows still to invalidate
+  List<Context> wanting;              // receives that have yet to ask for a copy
+  List<Context> filling;              // and those that have
+  List<Exposure> copying;             // sends that have been asked for one
+  bool rma_was_asked = false;         // real RDMA must not overtake what is in `asked`
+  List<Context> asked;                // operations whose requests have all been sent
+  Context* asking = nullptr;          // one, still in the backlog, of which some have
   uint32_t replies_due = 0;
   Serving serving;
   Replies replies;
@@ -153,6 +184,8 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
     const auto credits = static_cast<uint16_t>(std::exchange(owed_, 0));
     new (packet) Header{header.op, header.flags, credits, header.id, header.tag, header.data};
   }
+  template <class Fn>
+  Status counting_posts(Fn post) noexcept;
   void stage_early(const Packets& packets);
   bool can_take_buffer() const noexcept;
   Status post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool signal) noexcept;
@@ -173,6 +206,9 @@ class Connection : public ListHook<OfPeer>, public ListHook<Stalled> {
   uint32_t buffers_held_ = 0;
   uint32_t buffers_unsignaled_ = 0;
   List<SendBuffer> buffers_;
+  uint32_t withheld_ = 0;
+  uint64_t activity_ = 0;
+  uint64_t farewell_ = 0;  // its number in the send queue
   uint32_t last_id_ = 0;
   List<Context> unanswered_;
   IdMap<Context> unanswered_by_id_;

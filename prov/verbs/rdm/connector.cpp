@@ -20,9 +20,10 @@ uint64_t new_instance() {
 
 }  // namespace
 
-Connector::Connector(CmService& cm, const Rails& rails, const Port& port, Driven& engine,
-                     uint16_t context, bool serves_rma)
+Connector::Connector(CmService& cm, const Settings& settings, const Rails& rails, const Port& port,
+                     Driven& engine, uint16_t context, bool serves_rma)
     : cm_(cm),
+      settings_(settings),
       rails_(rails),
       port_(port),
       engine_(engine),
@@ -30,7 +31,8 @@ Connector::Connector(CmService& cm, const Rails& rails, const Port& port, Driven
             .version = kWireVersion,
             .instance = new_instance(),
             .from_context = context,
-            .serves_rma = serves_rma} {}
+            .serves_rma = serves_rma},
+      ticker_(cm, settings.tick(), [this] { on_tick(); }) {}
 
 Connector::~Connector() {
   const std::lock_guard guard(cm_.mutex());
@@ -52,6 +54,27 @@ Connector::Contact& Connector::contact_at(const PeerName& name) {
   return contact;
 }
 
+Connector::Link& Connector::add_link(Contact& contact) {
+  const std::chrono::seconds timeout(settings_.peer_timeout);
+  Link& link = contact.links.emplace_back(*this, contact);
+  link.deadline = Deadline(timeout);
+  cm_.start_timer(link, timeout);
+  return link;
+}
+
+void Connector::on_link_timer(Link& link) {
+  if (link.deadline.passed()) return give_up(link, Status::kTimedOut);
+  cm_.start_timer(link, std::chrono::milliseconds(link.deadline.remaining_milliseconds()));
+  if (link.state == Link::State::kPaused) dial_or_give_up(link);
+}
+
+void Connector::on_tick() noexcept {
+  if (!ticks_wanted_.load(std::memory_order_relaxed)) return;
+  tick_due_ = true;
+  has_mail_ = true;
+  engine_.wake();
+}
+
 void Connector::post(const Notice& notice) {
   mail_.push_back(notice);
   has_mail_ = true;
@@ -70,6 +93,7 @@ void Connector::on_link_event(Link& link, const CmEvent& event) {
   if (link.state == Link::State::kAccepting) {
     // A peer that has disconnected was connected, and may have sent something.
     if (!up && event.type != RDMA_CM_EVENT_DISCONNECTED) return give_up(link, event.cause());
+    if (up) lose_forgotten(link);
     establish(link);
   }
   if (link.state == Link::State::kEstablished && !up) lose(link, event.cause());
@@ -82,6 +106,7 @@ void Connector::saw_traffic(const Rail& rail, const ibv_wc& completion) {
     Link* link = find_unannounced(rail, completion.qp_num);
     if (link == nullptr) return true;
     if (link->outbound) return completion.status != IBV_WC_SUCCESS;
+    if (completion.status == IBV_WC_SUCCESS) lose_forgotten(*link);
     establish(*link);
     return true;
   });
@@ -108,6 +133,7 @@ Hello Connector::hello_for(const Link& link) const noexcept {
   hello.port = port_.name().port();
   hello.to_context = link.contact.name.context;
   hello.key_half = static_cast<uint8_t>(link.rail_index);
+  hello.alone = !link.contact.has_link({Link::State::kAccepting, Link::State::kEstablished});
   return hello;
 }
 
@@ -125,6 +151,7 @@ void Connector::create_qp(Link& link) {
     attr.cap.max_recv_sge = 1;
   }
   link.qp = link.id.create_qp(rail.device(), rail.protection().pd.get(), attr);
+  link.id.limit_retries(2 * settings_.tick());
   if (link.own_receives) link.own_receives->post_all(link.qp);
 }
 
@@ -132,6 +159,7 @@ void Connector::establish(Link& link) {
   Contact& contact = link.contact;
   post({Notice::Kind::kEstablished, contact.name, &link});
   link.state = Link::State::kEstablished;
+  cm_.cancel_timer(link);
   link.id.shorten_rnr_delay();
   link.prepare(*rails_[link.rail_index], link.qp, link.theirs);
   mail_.back().sent_early = link.send_early(std::exchange(contact.early, {}));

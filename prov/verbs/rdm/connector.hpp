@@ -7,6 +7,7 @@
 #include "prov/verbs/rdm/connection.hpp"
 #include "prov/verbs/rdm/peer_name.hpp"
 #include "prov/verbs/rdm/port.hpp"
+#include "prov/verbs/ticker.hpp"
 
 namespace weft::verbs::rdm {
 
@@ -27,8 +28,8 @@ struct Notice {
 class Connector {
  public:
   // `context` is the engine's number at its port. Mail wakes the engine.
-  Connector(CmService& cm, const Rails& rails, const Port& port, Driven& engine, uint16_t context,
-            bool serves_rma);
+  Connector(CmService& cm, const Settings& settings, const Rails& rails, const Port& port,
+            Driven& engine, uint16_t context, bool serves_rma);
   ~Connector();
 
   // For the port, which holds the mutex.
@@ -42,6 +43,9 @@ class Connector {
 
   bool has_mail() const noexcept { return has_mail_.load(std::memory_order_relaxed); }
   std::vector<Notice> take_mail();
+  // While they are wanted, a tick counts as mail.
+  void want_ticks(bool wanted) noexcept { ticks_wanted_.store(wanted, std::memory_order_relaxed); }
+  bool take_tick() noexcept { return tick_due_.exchange(false); }
   // Data can arrive before the event that says the connection is up.
   void saw_traffic(const Rail& rail, const ibv_wc& completion);
 
@@ -60,7 +64,7 @@ class Connector {
     Link(Connector& owner, Contact& to) noexcept : connector(owner), contact(to) {}
     ~Link() { connector.cm_.cancel_timer(*this); }
     void on_event(const CmEvent& event) override { connector.on_link_event(*this, event); }
-    void on_timer() override { connector.dial_or_give_up(*this); }
+    void on_timer() override { connector.on_link_timer(*this); }
     // Gives up all that belongs to one attempt to connect.
     void drop_qp() noexcept {
       id = {};
@@ -73,7 +77,8 @@ class Connector {
     State state = State::kDialing;
     bool outbound = false;
     size_t rail_index = 0;
-    unsigned pauses = 0;
+    bool by_our_name = true;  // and not by another address of ours
+    Deadline deadline;        // for being established
     Hello theirs{};
     ibv_qp* qp = nullptr;
     CmId id;
@@ -91,6 +96,9 @@ class Connector {
   // connector.cpp: the life of a link
   Contact& contact_at(const PeerName& name);
   void on_link_event(Link& link, const CmEvent& event);
+  Link& add_link(Contact& contact);
+  void on_link_timer(Link& link);
+  void on_tick() noexcept;
   Link* find_unannounced(const Rail& rail, uint32_t qp_number) noexcept;
   Hello hello_for(const Link& link) const noexcept;
   void create_qp(Link& link);
@@ -108,10 +116,14 @@ class Connector {
   void on_rejected(Link& link, const CmEvent& event);
 
   // accept.cpp
-  bool make_way(Contact& contact, const Hello& theirs, bool by_our_name);
+  bool make_way(const Link& request);
+  void lose_forgotten(const Link& newest);
 
   std::atomic<bool> has_mail_{false};
+  std::atomic<bool> ticks_wanted_{false};
+  std::atomic<bool> tick_due_{false};
   CmService& cm_;
+  const Settings& settings_;
   const Rails& rails_;
   const Port& port_;
   Driven& engine_;
@@ -119,6 +131,7 @@ class Connector {
   bool warned_of_remote_peer_ = false;
   std::vector<Notice> mail_;
   std::map<PeerName, Contact> contacts_;
+  Ticker ticker_;
 };
 
 }  // namespace weft::verbs::rdm

@@ -8,7 +8,6 @@ namespace {
 
 // After a crossed request, the peer's own normally arrives long before we would try again.
 constexpr std::chrono::milliseconds kPause{50};
-constexpr unsigned kMostPauses = 600;
 
 }  // namespace
 
@@ -41,7 +40,7 @@ void Connector::send_early(const PeerName& peer, std::vector<std::byte> packet) 
 
 // An address does not prove the same host and user, so soft0, the last rail, is only tried first.
 void Connector::start_dialing(Contact& contact) {
-  Link& link = contact.links.emplace_back(*this, contact);
+  Link& link = add_link(contact);
   link.outbound = true;
   link.rail_index = contact.name.address.is_local() ? rails_.size() - 1 : 0;
   dial_or_give_up(link);
@@ -77,8 +76,7 @@ void Connector::on_dialing_event(Link& link, const CmEvent& event) {
 void Connector::on_accepted(Link& link, const CmEvent& event) {
   link.theirs = Hello::parse(event.data).value_or(Hello{});
   if (!link.theirs.usable()) {
-    Log().warn("%s is not an RDM endpoint of this version of weft",
-               link.contact.name.text().c_str());
+    warn_of_mismatch("cannot use", link.contact.name.text(), link.theirs);
     return give_up(link, Status::kProtocol);
   }
   const Status status = SendQueue::speak_first(rails_[link.rail_index]->device(), link.qp);
@@ -92,14 +90,12 @@ void Connector::on_rejected(Link& link, const CmEvent& event) {
     return dial_or_give_up(link);
   }
   if (theirs && theirs->answer == Hello::Answer::kOtherVersion) {
-    Log().warn("%s has wire version %u, and we have %u", link.contact.name.text().c_str(),
-               theirs->version, kWireVersion);
+    warn_of_mismatch("turned away by", link.contact.name.text(), *theirs);
     return give_up(link, Status::kProtocol);
   }
   if (theirs && theirs->answer == Hello::Answer::kNoSuchContext)
     return give_up(link, Status::kAddressNotAvailable);
   if (!theirs || theirs->answer != Hello::Answer::kCrossed) return give_up(link, event.cause());
-  if (++link.pauses > kMostPauses) return give_up(link, Status::kTimedOut);
   link.drop_qp();
   link.state = Link::State::kPaused;
   cm_.start_timer(link, kPause);

@@ -72,6 +72,7 @@ size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) c
 void Endpoint::enable() {
   require_bindings(static_cast<bool>(shared_));
   start_reporting();
+  report_port_events();
   station().start();
   enabled_ = true;
 }

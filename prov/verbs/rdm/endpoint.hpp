@@ -41,7 +41,8 @@ class Endpoint final : public EndpointBase {
 
   Status receive(Held& held, const Transfer& transfer);
   Status cancel(Held& held, void* user) {
-    return receives() && !shared_ ? engine_.cancel(held, user) : Status::kOk;
+    return engine_.cancel(held, user,
+                          (sends() ? FI_SEND : 0) | (receives() && !shared_ ? FI_RECV : 0));
   }
 
  private:

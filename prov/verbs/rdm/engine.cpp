@@ -17,10 +17,6 @@ Rails open_rails(const Domain& domain, const Driven& driven) {
   return rails;
 }
 
-bool has_begun(const Context& send) noexcept {
-  return send.access != nullptr && (send.access->posted != 0 || send.access->stage != 0);
-}
-
 }  // namespace
 
 Engine::Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t number)
@@ -30,10 +26,11 @@ Engine::Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t n
       names_sources_((info.caps & FI_SOURCE) != 0),
       reports_strangers_((info.caps & FI_SOURCE_ERR) != 0),
       backlog_limit_(std::max(info.tx_attr->size, default_queue_size(FI_EP_RDM))),
+      most_open_(domain.settings().connections),
       domain_(domain),
       cache_(domain.rails()[0].cache()),
       rails_(open_rails(domain, *this)),
-      connector_(domain.fabric().cm(), rails_, port, *this, number,
+      connector_(domain.fabric().cm(), domain.settings(), rails_, port, *this, number,
                  domain.serves_rma() || (info.caps & FI_RMA_EVENT) != 0) {
   for (size_t i = 0; i < rails_.size(); ++i) lanes_[i].rail = rails_[i].get();
 }
@@ -51,6 +48,7 @@ void Engine::start(Av& av) {
       Log().fail(Status::kInvalid, "endpoints on a shared receive context must have the same AV");
     }
     peers_.start(av, *inbox_);
+    inbox_->set_cap(size_t{domain_.settings().unexpected_megabytes} << 20);
     members.push_back(this);
   });
 }
@@ -104,16 +102,21 @@ void Engine::flush_sends() {
       Peer& peer = known.second;
       peer.express = nullptr;
       for (Context& send : peer.backlog) {
-        if ((send.flags & FI_INJECT) != 0 || has_begun(send)) continue;
+        if ((send.flags & FI_INJECT) != 0 || send.has_begun()) continue;
         peer.backlog.remove(send);
         --peer.backlog_size;
         finish(held, send);
       }
     }
   });
-  const bool settled = settle([](Peer& peer) {
+  const bool settled = settle([this](Peer& peer) {
     bool all = peer.backlog.empty();
-    for (Connection& connection : peer.connections) all = connection.settle() && all;
+    for (Connection& connection : peer.connections) {
+      if (const Status status = connection.request_receipt(); status != Status::kOk) {
+        fail(connection, status);
+      }
+      all = all && connection.settled();
+    }
     return all;
   });
   if (!settled) Log().warn("closing drops sends that a peer has not taken: see FI_WEFT_LINGER");
@@ -134,6 +137,8 @@ void Engine::stop() {
     }
     for (auto& known : peers_.all()) fail_backlog(held, known.second, Status::kCanceled);
     inbox_->dismiss(*this);
+    for (Engine* member : inbox_->members) member->lift_throttles();
+    peers_.clear();
     own_inbox_.discard_receives(held);
   });
 }

@@ -64,7 +64,9 @@ class Engine final : public Driven {
 
   // receive.cpp
   Status receive(Held& held, const Transfer& transfer);
-  Status cancel(Held& held, const void* user);
+
+  // cancel.cpp. `directions` has FI_SEND, FI_RECV or both.
+  Status cancel(Held& held, const void* user, uint64_t directions);
 
   // probe.cpp
   static bool is_probe(const Transfer& transfer) noexcept {
@@ -134,11 +136,42 @@ class Engine final : public Driven {
   void fail_deaf(Connection& connection, Status status) noexcept;
   void fail_for_violation(Connection& connection, const char* what);
   void fail_lane(Lane& lane, int error);
+  void unlist(Connection& connection) noexcept;
   void tear_down(Held& held, Connection& connection);
   size_t end_operations(Held& held, Connection& connection) noexcept;
   void fail_backlog(Held& held, Peer& peer, Status status) noexcept;
 
+  // keep_alive.cpp
+  void watch(Connection& connection) noexcept {
+    if (connection.ListHook<Watched>::linked()) return;
+    watched_.push_back(connection);
+    connector_.want_ticks(true);
+  }
+  void on_tick() noexcept;
+
+  // farewell.cpp
+  void count_open(Connection& connection) noexcept;
+  void uncount_open(Connection& connection) noexcept;
+  void close_idle_beyond(size_t limit) noexcept;
+  void leave(Connection& connection) noexcept;
+  void on_farewell(Connection& connection) noexcept;
+  bool part(Held& held, Connection& connection);
+  void reroute(Held& held, Peer& peer) noexcept;
+
+  // flood.cpp
+  void throttle(Connection& flooder);
+  void release(Parked& message) noexcept;
+  void lift_throttles() noexcept;
+
+  // cancel.cpp
+  bool cancel_receive(Held& held, const void* user) noexcept;
+  bool cancel_queued(Held& held, Peer& peer, const void* user) noexcept;
+  bool cancel_sent(Peer& peer, const void* user);
+  bool post_withdrawals(Connection& connection) noexcept;
+  void on_withdrawal(Held& held, Connection& connection, uint32_t id);
+
   // send.cpp
+  Status dial(Peer& peer);
   Status submit(Held& held, const Transfer& transfer, const Access* access);
   bool can_hand_early(const Peer& peer, const Context& send) const noexcept;
   void enqueue(Peer& peer, Context& send);
@@ -150,6 +183,7 @@ class Engine final : public Driven {
   std::optional<const Origin*> source_of(const Transfer& transfer);
   void on_unusual_message(Held& held, Connection& from, Context* multi, Header header,
                           Bytes payload);
+  void answer_silently(Held& held, Connection& from, uint32_t id, Status status);
   static void deliver_now(Held& held, Context& receive, Parked& message);
   void deliver(Held& held, Context& receive, Parked& message);
   void deliver(Held& held, Context& receive, const Origin* origin, Connection* from,
@@ -218,9 +252,14 @@ class Engine final : public Driven {
   uint64_t forced_on_receives_ = 0;
   size_t backlog_limit_;
   size_t handed_early_ = 0;  // over all peers
+  size_t most_open_;
+  size_t open_count_ = 0;
   Domain& domain_;
   RegistrationCache& cache_;
   List<Connection, Stalled> stalled_;
+  List<Connection, Watched> watched_;
+  List<Connection, Throttled> throttled_;
+  List<Connection, Open> open_;  // those that could be closed, longest unused first
   std::array<Lane, kMaxRails> lanes_;
   Inbox* inbox_ = &own_inbox_;
   Inbox own_inbox_;

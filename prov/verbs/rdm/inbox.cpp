@@ -1,13 +1,31 @@
 #include "prov/verbs/rdm/inbox.hpp"
 
 namespace weft::verbs::rdm {
+namespace {
 
-template <class Fn>
-void Inbox::for_each_parked(Fn visit) noexcept {
+// With the allocator's and the hash table's share.
+size_t cost_of(const Parked& message) noexcept { return message.size + 96; }
+
+void drop_if_unused(Inlet* inlet) noexcept {
+  if (inlet->connection == nullptr && inlet->messages == 0) delete inlet;
+}
+
+}  // namespace
+
+void Inbox::set_cap(size_t bytes) noexcept {
+  cap_ = bytes;
+  allowance_ = std::max<size_t>(bytes / 1024, 64 << 10);
+}
+
+void Inbox::sweep_origins() {
+  std::vector<Use<const Origin>> awaited;
   for (Queues& queues : queues_) {
-    for (Unexpected& message : queues.unexpected.all()) visit(static_cast<Parked&>(message));
+    queues.posted.for_each([&](const Context& receive) {
+      if (receive.source != nullptr)
+        awaited.emplace_back(static_cast<const Origin*>(receive.source));
+    });
   }
-  for (const auto& claim : claimed_) visit(*claim.second);
+  std::erase_if(origins_, [](const auto& known) { return !known.second.in_use(); });
 }
 
 Context* Inbox::make_multi(Held& held, Context& receive) const {
@@ -31,39 +49,68 @@ void Inbox::dismiss(Engine& engine) noexcept {
   for (Queues& queues : queues_) {
     for (Unexpected& waiting : queues.unexpected.all()) {
       auto& message = static_cast<Parked&>(waiting);
-      if (message.engine != &engine) continue;
+      if (&message.inlet().engine != &engine) continue;
       remove(message);
       release(message);
     }
   }
   std::erase_if(claimed_, [&](const auto& claim) {
-    const bool dropped = claim.second->engine == &engine;
+    const bool dropped = &claim.second->inlet().engine == &engine;
     if (dropped) release(*claim.second);
     return dropped;
   });
 }
 
 void Inbox::park(Engine& engine, Connection& connection, const Header& header, Bytes payload) {
+  if (connection.inlet == nullptr)
+    connection.inlet = new Inlet(*connection.origin, engine, connection);
+  Inlet& inlet = *connection.inlet;
   auto* message = new (blocks_.allocate(sizeof(Parked) + payload.size())) Parked;
-  message->source = connection.origin;
-  message->engine = &engine;
+  message->sender = &inlet;
   message->tag = header.tag;
-  message->header = header;
-  message->size = payload.size();
-  message->connection = (header.flags & Header::kWantsDone) != 0 ? &connection : nullptr;
-  if (message->connection != nullptr) ++connection.parked;
+  message->data = header.data;
+  message->id = header.id;
+  message->size = payload.size() & 0x7FFFFF;
+  message->is_offer = header.op == Op::kOffer;
+  message->flags = header.flags;
   copy_bytes(message + 1, payload.data(), payload.size());
+  ++inlet.messages;
+  inlet.owed_answers += message->wants_answer() ? 1 : 0;
+  inlet.origin->parked_bytes += cost_of(*message);
+  parked_bytes_ += cost_of(*message);
   try {
-    unexpected(header).add(*message);
+    unexpected(*message).add(*message);
   } catch (...) {
     release(*message);
     throw;
   }
 }
 
-void Inbox::release(Parked& message) noexcept {
-  if (message.connection != nullptr) --message.connection->parked;
+bool Inbox::release(Parked& message) noexcept {
+  Inlet& inlet = message.inlet();
+  const bool was_full = parked_bytes_ > cap_;
+  const bool was_flooding = is_flooding(*inlet.origin);
+  parked_bytes_ -= cost_of(message);
+  inlet.origin->parked_bytes -= cost_of(message);
+  const bool eased =
+      was_full && (parked_bytes_ <= cap_ || (was_flooding && !is_flooding(*inlet.origin)));
+  inlet.owed_answers -= message.wants_answer() ? 1 : 0;
+  --inlet.messages;
   blocks_.release(&message, sizeof(Parked) + message.size);
+  drop_if_unused(&inlet);
+  return eased;
+}
+
+Parked* Inbox::find_unanswered(const Connection& connection, uint32_t id) noexcept {
+  if (connection.inlet == nullptr || connection.inlet->owed_answers == 0) return nullptr;
+  for (Queues& queues : queues_) {
+    Unexpected* found = queues.unexpected.all().find([&](const Unexpected& waiting) {
+      const auto& message = static_cast<const Parked&>(waiting);
+      return message.id == id && message.connection() == &connection;
+    });
+    if (found != nullptr) return static_cast<Parked*>(found);
+  }
+  return nullptr;
 }
 
 bool Inbox::claim(Parked& message, const void* user) {
@@ -78,10 +125,10 @@ Parked* Inbox::take_claimed(const void* user) noexcept {
 }
 
 void Inbox::forget(Connection& connection) noexcept {
-  if (std::exchange(connection.parked, 0) == 0) return;
-  for_each_parked([&](Parked& message) {
-    if (message.connection == &connection) message.connection = nullptr;
-  });
+  Inlet* inlet = std::exchange(connection.inlet, nullptr);
+  if (inlet == nullptr) return;
+  inlet->connection = nullptr;
+  drop_if_unused(inlet);
 }
 
 }  // namespace weft::verbs::rdm

@@ -4,25 +4,11 @@
 #include <unordered_map>
 
 #include "core/posted_receives.hpp"
-#include "core/unexpected_messages.hpp"
 #include "prov/verbs/rdm/connection.hpp"
-#include "prov/verbs/rdm/origin.hpp"
+#include "prov/verbs/rdm/parked.hpp"
 #include "util/block_cache.hpp"
 
 namespace weft::verbs::rdm {
-
-class Engine;
-
-// A copy of a packet that arrived before its receive. The payload follows it in memory.
-struct Parked : Unexpected {
-  Bytes payload() const noexcept { return {reinterpret_cast<const std::byte*>(this + 1), size}; }
-  size_t length() const noexcept { return length_of(header, payload()); }
-
-  Header header;
-  Engine* engine;          // that it came to
-  Connection* connection;  // null if it needs no answer, or can no longer get one
-  size_t size;
-};
 
 // The posted receives and unexpected messages of an endpoint, or of those that share a receive
 // context. Tagged and untagged ones never meet.
@@ -32,6 +18,12 @@ class Inbox {
 
   const Origin& origin(const Address& address) {
     return origins_.try_emplace(address, address).first->second;
+  }
+
+  // Forgets the origins that no peer, message or posted receive names.
+  void sweep_origins();
+  size_t posted_count() const noexcept {
+    return queues_[0].posted.size() + queues_[1].posted.size();
   }
 
   // Null, with a log line, if the transfer cannot be a receive.
@@ -55,19 +47,28 @@ class Inbox {
     return waiting.empty() ? nullptr : static_cast<Parked*>(waiting.find(receive));
   }
   // Takes it out of matching. It stays valid until release().
-  void remove(Parked& message) noexcept { unexpected(message.header).remove(message); }
-  void release(Parked& message) noexcept;
+  void remove(Parked& message) noexcept { unexpected(message).remove(message); }
+  // Returns whether that has ended any sender's flooding.
+  bool release(Parked& message) noexcept;
+  // Null if it has been received or claimed.
+  Parked* find_unanswered(const Connection& connection, uint32_t id) noexcept;
+
+  void set_cap(size_t bytes) noexcept;
+  bool is_flooding(const Origin& sender) const noexcept {
+    return parked_bytes_ > cap_ && sender.parked_bytes > allowance_;
+  }
 
   // Sets the message aside for take_claimed() with the same context. False if that has one already.
   bool claim(Parked& message, const void* user);
   Parked* take_claimed(const void* user) noexcept;
 
-  void forget(Connection& connection) noexcept;
+  static void forget(Connection& connection) noexcept;
   // Drops a member, and the messages that came to it. Each must go this way.
   void dismiss(Engine& engine) noexcept;
 
   std::vector<Engine*> members;
   std::atomic<size_t> min_multi_receive{16384};
+  bool warned_of_flood = false;
 
  private:
   struct Queues {
@@ -75,15 +76,16 @@ class Inbox {
     UnexpectedMessages unexpected;
   };
 
-  UnexpectedMessages& unexpected(const Header& header) noexcept {
-    return queues_[(header.flags & Header::kTagged) != 0 ? 1 : 0].unexpected;
+  UnexpectedMessages& unexpected(const Parked& message) noexcept {
+    return queues_[(message.flags & Header::kTagged) != 0 ? 1 : 0].unexpected;
   }
   Context* make_multi(Held& held, Context& receive) const;
-  template <class Fn>
-  void for_each_parked(Fn visit) noexcept;
 
   std::array<Queues, 2> queues_;
   std::map<Address, Origin> origins_;
+  size_t parked_bytes_ = 0;
+  size_t cap_ = SIZE_MAX;
+  size_t allowance_ = 0;  // what a sender may have waiting, however full the inbox is
   BlockCache blocks_;
   std::unordered_map<const void*, Parked*> claimed_;
 };

@@ -14,6 +14,7 @@ void Engine::read_mail(Held& held) {
         fail_backlog(held, peers_.at(notice.peer), notice.status);
     }
   }
+  if (connector_.take_tick()) on_tick();
 }
 
 void Engine::adopt(Held& held, const Notice& notice) {
@@ -21,7 +22,7 @@ void Engine::adopt(Held& held, const Notice& notice) {
   Peer& peer = peers_.at(notice.peer);
   lane_of(connection).by_qp_number.insert(connection.qp_number(), connection);
   connection.peer = &peer;
-  connection.origin = peer.origin;
+  connection.origin = peer.origin.get();
   connection.rail().count_posted(notice.sent_early);
   peer.connections.push_back(connection);
   peer.connecting = false;
@@ -31,13 +32,15 @@ void Engine::adopt(Held& held, const Notice& notice) {
   peer.backlog_size -= sent;
   for (size_t i = 0; i < sent; ++i) finish(held, *peer.backlog.pop_front());
   stall(connection);
+  count_open(connection);
   Log().info("connected to %s over %s", peer.name.text().c_str(),
              connection.rail().device().name.c_str());
 }
 
 void Engine::update_express(Peer& peer) const noexcept {
   Connection* route = peer.route();
-  const bool open = route != nullptr && !route->failed() && peer.backlog.empty() && sending_;
+  const bool open =
+      route != nullptr && route->takes_operations() && peer.backlog.empty() && sending_;
   peer.express = open ? route : nullptr;
 }
 
@@ -76,6 +79,14 @@ void Engine::fail_lane(Lane& lane, int error) {
   }
 }
 
+void Engine::unlist(Connection& connection) noexcept {
+  connection.peer->connections.remove(connection);
+  stalled_.remove(connection);
+  if (connection.ListHook<Watched>::linked()) watched_.remove(connection);
+  if (connection.ListHook<Throttled>::linked()) throttled_.remove(connection);
+  uncount_open(connection);
+}
+
 // Some devices erase a queue pair's completions when it is destroyed, and others add more, so the
 // CQ is emptied on both sides of that. No credits go back meanwhile, so emptying it ends.
 void Engine::tear_down(Held& held, Connection& connection) {
@@ -90,19 +101,18 @@ void Engine::tear_down(Held& held, Connection& connection) {
   connector_.destroy_qp(connection);
   drain();
   lane.by_qp_number.erase(connection.qp_number());
-  inbox_->forget(connection);
+  Inbox::forget(connection);
 
   const Status error = connection.error;
   size_t failures = end_operations(held, connection);
   Peer& peer = *connection.peer;
-  if (peer.route() == &connection) {
+  if (peer.route() == &connection && connection.parting < Parting::kSaid) {
     failures += peer.backlog_size;
     fail_backlog(held, peer, connection.error);
   }
-  peer.connections.remove(connection);
-  stalled_.remove(connection);
-  update_express(peer);
+  unlist(connection);
   connector_.destroy(connection);
+  reroute(held, peer);
   if (failures != 0 && error != Status::kCanceled) {
     Log().warn("the connection to %s ended (%s), and %zu operations with it",
                peer.name.text().c_str(), describe(error), failures);

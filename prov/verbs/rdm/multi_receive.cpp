@@ -38,7 +38,7 @@ Status Engine::post_multi(Held& held, Context& whole) {
     if (attempt([&] { part = &carve(held, whole, message->length()); }) != Status::kOk) break;
     posted = whole.linked();
     inbox_->remove(*message);
-    message->engine->deliver(held, *part, *message);
+    message->inlet().engine.deliver(held, *part, *message);
   }
   if (took) poll_members(held);
   return status;

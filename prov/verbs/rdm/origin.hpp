@@ -6,7 +6,7 @@ namespace weft::verbs::rdm {
 
 // A sender, as matching knows it: one object for each address, whichever of its contexts sends, and
 // whether or not it is in the AV.
-class Origin {
+class Origin : public Users {
  public:
   explicit Origin(const Address& address) noexcept : address_(address) {}
 
@@ -20,6 +20,8 @@ class Origin {
     }
     return name_;
   }
+
+  mutable size_t parked_bytes = 0;
 
  private:
   Address address_;

@@ -3,11 +3,30 @@
 namespace weft::verbs::rdm {
 
 Peer& Peers::at(const PeerName& name) {
+  if (const auto known = by_name_.find(name); known != by_name_.end()) return known->second;
+  if (by_name_.size() >= sweep_at_) sweep();
   const Origin& origin = inbox_->origin(name.address);
   Peer& peer = by_name_[name];
   peer.name = name;
-  peer.origin = &origin;
+  peer.origin = Use(&origin);
   return peer;
+}
+
+// The next one is so far off that each new peer pays a constant share of it.
+void Peers::sweep() {
+  std::ranges::replace_if(
+      by_index_, [](const Peer* peer) { return peer != nullptr && peer->unused(); }, nullptr);
+  of_other_contexts_.clear();
+  std::erase_if(by_name_, [](const auto& known) { return known.second.unused(); });
+  inbox_->sweep_origins();
+  sweep_at_ = 2 * by_name_.size() + 64 + (indices_ + inbox_->posted_count()) / 64;
+}
+
+void Peers::clear() noexcept {
+  indices_ = 0;
+  by_index_.clear();
+  of_other_contexts_.clear();
+  by_name_.clear();
 }
 
 // The generation is read first, so a removal during the lookup only makes us look again.

@@ -10,14 +10,19 @@
 namespace weft::verbs::rdm {
 
 // Another engine, known by its name. It exists from the first send, directed receive or
-// connection, whether or not it is in the AV, so that all three meet at one object.
+// connection, whether or not it is in the AV, so that all three meet at one object. One that is
+// unused may be forgotten whenever another is added, as by any poll.
 struct Peer {
-  // The connection that carries our sends. There are others only to ourselves, or when the peer
-  // knows us by two addresses.
-  Connection* route() noexcept { return connections.empty() ? nullptr : &connections.front(); }
+  // The connection that carries our sends. There are others only to ourselves, when the peer
+  // knows us by two addresses, or while one is closing.
+  Connection* route() noexcept {
+    return connections.find(
+        [](const Connection& next) { return next.parting != Parting::kArrived; });
+  }
+  bool unused() const noexcept { return connections.empty() && backlog.empty() && !connecting; }
 
   Connection* express = nullptr;  // the route, while it works and nothing is queued for it
-  const Origin* origin = nullptr;
+  Use<const Origin> origin;
   PeerName name;
   List<Connection, OfPeer> connections;
   List<Context> backlog;
@@ -48,8 +53,10 @@ class Peers {
 
   Peer& at(const PeerName& name);
   std::map<PeerName, Peer>& all() noexcept { return by_name_; }
+  void clear() noexcept;
 
  private:
+  void sweep();
   Peer* look_up(fi_addr_t address);
 
   size_t indices_ = 0;
@@ -57,6 +64,7 @@ class Peers {
   Av* av_ = nullptr;
   std::vector<Peer*> by_index_;
   Inbox* inbox_ = nullptr;
+  size_t sweep_at_ = 0;
   std::unordered_map<fi_addr_t, Peer*> of_other_contexts_;
   std::map<PeerName, Peer> by_name_;
 };

@@ -106,6 +106,8 @@ void Engine::on_own_receive(Held& held, Connection& connection, const ibv_wc& co
 
 Connection* Engine::find_new_connection(Held& held, Lane& lane, const ibv_wc& completion) {
   static_cast<void>(attempt([&] {
+    read_mail(held);
+    if (lane.by_qp_number.find(completion.qp_num) != nullptr) return;
     connector_.saw_traffic(*lane.rail, completion);
     read_mail(held);
   }));
@@ -144,6 +146,8 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
     case Op::kCredit: return;
     case Op::kCopy: return on_copy_request(connection, header);
     case Op::kChunk: return on_chunk(connection, payload);
+    case Op::kWithdraw: return on_withdrawal(held, connection, header.id);
+    case Op::kFarewell: return on_farewell(connection);
     case Op::kWritten: return on_written(connection, header);
     case Op::kRequest: return on_request(connection, header, payload);
     case Op::kReply: return on_reply(held, connection, header, payload);
@@ -172,6 +176,8 @@ void Engine::tend(Held& held) {
       tear_down(held, connection);
     } else if (done) {
       stalled_.remove(connection);
+    } else {
+      watch(connection);
     }
   }
 }
@@ -181,11 +187,13 @@ void Engine::tend(Held& held) {
 bool Engine::flush(Held& held, Connection& connection) {
   bool done = post_replies(connection);
   done = post_answers(held, connection) && done;
+  done = post_withdrawals(connection) && done;
   done = post_copy_requests(connection) && done;
   done = post_pulls(connection) && done;
   done = post_revocations(connection) && done;
   done = (connection.peer->route() != &connection || flush_backlog(held, connection)) && done;
   done = post_chunks(connection) && done;
+  done = (connection.parting == Parting::kNo || part(held, connection)) && done;
   if (connection.must_return_credits() && connection.can_send(Op::kCredit, 0)) {
     send_control(connection, {.op = Op::kCredit});
   }

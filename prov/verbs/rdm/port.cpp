@@ -9,6 +9,19 @@ constexpr int kBindAttempts = 64;
 
 }  // namespace
 
+void warn_of_mismatch(const char* outcome, const std::string& peer, const Hello& theirs) {
+  if (theirs.magic != Hello::kMagic) {
+    Log().warn("%s %s: it does not speak weft's RDM protocol, of which we have version %u", outcome,
+               peer.c_str(), kWireVersion);
+  } else if (theirs.version != kWireVersion) {
+    Log().warn("%s %s: it has version %u of weft's RDM protocol, and we have version %u", outcome,
+               peer.c_str(), theirs.version, kWireVersion);
+  } else {
+    Log().warn("%s %s: the handshake is not valid in version %u of weft's RDM protocol", outcome,
+               peer.c_str(), kWireVersion);
+  }
+}
+
 // A port that is free on the first rail may be taken on the second.
 void Port::bind(const Address& address) {
   const std::lock_guard guard(mutex());
@@ -53,8 +66,7 @@ void Port::on_request(size_t rail_index, const CmEvent& event) {
   CmId id(event);
   const Hello theirs = Hello::parse(event.data).value_or(Hello{});
   if (!theirs.usable()) {
-    Log().warn("turned away %s, which is not an RDM endpoint of this version of weft",
-               id.peer().host_text().c_str());
+    warn_of_mismatch("turned away", id.peer().host_text(), theirs);
     return id.reject(bytes_of(Hello::refusal(Hello::Answer::kOtherVersion)));
   }
   if (theirs.to_context >= connectors_.size()) {

@@ -8,6 +8,9 @@ namespace weft::verbs::rdm {
 
 class Connector;
 
+// Names what the peer speaks, and what we do.
+void warn_of_mismatch(const char* outcome, const std::string& peer, const Hello& theirs);
+
 // An endpoint's address: the same port on every rail. It passes each request to the connector of
 // the context that is asked for. The public calls take the CmService's mutex.
 class Port {

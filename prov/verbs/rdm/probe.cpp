@@ -12,10 +12,10 @@ Transfer without_buffers(Transfer transfer) noexcept {
 }
 
 void describe_message(Context& peek, const Parked& message) noexcept {
-  const Header& header = message.header;
+  const Header header = message.header();
   peek.tag = header.tag;
   peek.received = message.length();
-  peek.source = message.source;
+  peek.source = message.sender->source;
   if ((header.flags & Header::kHasData) != 0) {
     peek.flags |= FI_REMOTE_CQ_DATA;
     peek.data = header.data;
@@ -45,9 +45,9 @@ Status Engine::probe(Held& held, const Transfer& transfer) {
 
 // A client that only ever peeks must still see messages arrive.
 Status Engine::peek(Held& held, const Transfer& transfer) {
+  poll_members(held);
   const std::optional<const Origin*> source = source_of(transfer);
   if (!source) return Status::kInvalid;
-  poll_members(held);
   Context& peek = held.alloc_context(transfer);
   peek.source = *source;
   Parked* message = inbox_->find(peek);
@@ -66,7 +66,7 @@ Status Engine::peek(Held& held, const Transfer& transfer) {
     }
   });
   describe_message(peek, *message);
-  status == Status::kOk ? message->engine->finish(held, peek) : held.free_context(peek);
+  status == Status::kOk ? message->inlet().engine.finish(held, peek) : held.free_context(peek);
   return status;
 }
 

@@ -10,6 +10,11 @@ namespace {
 // As the stage of a receive's Access.
 constexpr uint8_t kAnswerInvalidates = 1;
 
+uint64_t verdict_of(const Context& receive) noexcept {
+  if (receive.status == Status::kOk) return kReceived;
+  return receive.status == Status::kCanceled ? kWithdrawn : kNotReceived;
+}
+
 }  // namespace
 
 void Engine::start_pull(Held& held, Context& receive, Connection& from, uint8_t flags,
@@ -31,6 +36,7 @@ void Engine::start_pull(Held& held, Context& receive, Connection& from, uint8_t 
   if (receive.status != Status::kOk) return answer(receive, from);
   (readable ? from.pulls : from.wanting).push_back(receive);
   stall(from);
+  watch(from);
 }
 
 bool Engine::post_pulls(Connection& connection) {
@@ -55,9 +61,7 @@ void Engine::answer(Context& receive, Connection& connection) noexcept {
 bool Engine::post_answers(Held& held, Connection& connection) {
   while (!connection.answers.empty() && connection.can_send(Op::kDone, 0)) {
     Context& receive = *connection.answers.pop_front();
-    const Header done{.op = Op::kDone,
-                      .id = receive.id,
-                      .data = receive.status == Status::kOk ? kReceived : kNotReceived};
+    const Header done{.op = Op::kDone, .id = receive.id, .data = verdict_of(receive)};
     std::optional<uint32_t> key;
     if (receive.access != nullptr && receive.access->stage == kAnswerInvalidates)
       key = static_cast<uint32_t>(receive.access->remote.items[0].key);

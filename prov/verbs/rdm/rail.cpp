@@ -89,6 +89,7 @@ void Rail::open_shared_queues(ibv_comp_channel* channel) {
   plentiful_requests_ = (requests - std::min(kMostEarlyRequests, requests / 2)) / 2;
   cq_ = device().create_cq(receive_buffers_ + requests, channel);
   srq_ = device().create_srq(protection_.pd.get(), receive_buffers_, 1);
+  refused_.reserve(receive_buffers_);
   for (size_t i = 0; i < receive_buffers_; ++i) {
     recycle(reinterpret_cast<uintptr_t>(memory_.data() + i * stride_));
   }
@@ -112,9 +113,21 @@ void Rail::prebuild_requests() noexcept {
 void Rail::repost() noexcept {
   ibv_recv_wr* first = &receives_[kRepostBatch - std::exchange(recycled_, 0)].request;
   ibv_recv_wr* refused = nullptr;
-  if (const int error = ibv_post_srq_recv(srq(), first, &refused)) {
+  const int error = ibv_post_srq_recv(srq(), first, &refused);
+  if (error == 0) return;
+  for (; refused != nullptr; refused = refused->next) refused_.push_back(refused->wr_id);
+  if (!std::exchange(warned_of_refusal_, true)) {
     Log().warn("ibv_post_srq_recv on %s: %s", device().name.c_str(), describe(from_errno(error)));
   }
+}
+
+void Rail::retry_refused() noexcept {
+  for (size_t left = std::min(refused_.size(), kRepostBatch); left != 0; --left) {
+    const uintptr_t buffer = refused_.back();
+    refused_.pop_back();
+    recycle(buffer);
+  }
+  if (recycled_ != 0) repost();
 }
 
 }  // namespace weft::verbs::rdm

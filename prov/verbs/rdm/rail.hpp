@@ -94,6 +94,9 @@ class Rail {
   // For an idle moment, when posting a part of a batch delays no message.
   void repost_early() noexcept {
     if (recycled_ >= kRepostBatch / 2) repost();
+    if (!refused_.empty()) [[unlikely]] {
+      retry_refused();
+    }
   }
 
  private:
@@ -112,6 +115,7 @@ class Rail {
     if (recycled_ == kRepostBatch) repost();
   }
   void repost() noexcept;
+  void retry_refused() noexcept;
   void register_buffers();
   void prebuild_requests() noexcept;
   void open_shared_queues(ibv_comp_channel* channel);
@@ -123,6 +127,8 @@ class Rail {
   Prebuilt<ibv_send_wr> buffered_{};
   size_t recycled_ = 0;
   std::array<Prebuilt<ibv_recv_wr>, kRepostBatch> receives_{};  // a chain, filled from its end
+  std::vector<uintptr_t> refused_;  // receive buffers; it has room for all
+  bool warned_of_refusal_ = false;
   size_t free_count_ = 0;
   List<SendBuffer> free_;
   std::array<SendBuffer, kSendBuffers> send_buffers_{};

@@ -8,7 +8,7 @@ namespace weft::verbs::rdm {
 std::optional<const Origin*> Engine::source_of(const Transfer& transfer) {
   if (!directed_ || transfer.address == FI_ADDR_UNSPEC) return nullptr;
   const Peer* peer = peers_.find(transfer.address);
-  return peer != nullptr ? std::optional<const Origin*>(peer->origin) : std::nullopt;
+  return peer != nullptr ? std::optional<const Origin*>(peer->origin.get()) : std::nullopt;
 }
 
 Status Engine::receive(Held& held, const Transfer& transfer) {
@@ -25,21 +25,6 @@ Status Engine::receive(Held& held, const Transfer& transfer) {
   return Status::kOk;
 }
 
-// A receive that has met its message is past cancelling, and so is any send.
-Status Engine::cancel(Held& held, const void* user) {
-  if (user == nullptr) return Log().refuse(Status::kInvalid, "context is null");
-  Context* receive = inbox_->posted(true).take_by_user(user);
-  if (receive == nullptr) receive = inbox_->posted(false).take_by_user(user);
-  if (receive == nullptr) return Status::kOk;
-  receive->status = Status::kCanceled;
-  if ((receive->flags & FI_MULTI_RECV) == 0) {
-    finish(held, *receive);
-  } else if (receive->id == 0) {
-    release_multi(held, *receive);
-  }
-  return Status::kOk;
-}
-
 // For a message that has no posted receive of its own. It throws only if memory has run out.
 void Engine::on_unusual_message(Held& held, Connection& from, Context* multi, Header header,
                                 Bytes payload) {
@@ -50,24 +35,29 @@ void Engine::on_unusual_message(Held& held, Connection& from, Context* multi, He
   const bool answer_now = header.op == Op::kEager && (header.flags & Header::kDoneOnArrival) != 0;
   if (answer_now) header.flags &= static_cast<uint8_t>(~Header::kWantsDone);
   inbox_->park(*this, from, header, payload);
-  if (!answer_now) return;
+  if (inbox_->is_flooding(*from.origin)) throttle(from);
+  if (answer_now) answer_silently(held, from, header.id, Status::kOk);
+}
+
+void Engine::answer_silently(Held& held, Connection& from, uint32_t id, Status status) {
   Context& silent_receive = held.alloc_context({.flags = FI_RECV});
-  silent_receive.id = header.id;
+  silent_receive.id = id;
+  silent_receive.status = status;
   answer(silent_receive, from);
 }
 
 // The application may not call again for a while, so the sender is answered now.
 void Engine::deliver_now(Held& held, Context& receive, Parked& message) {
-  Engine& engine = *message.engine;
-  const bool answers = message.connection != nullptr;
+  Engine& engine = message.inlet().engine;
+  const bool answers = message.connection() != nullptr;
   engine.deliver(held, receive, message);
   if (answers) engine.poll(held);
 }
 
 void Engine::deliver(Held& held, Context& receive, Parked& message) {
-  deliver(held, receive, static_cast<const Origin*>(message.source), message.connection,
-          message.header, message.payload());
-  inbox_->release(message);
+  deliver(held, receive, message.inlet().origin.get(), message.connection(), message.header(),
+          message.payload());
+  release(message);
 }
 
 void Engine::deliver(Held& held, Context& receive, const Origin* origin, Connection* from,

@@ -35,17 +35,25 @@ Status Engine::access(Held& held, const Transfer& transfer, const Access& access
   return fits == Status::kOk ? submit(held, transfer, &access) : fits;
 }
 
+Status Engine::dial(Peer& peer) {
+  const Status status = peer.connecting ? Status::kOk : connector_.connect(peer.name);
+  peer.connecting = status == Status::kOk;
+  return status;
+}
+
 Status Engine::submit(Held& held, const Transfer& transfer, const Access* access) {
   Peer* peer = peers_.find(transfer.address);
   if (peer == nullptr) return Status::kInvalid;
 
   // Whatever the send would wait for, only progress brings it. Clients do not always make any.
-  if (peer->express == nullptr || connector_.has_mail()) poll(held);
+  if (peer->express == nullptr || connector_.has_mail()) {
+    poll(held);
+    peer = peers_.find(transfer.address);
+    if (peer == nullptr) return Status::kInvalid;
+  }
   if (peer->backlog_size >= backlog_limit_) return Status::kAgain;
-  if (peer->route() == nullptr && !peer->connecting) {
-    const Status status = connector_.connect(peer->name);
-    if (status != Status::kOk) return status;
-    peer->connecting = true;
+  if (peer->route() == nullptr) {
+    if (const Status status = dial(*peer); status != Status::kOk) return status;
   }
 
   Context& send =
@@ -98,8 +106,9 @@ bool Engine::flush_backlog(Held& held, Connection& route) {
 
 // Returns false if the operation, or the rest of it, has to wait.
 bool Engine::try_start(Held& held, Connection& route, Context& send) {
-  if (route.failed() || ((send.flags & FI_FENCE) != 0 && !route.idle())) return false;
+  if (!route.takes_operations() || ((send.flags & FI_FENCE) != 0 && !route.idle())) return false;
   send.flags &= ~FI_FENCE;
+  watch(route);
   if (send.access != nullptr) {
     return (send.flags & FI_ATOMIC) != 0 || route.peer_serves_rma() ? ask(route, send)
                                                                     : start_rdma(held, route, send);

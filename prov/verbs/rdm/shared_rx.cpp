@@ -38,7 +38,7 @@ Status SharedRx::receive(Held& held, const Transfer& transfer) {
 
 Status SharedRx::cancel(Held& held, void* user) {
   return inbox_.members.empty() ? refuse_without_members()
-                                : inbox_.members.front()->cancel(held, user);
+                                : inbox_.members.front()->cancel(held, user, FI_RECV);
 }
 
 Status SharedRx::get_option(int level, int name, void* value, size_t* size) {

@@ -22,21 +22,24 @@ inline constexpr uint32_t kLeastCredits = 32;
 // The last credits are kept for packets that start no operation, so that a backlog never holds up
 // an answer.
 inline constexpr uint32_t kReservedCredits = 8;
-// Each kCredit gives back half of the credits or more, so no more than this are ever under way.
-inline constexpr uint32_t kMostCreditPackets = 2;
+// Each kCredit gives back half of the credits that are not withheld, or more. So two can be under
+// way, and two more once the withheld ones are restored.
+inline constexpr uint32_t kMostCreditPackets = 4;
 // Requests that may be waiting for their reply.
 inline constexpr uint32_t kMostReplies = 64;
 
 enum class Op : uint8_t {
-  kEager,    // a whole message
-  kOffer,    // a message for the receiver to read by RDMA; the payload is its Segments
-  kDone,     // the message `id` has ended as `data` says
-  kCredit,   // only `credits`. The one packet that costs none
-  kWritten,  // an RDMA write of `tag` bytes, just before, had the CQ data `data`
-  kRequest,  // a Request and its operands
-  kReply,    // what a request fetched; `data` is nonzero if its operation has been refused
-  kCopy,     // asks for the first `data` bytes of the offer `id` as chunks
-  kChunk,    // the next bytes of the oldest kCopy
+  kEager,     // a whole message
+  kOffer,     // a message for the receiver to read by RDMA; the payload is its Segments
+  kDone,      // the message `id` has ended as `data` says
+  kCredit,    // only `credits`. The one packet that costs none
+  kWritten,   // an RDMA write of `tag` bytes, just before, had the CQ data `data`
+  kRequest,   // a Request and its operands
+  kReply,     // what a request fetched; `data` is nonzero if its operation has been refused
+  kCopy,      // asks for the first `data` bytes of the offer `id` as chunks
+  kChunk,     // the next bytes of the oldest kCopy
+  kWithdraw,  // asks that the message `id` be dropped, if it has not met a receive
+  kFarewell,  // its sender will start nothing more on this connection
 };
 
 // In a kDone.
@@ -176,7 +179,8 @@ struct Hello {
   uint16_t to_context;
   uint8_t key_half;    // of its 64-bit keys, the one for this device
   uint8_t serves_rma;  // nonzero if RMA must be sent to it as requests
-  uint16_t zero;
+  uint8_t alone;       // nonzero if it has no other connection to the receiver of this Hello
+  uint8_t zero;
 };
 static_assert(sizeof(Hello) == 32);
 
