@@ -26,7 +26,7 @@ struct Sinks {
   }
 
   // For a send that ended in the call that posted it.
-  void report_sent(void* user, uint64_t flags) const noexcept {
+  [[gnu::always_inline]] void report_sent(void* user, uint64_t flags) const noexcept {
     if ((flags & FI_COMPLETION) != 0 && queue != nullptr) queue->report_sent(user, flags);
     if (messages != nullptr) messages->add(1);
   }

@@ -60,25 +60,28 @@ struct TransferForms {
                      {{&iov, 1}, &descriptor, to, user, flags | kKind | FI_SEND, data, tag...});
   }
 
-  static Status send(T& self, Held& held, const void* buffer, size_t size, void* descriptor,
-                     fi_addr_t to, Tag... tag, void* user) {
+  [[gnu::always_inline]] static Status send(T& self, Held& held, const void* buffer, size_t size,
+                                            void* descriptor, fi_addr_t to, Tag... tag,
+                                            void* user) {
     return send_one(self, held, buffer, size, descriptor, to, user, self.tx_flags().implied(), 0,
                     tag...);
   }
 
-  static Status senddata(T& self, Held& held, const void* buffer, size_t size, void* descriptor,
-                         uint64_t data, fi_addr_t to, Tag... tag, void* user) {
+  [[gnu::always_inline]] static Status senddata(T& self, Held& held, const void* buffer,
+                                                size_t size, void* descriptor, uint64_t data,
+                                                fi_addr_t to, Tag... tag, void* user) {
     return send_one(self, held, buffer, size, descriptor, to, user,
                     self.tx_flags().implied() | FI_REMOTE_CQ_DATA, data, tag...);
   }
 
-  static Status inject(T& self, Held& held, const void* buffer, size_t size, fi_addr_t to,
-                       Tag... tag) {
+  [[gnu::always_inline]] static Status inject(T& self, Held& held, const void* buffer, size_t size,
+                                              fi_addr_t to, Tag... tag) {
     return send_one(self, held, buffer, size, nullptr, to, nullptr, FI_INJECT, 0, tag...);
   }
 
-  static Status injectdata(T& self, Held& held, const void* buffer, size_t size, uint64_t data,
-                           fi_addr_t to, Tag... tag) {
+  [[gnu::always_inline]] static Status injectdata(T& self, Held& held, const void* buffer,
+                                                  size_t size, uint64_t data, fi_addr_t to,
+                                                  Tag... tag) {
     return send_one(self, held, buffer, size, nullptr, to, nullptr, FI_INJECT | FI_REMOTE_CQ_DATA,
                     data, tag...);
   }

@@ -47,7 +47,7 @@ class SendQueue {
   uint64_t outstanding() const noexcept { return posted_ - retired_; }
 
   // The queue must not be full. `flags` may include IBV_SEND_SIGNALED.
-  Status post(ibv_send_wr& request, unsigned flags) noexcept {
+  [[gnu::always_inline]] Status post(ibv_send_wr& request, unsigned flags) noexcept {
     const uint64_t number = posted_ + 1;
     if ((number & signal_mask_) == 0) flags |= IBV_SEND_SIGNALED;
     request.wr_id = number << 1 | 1;

@@ -16,6 +16,7 @@ mpi_test = executable(
   'window.cpp',
   include_directories: root_include,
   dependencies: [mpi, threads],
+  override_options: 'optimization=1',
 )
 
 shared_module(
