@@ -10,6 +10,8 @@ project(
     'b_ndebug=if-release',
     'warning_level=2',
     'pkgconfig.relocatable=true',
+    'unity=on',
+    'unity_size=100',
   ],
 )
 
