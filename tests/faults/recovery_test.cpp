@@ -118,6 +118,26 @@ TEST_CASE("a large send can be cancelled until it is matched", "[nic]") {
   CHECK(has_none(receiver, 1));
 }
 
+TEST_CASE("receive buffers that the device has refused are posted again") {
+  Actor sender;
+  Actor receiver({"FI_WEFT_RECEIVE_BUFFERS=64", "SOFTVERBS_FAULTS=post_recv=1"});
+  flush(sender, receiver);
+  REQUIRE(receiver.count_in_log("ibv_post_srq_recv") == 1);
+  receiver.set_busy(true);
+  for (Actor& fresh : std::array<Actor, 2>()) {
+    const Operation send{Kind::kSend, fresh(receiver), 8, 2, FI_TRANSMIT_COMPLETE};
+    CHECK(fresh.wait(fresh.post_series(send, 24) + 23).good());
+  }
+}
+
+TEST_CASE("a DGRAM endpoint whose queue pair has failed says so") {
+  Actor actor({"SOFTVERBS_FAULTS=qp_error=1"}, {.type = FI_EP_DGRAM});
+  const Ticket receive = actor.post({Kind::kReceive});
+  CHECK(actor.run({Kind::kSend, actor(actor), 8, 0, FI_TRANSMIT_COMPLETE}).failed());
+  CHECK(actor.wait(receive).error == FI_EIO);
+  CHECK(actor.run({Kind::kSend, actor(actor)}).error == FI_EIO);
+}
+
 TEST_CASE("closing flushes the injects that were accepted", "[nic]") {
   Actor sender;
   Actor receiver;

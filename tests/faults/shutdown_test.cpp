@@ -66,6 +66,35 @@ TEST_CASE("on MSG, a send to a silent host fails, and ends the connection") {
   CHECK(survivor.next_event().type == FI_SHUTDOWN);
 }
 
+TEST_CASE("on MSG, a receive from a silent host fails") {
+  Actor survivor({"FI_WEFT_PEER_TIMEOUT=1"}, kMsg);
+  Actor host({"SOFTVERBS_FAULTS=silence=1"}, kMsg);
+  connect_pair(survivor, host);
+  const Ticket receive = survivor.post({Kind::kReceive});
+  std::this_thread::sleep_for(1200ms);
+  REQUIRE(!survivor.outcome(receive).ended);
+  REQUIRE(host.run({}).failed());
+  CHECK(survivor.wait_for_all() < 1s);
+  CHECK(survivor.outcome(receive).failed());
+  CHECK(survivor.next_event().type == FI_SHUTDOWN);
+}
+
+TEST_CASE("on MSG, an endpoint with no EQ uses its domain's") {
+  Actor client({}, kMsg);
+  Actor server({}, kMsg);
+  const Address address = server.with([](Node& node) { return node.listen(); });
+  client.with([=](Node& node) {
+    succeed(fi_domain_bind(node.domain, &node.eq->fid, 0), "fi_domain_bind");
+    node.ep = node.objects.open<fid_ep>("fi_endpoint", [&](auto out) {
+      return fi_endpoint(node.domain, node.info.get(), out, nullptr);
+    });
+    succeed(fi_ep_bind(node.ep, &node.cq->fid, FI_TRANSMIT | FI_RECV), "binding the CQ");
+    succeed(fi_connect(node.ep, address.data(), nullptr, 0), "fi_connect");
+  });
+  server.with([](Node& node) { node.accept(); });
+  CHECK(client.next_event().type == FI_CONNECTED);
+}
+
 TEST_CASE("on MSG, a server that dies with a request gives one error", "[nic]") {
   Actor client({}, kMsg);
   Actor server({}, kMsg);

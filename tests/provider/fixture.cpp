@@ -46,7 +46,9 @@ fi_cq_err_entry Stack::next(const Stack* other) const {
 }
 
 Rdm::Rdm(uint16_t port, uint32_t version)
-    : Stack(query(make_hints(FI_EP_RDM).get(), port, version)) {
+    : Rdm(query(make_hints(FI_EP_RDM).get(), port, version)) {}
+
+Rdm::Rdm(OwnedInfo from) : Stack(std::move(from)) {
   fi_av_attr attr{};
   REQUIRE(fi_av_open(domain, &attr, &av, nullptr) == 0);
   opened.push_back(&av->fid);

@@ -53,6 +53,7 @@ class Stack {
 class Rdm : public Stack {
  public:
   explicit Rdm(uint16_t port = 0, uint32_t version = FI_VERSION(1, 17));
+  explicit Rdm(OwnedInfo from);
 
   // Another one, on the same AV and CQ.
   fid_ep* add_endpoint();

@@ -223,4 +223,19 @@ TEST_CASE("an error entry is only as long as the application's API version makes
   CHECK(guarded.after == 7);
 }
 
+TEST_CASE("a completion names its source by the id that was given on insertion") {
+  const Rdm sender;
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  hints->caps |= FI_SOURCE | FI_AV_USER_ID;
+  const Rdm receiver(query(hints.get()));
+  fi_addr_t id = 4242;
+  REQUIRE(fi_av_insert(receiver.av, sender.name().data(), 1, &id, FI_AV_USER_ID, nullptr) == 1);
+  CHECK(id == 0);
+  REQUIRE(fi_trecv(receiver.ep, nullptr, 0, nullptr, id, 0, 0, nullptr) == 0);
+  REQUIRE(fi_tinject(sender.ep, nullptr, 0, sender.insert(receiver.name()), 0) == 0);
+  fi_cq_tagged_entry entry{};
+  REQUIRE(eventually([&] { return fi_cq_readfrom(receiver.cq, &entry, 1, &id) == 1; }));
+  CHECK(id == 4242);
+}
+
 }  // namespace weft::test

@@ -74,6 +74,10 @@ TEST_CASE("a malformed packet ends its connection, and nothing else") {
   SECTION("an answer to nothing") { packet.header = {.op = Op::kDone, .id = 5}; }
   SECTION("half a segment") { packet = {kOffer, {}, kWhole - 1}; }
   SECTION("an endless segment") { packet = {kOffer, {.length = UINT64_MAX}, kWhole}; }
+  SECTION("half a request") { packet = {{.op = Op::kRequest}, {}, kWhole}; }
+  SECTION("a reply to nothing") { packet.header = {.op = Op::kReply, .flags = Header::kLast}; }
+  SECTION("a copy of nothing") { packet.header = {.op = Op::kCopy, .id = 1, .data = 1}; }
+  SECTION("a chunk of nothing") { packet = {{.op = Op::kChunk}, {}, kWhole}; }
   SECTION("an offer that wants no answer") { packet = {{.op = Op::kOffer}, {}, kWhole}; }
   const Rdm rdm;
   const CapturedErrors log;
@@ -100,7 +104,29 @@ TEST_CASE("an offer with a false key fails its receive") {
   check_still_works(rdm);
 }
 
-TEST_CASE("a restarted peer replaces its old connection") {
+TEST_CASE("a flooder that ignores its credits is cut off") {
+  const Variable cap("FI_WEFT_UNEXPECTED_MEGABYTES", "1");
+  const Rdm rdm;
+  const CapturedErrors log;
+  SoftPeer stranger;
+  join(stranger, rdm);
+  size_t sent = 0;
+  for (bool taken = true; taken && sent < 2000; ++sent) {
+    // For the packet that returns credits, if one comes.
+    stranger.receive(stranger.piece(4096, 100));
+    REQUIRE(stranger.send(stranger.piece(0, 4000), IBV_SEND_SIGNALED) == 0);
+    ibv_wc completion = next_at(stranger, rdm);
+    while (completion.status == IBV_WC_SUCCESS && completion.opcode != IBV_WC_SEND) {
+      completion = next_at(stranger, rdm);
+    }
+    taken = completion.status == IBV_WC_SUCCESS;
+  }
+  CHECK(sent < 500);
+  CHECK(log.count("more than its credits allow") == 1);
+  check_still_works(rdm);
+}
+
+TEST_CASE("a peer that has restarted, or lost its connection, replaces the old one") {
   const Rdm rdm;
   SoftPeer before;
   join(before, rdm);
@@ -110,10 +136,12 @@ TEST_CASE("a restarted peer replaces its old connection") {
   REQUIRE(next_at(before, rdm).byte_len == sizeof(Header) + 3);
 
   Hello restarted = kGoodHello;
-  ++restarted.instance;
+  SECTION("restarted") { ++restarted.instance; }
+  SECTION("lost") { restarted.alone = 1; }
   SoftPeer after;
   join(after, rdm, restarted);
   REQUIRE(after.receive(after.piece(0, 1000)) == 0);
+  if (restarted.alone != 0) REQUIRE(eventually([&] { return rdm.drive(), before.has_event(); }));
   // With no progress in between, and still it must not go down the old connection.
   REQUIRE(fi_tinject(rdm.ep, "abcd", 4, peer, 0) == 0);
   before.expect(RDMA_CM_EVENT_DISCONNECTED);

@@ -1,5 +1,7 @@
 #include "tests/support/soft_peer.hpp"
 
+#include <poll.h>
+
 namespace weft::test {
 
 using namespace softverbs;
@@ -115,6 +117,11 @@ void SoftPeer::speak_first() const {
   ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
   ibv_send_wr* refused = nullptr;
   REQUIRE(ibv_post_send(id->qp, &request, &refused) == 0);
+}
+
+bool SoftPeer::has_event() const {
+  pollfd events{.fd = channel_->fd, .events = POLLIN};
+  return poll(&events, 1, 0) == 1;
 }
 
 ibv_wc SoftPeer::completion() const {

@@ -47,6 +47,7 @@ class SoftPeer {
   int rdma(ibv_wr_opcode opcode, ibv_sge sge, const void* remote, uint32_t key) const;
   // On iWARP the side that accepted can send only after this.
   void speak_first() const;
+  bool has_event() const;
   ibv_wc completion() const;
 
   std::vector<uint8_t> memory = std::vector<uint8_t>(1 << 20);
