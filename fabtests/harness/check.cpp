@@ -22,6 +22,7 @@ struct {
   int peer_fd = -1;
   double timeout = 0;
   double deadline = 0;
+  void (*on_failure)(const std::string& reason) = nullptr;
 } current;
 
 thread_local const Note* innermost_note = nullptr;
@@ -38,7 +39,7 @@ std::string hex(const std::string& bytes) {
 }
 
 [[noreturn]] void leave(Outcome outcome, const std::string& reason) {
-  if (current.report_fd == STDERR_FILENO) throw std::runtime_error(reason);
+  if (current.on_failure != nullptr) current.on_failure(reason);
   report(Note::trail() + reason);
   _exit(static_cast<int>(outcome));
 }
@@ -48,6 +49,11 @@ std::string hex(const std::string& bytes) {
 void begin_case(int report_fd, int peer_fd, double timeout_seconds) {
   current = {report_fd, peer_fd, timeout_seconds};
   restart_deadline();
+}
+
+void begin_supervising(double timeout_seconds) {
+  begin_case(STDERR_FILENO, -1, timeout_seconds);
+  current.on_failure = [](const std::string& reason) { throw std::runtime_error(reason); };
 }
 
 void restart_deadline() { current.deadline = now_seconds() + current.timeout; }

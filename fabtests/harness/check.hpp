@@ -24,12 +24,13 @@ struct Skip {
 // Names the descriptor that takes this process's last words, the one whose hang-up means that
 // the peer is gone (or -1), and the time allowed. Starts the clock.
 void begin_case(int report_fd, int peer_fd, double timeout_seconds);
+// The same for the process that starts the cases, in which a failure throws std::runtime_error.
+void begin_supervising(double timeout_seconds);
 void restart_deadline();
 int milliseconds_left();
 void report(const std::string& text);
 
 // These end the process without unwinding: the provider may still own buffers on the stack.
-// Outside a case's process, where reports go to stderr, they throw std::runtime_error instead.
 [[noreturn]] void fail(const std::string& reason);
 [[noreturn]] void abandon();
 

@@ -112,7 +112,7 @@ Verdict combine(const Verdict& server, const Verdict& client) {
 }  // namespace
 
 Runner::Runner(const Options& options, const std::string& plan) : options_(options) {
-  begin_case(STDERR_FILENO, -1, options.timeout);
+  begin_supervising(options.timeout);
   if (options.listen.empty() && options.connect.empty()) return;
   if (!options.listen.empty()) listener_ = listen_on(options.listen);
   control_ = meet();
@@ -135,7 +135,7 @@ Verdict Runner::run_here(const Case& test) const {
 // Each case gets a new connection, so what a failed one leaves unread cannot confuse the next.
 Verdict Runner::run_across_hosts(const Case& test) {
   const bool client = options_.listen.empty();
-  begin_case(STDERR_FILENO, -1, time_allowed(test, options_) + 2 * grace_seconds);
+  begin_supervising(time_allowed(test, options_) + 2 * grace_seconds);
   const Child child(test, {options_, test.flavor, client, test.traits.solo ? Channel() : meet()});
   const Verdict mine = child.wait();
   restart_deadline();

@@ -15,7 +15,7 @@ constexpr const char* kPathVariable = "FI_PROVIDER_PATH";
 // Of an installation, which may have been moved, or of a build tree.
 fs::path own_folder() {
   const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
-  const fs::path built = programs.parent_path() / "prov/verbs";
+  fs::path built = programs.parent_path() / "prov/verbs";
   if (fs::exists(built / kPluginName)) return built;
   const fs::path libraries = fs::path(WEFT_LIBDIR).lexically_relative(WEFT_BINDIR);
   return (programs / libraries / "libfabric").lexically_normal();
