@@ -42,7 +42,7 @@ weft_command = executable(
   weft_sources,
   cpp_args: weft_args,
   dependencies: weft_dependencies,
-  override_options: ['unity=on', 'unity_size=100', 'optimization=0'],
+  override_options: 'optimization=0',
   install: true,
   install_tag: 'tools',
   install_rpath: '$ORIGIN/..' / get_option('libdir'),

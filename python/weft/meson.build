@@ -23,7 +23,6 @@ python.extension_module(
   ],
   include_directories: include_directories('../../include'),
   dependencies: [python.dependency().as_system(), pybind11, libfabric, threads, dependency('dl')],
-  override_options: ['unity=on', 'unity_size=100'],
   install: true,
   subdir: 'weft',
 )

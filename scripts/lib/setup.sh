@@ -42,7 +42,8 @@ configure() {
     [[ -f build/$name/build.ninja ]] || CXX=$compiler meson setup "build/$name" "${options[@]}"
 }
 
-# build NAME [TARGET...]
+# build NAME [TARGET...]: waits for anyone else who is building there.
 build() {
-    configure "$1" && ninja -C "build/$1" "${@:2}"
+    mkdir -p build
+    { flock 9 && configure "$1" && ninja -C "build/$1" "${@:2}"; } 9>"build/$1.lock"
 }

@@ -34,12 +34,11 @@ if cpp.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
   endif
 endif
 
-# scripts/test builds this only where it runs it.
+# tests/faults.sh runs it.
 executable(
   'weft-faults',
   fault_sources,
   cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
   dependencies: fault_dependencies,
-  override_options: ['optimization=0', 'unity=on', 'unity_size=100'],
-  build_by_default: false,
+  override_options: 'optimization=0',
 )

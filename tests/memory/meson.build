@@ -30,5 +30,5 @@ executable(
   dependencies: [catch2, catch_main, libfabric, rdma_core, util, dependency('dl')],
   export_dynamic: true,
   build_by_default: get_option('buildtype') == 'release' or get_option('b_sanitize') == 'thread',
-  override_options: ['optimization=0', 'unity=on', 'unity_size=100'],
+  override_options: 'optimization=0',
 )

@@ -1,5 +1,5 @@
 mgmt_test_support = files('fake_subnet.cpp', 'scripted_transport.cpp')
-mgmt_test_options = ['unity=on', 'unity_size=100', 'optimization=0']
+mgmt_test_options = ['optimization=0']
 
 test(
   'weft-mgmt-tests',
