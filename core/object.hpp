@@ -33,13 +33,14 @@ Status close_object(T& object) {
   return Status::kOk;
 }
 
-// The operations common to all fids: close, and bind and control where T has them.
+// The operations common to all fids: close, and bind, control and ops_open where T has them.
 template <class T>
 constexpr fi_ops common_ops_of() noexcept {
   auto ops = unsupported_ops<fi_ops>();
   ops.close = op<&close_object<T>>;
   if constexpr (requires { &T::bind; }) ops.bind = op<&T::bind>;
   if constexpr (requires { &T::control; }) ops.control = op<&T::control>;
+  if constexpr (requires { &T::open_ops; }) ops.ops_open = op<&T::open_ops>;
   return ops;
 }
 

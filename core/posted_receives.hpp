@@ -55,7 +55,7 @@ class PostedReceives {
   // The earliest receive that the application posted with this context.
   Context* take_by_user(const void* user) noexcept;
 
-  size_t size() const noexcept { return size_; }
+  const size_t& size() const noexcept { return size_; }
   // `visit` may remove the receive that it is given.
   template <class Fn>
   void for_each(Fn visit) {

@@ -26,6 +26,7 @@ struct Unexpected : ListHook<ByArrival>, ListHook<ByTag> {
 class UnexpectedMessages {
  public:
   bool empty() const noexcept { return size_ == 0; }
+  const size_t& size() const noexcept { return size_; }
   List<Unexpected, ByArrival>& all() noexcept { return arrivals_; }
 
   // Changes nothing if it throws.

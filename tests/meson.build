@@ -11,6 +11,7 @@ test_sources = files(
   'provider/msg_test.cpp',
   'provider/rdm_load_test.cpp',
   'provider/rdm_test.cpp',
+  'provider/stat_test.cpp',
   'provider/wire_test.cpp',
   'support/soft_peer.cpp',
   'unit/atomics_test.cpp',

@@ -14,6 +14,7 @@ using Action = std::function<int()>;
 void add_doctor_command(CLI::App& app, Action& action);
 void add_run_command(CLI::App& app, Action& action, std::span<char*> command);
 void add_bench_command(CLI::App& app, Action& action);
+void add_stat_command(CLI::App& app, Action& action);
 void add_topo_command(CLI::App& app, Action& action);
 
 // The words at the end of `arguments` that `weft run` is to execute, which no parser may touch.

@@ -34,6 +34,7 @@ int run(int argc, char** argv) {
   add_doctor_command(app, action);
   add_run_command(app, action, command);
   add_bench_command(app, action);
+  add_stat_command(app, action);
 #ifdef WEFT_HAS_MGMT
   add_topo_command(app, action);
 #endif
@@ -41,6 +42,7 @@ int run(int argc, char** argv) {
       "Examples:\n"
       "  weft doctor                       see whether a job can run here, or why not\n"
       "  weft run mpirun -np 2 ./program   run an MPI job over weft\n"
+      "  weft stat                         see what a running job is waiting for\n"
       "  weft bench --help                 more on one command\n");
   try {
     app.parse(argc - static_cast<int>(command.size()), argv);

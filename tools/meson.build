@@ -17,6 +17,9 @@ weft_sources = files(
   'mpi.cpp',
   'run/command.cpp',
   'run/settings.cpp',
+  'stat/command.cpp',
+  'stat/query.cpp',
+  'stat/report.cpp',
   'terminal.cpp',
 )
 weft_args = [

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 #include "util/assert.hpp"
 
 namespace weft {
@@ -44,6 +46,12 @@ class List {
   List() noexcept { head_.next_ = head_.previous_ = &head_; }
 
   bool empty() const noexcept { return head_.next_ == &head_; }
+  // Walks the list.
+  size_t count() const noexcept {
+    size_t count = 0;
+    for (const Hook* at = head_.next_; at != &head_; at = at->next_) ++count;
+    return count;
+  }
   T& front() noexcept { return static_cast<T&>(*head_.next_); }
   Iterator begin() noexcept { return Iterator(head_.next_); }
   Iterator end() noexcept { return Iterator(&head_); }

@@ -47,6 +47,10 @@ class Alias : public Object<fid_ep> {
     return command == FI_ENABLE ? target_->control(command, argument)
                                 : control_op_flags(command, argument, &tx_, rx_);
   }
+  Status open_ops(const char* name, uint64_t flags, void** table, void* /*context*/) {
+    return open_stat_ops<Alias>(name, flags, table);
+  }
+  fi_weft_counters counters() noexcept { return target_->counters(); }
   ssize_t cancel(void* user) { return fi_cancel(&target_->fid, user); }
   int get_option(int level, int name, void* value, size_t* size) {
     return fi_getopt(&target_->fid, level, name, value, size);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "prov/verbs/api.hpp"
+#include "prov/verbs/stat_socket.hpp"
 #include "util/bytes.hpp"
 #include "util/deadline.hpp"
 #include "util/status.hpp"
@@ -52,6 +53,7 @@ class CmService {
   // Guards every id and handler, and the calls below.
   std::mutex& mutex() noexcept { return mutex_; }
 
+  StatSocket& stat() noexcept { return stat_; }
   rdma_event_channel* channel(const Api& api);
   // A handler has one timer: this replaces any other.
   void start_timer(CmHandler& handler, std::chrono::milliseconds delay);
@@ -72,6 +74,7 @@ class CmService {
   Signal wake_;
   std::vector<Channel> channels_;
   std::set<std::pair<Deadline, CmHandler*>> timers_;
+  StatSocket stat_;
   std::thread thread_;
 };
 

@@ -33,7 +33,19 @@ bool DomainEngine::poll(Held& held) {
   if (tick_due_.exchange(false)) {
     by_qp_number_.for_each([&](msg::Endpoint& endpoint) { endpoint.keep_alive(held); });
   }
+  if (waits_due_.exchange(false)) {
+    static_cast<void>(attempt([&] {
+      by_qp_number_.for_each([&](msg::Endpoint& endpoint) { endpoint.list_waits(held); });
+      for (dgram::Endpoint* endpoint : datagram_endpoints_) endpoint->list_waits(held);
+    }));
+  }
   return true;
+}
+
+void DomainEngine::ask_for_waits() noexcept {
+  waits_due_ = true;
+  ask_for_tending();
+  wake();
 }
 
 void DomainEngine::start_ticking(Held& /*held*/, CmService& cm,

@@ -49,6 +49,8 @@ class DomainEngine final : public Driven {
   void remove(Held& held, uint32_t qp_number, dgram::Endpoint& endpoint) noexcept;
   // The next poll will tend the DGRAM endpoints. Any thread may ask.
   void ask_for_tending() noexcept { must_tend_ = true; }
+  // The same, for every endpoint to list its waits.
+  void ask_for_waits() noexcept;
 
  private:
   struct DeviceCq {
@@ -75,6 +77,7 @@ class DomainEngine final : public Driven {
   std::vector<dgram::Endpoint*> datagram_endpoints_;
   std::atomic<bool> must_tend_{false};
   std::atomic<bool> tick_due_{false};
+  std::atomic<bool> waits_due_{false};
   std::optional<Ticker> ticker_;
 };
 

@@ -7,6 +7,7 @@
 #include "prov/verbs/counter.hpp"
 #include "prov/verbs/cq.hpp"
 #include "prov/verbs/shared_contexts.hpp"
+#include "prov/verbs/stat_ops.hpp"
 
 namespace weft::verbs {
 

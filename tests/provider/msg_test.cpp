@@ -95,7 +95,7 @@ TEST_CASE("a failed operation ends the connection for both sides") {
   CHECK(stack.next().err == FI_ETRUNC);
   CHECK(next_event(eq) == FI_SHUTDOWN);
   peer.expect(RDMA_CM_EVENT_DISCONNECTED);
-  CHECK(fi_inject(ep, "x", 1, 0) == -FI_ENOTCONN);
+  CHECK(fi_inject(ep, nullptr, 0, 0) == -FI_ENOTCONN);
 }
 
 TEST_CASE("the side that accepted may be the first to send") {

@@ -35,7 +35,7 @@ class Manual(Case):
             self.assertLessEqual(set(named) - known, {"FI_WEFT_CREDIT"}, name)
 
     def test_every_option_is_described(self):
-        for command in ["doctor", "run", "bench"]:
+        for command in ["doctor", "run", "bench", "stat"]:
             text = self.weft(0, command, "--help").stdout
             self.assertIn(f"Examples:\n  weft {command}", text)
             self.assertIn(f"\n  weft {command}", self.weft(0, "--help").stdout)

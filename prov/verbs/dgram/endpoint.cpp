@@ -3,6 +3,7 @@
 #include "core/hints.hpp"
 #include "prov/verbs/alias.hpp"
 #include "util/backoff.hpp"
+#include "util/uninstrumented.hpp"
 
 namespace weft::verbs::dgram {
 namespace {
@@ -14,8 +15,7 @@ constexpr size_t kMostSendBuffers = 128;
 }  // namespace
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
-    : EndpointBase(domain, info, fid_ops<Endpoint>, context),
-      engine_(domain.engine()),
+    : DirectEndpoint(domain, info, fid_ops<Endpoint>, context),
       send_depth_(std::min<size_t>(kMostSendBuffers, device().limits.max_qp_wr)),
       stride_(sizeof(ibv_grh) + device().mtu()),
       arrivals_(info_->rx_attr->size),
@@ -33,6 +33,7 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
 // Most sends have been reported as complete, and an inject has no completion to wait for.
 Endpoint::~Endpoint() {
   if (qp_ == nullptr) return;
+  hide_from_stat();
   progress().with_lock([this](Held& /*held*/) {
     tx_sinks_ = {};
     if (!shared_) rx_sinks_ = {};
@@ -68,7 +69,30 @@ void Endpoint::enable() {
   if (qp_ == nullptr) progress().with_lock([this](Held& held) { create_qp(held); });
   report_port_events();
   resolver_.listen();
+  show_to_stat();
   enabled_ = true;
+}
+
+fi_weft_counters Endpoint::counters() noexcept {
+  fi_weft_counters counters = common_counters();
+  counters.posted_receives = glance(mailbox().receive_count());
+  counters.unexpected_messages = glance(mailbox().arrival_count());
+  counters.unexpected_bytes = counters.unexpected_messages * stride_;
+  return counters;
+}
+
+void Endpoint::fill_in(stat_wire::Answer& answer) {
+  answer.type = stat_wire::name_of("DGRAM");
+  answer.device = stat_wire::name_of(device().name);
+  answer.address = stat_wire::name_of(resolver_.name().text());
+  answer.counters = counters();
+}
+
+void Endpoint::list_waits(Held& /*held*/) {
+  const std::lock_guard guard(cm_mutex());
+  set_waits_for("", {{Wait::Kind::kDevice, backlog_size_},
+                     {Wait::Kind::kReceive, mailbox().receive_count()},
+                     {Wait::Kind::kUnexpected, mailbox().arrival_count()}});
 }
 
 void Endpoint::start_reporting() {

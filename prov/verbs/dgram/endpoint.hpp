@@ -2,7 +2,7 @@
 
 #include "prov/verbs/dgram/mailbox.hpp"
 #include "prov/verbs/dgram/routes.hpp"
-#include "prov/verbs/endpoint_base.hpp"
+#include "prov/verbs/direct_endpoint.hpp"
 #include "prov/verbs/send_queue.hpp"
 
 namespace weft::verbs::dgram {
@@ -10,7 +10,7 @@ namespace weft::verbs::dgram {
 // FI_EP_DGRAM: one UD queue pair, under the domain's Progress. Datagrams are copied through our own
 // buffers. That costs less than registering the application's, hides the routing header, and keeps
 // a short receive from breaking the queue pair.
-class Endpoint final : public EndpointBase {
+class Endpoint final : public DirectEndpoint {
  public:
   static constexpr bool kTagged = false;
 
@@ -27,9 +27,13 @@ class Endpoint final : public EndpointBase {
   }
   void set_name(void* address, size_t size);
   Status get_name(void* address, size_t* size) const;
+  Status open_ops(const char* name, uint64_t flags, void** table, void* /*context*/) {
+    return open_stat_ops<Endpoint>(name, flags, table);
+  }
+  fi_weft_counters counters() noexcept;
+  void list_waits(Held& held);
 
   // transfers.cpp
-  Progress& progress() noexcept { return engine_.progress(); }
   Status send(Held& held, const Transfer& transfer);
   Status receive(Held& held, const Transfer& transfer);
   Status cancel(Held& held, void* user) { return mailbox().cancel(held, user); }
@@ -40,7 +44,7 @@ class Endpoint final : public EndpointBase {
   void finish(Held& held, Context& context, int device_error = 0) noexcept;
 
  private:
-  const Device& device() const noexcept { return domain_->rails()[0].device; }
+  void fill_in(stat_wire::Answer& answer) override;
   Mailbox& mailbox() noexcept { return shared_ ? shared_->mailbox() : own_mailbox_; }
   std::byte* buffer(size_t index) const noexcept { return memory_.data() + index * stride_; }
 
@@ -54,7 +58,6 @@ class Endpoint final : public EndpointBase {
   void break_down(Held& held) noexcept;
   [[gnu::cold]] static Status refuse_broken();
 
-  DomainEngine& engine_;
   size_t send_depth_;
   size_t stride_;
   std::vector<Arrival> arrivals_;
@@ -71,8 +74,6 @@ class Endpoint final : public EndpointBase {
   List<Context> backlog_;  // each has its Route as its source
   size_t backlog_size_ = 0;
   Mailbox own_mailbox_;
-  Sinks tx_sinks_;
-  Sinks rx_sinks_;
 };
 
 }  // namespace weft::verbs::dgram

@@ -8,22 +8,34 @@ namespace weft::verbs::dgram {
 void Mailbox::leave(Endpoint& endpoint) noexcept {
   std::erase(members_, &endpoint);
   for (Arrival& arrival : arrivals_) {
-    if (arrival.endpoint == &endpoint) arrivals_.remove(arrival);
+    if (arrival.endpoint != &endpoint) continue;
+    arrivals_.remove(arrival);
+    --arrival_count_;
   }
 }
 
 Status Mailbox::post(Held& held, const Transfer& transfer) {
   Context& receive = held.alloc_context(transfer);
-  Arrival* arrival = arrivals_.pop_front();
-  arrival != nullptr ? arrival->endpoint->deliver(held, receive, *arrival)
-                     : receives_.push_back(receive);
+  if (Arrival* arrival = arrivals_.pop_front()) {
+    --arrival_count_;
+    arrival->endpoint->deliver(held, receive, *arrival);
+  } else {
+    receives_.push_back(receive);
+    ++receive_count_;
+  }
   return Status::kOk;
 }
 
 void Mailbox::arrive(Held& held, Arrival& arrival) noexcept {
-  Context* receive = receives_.pop_front();
-  receive != nullptr ? arrival.endpoint->deliver(held, *receive, arrival)
-                     : arrivals_.push_back(arrival);
+  if (Context* receive = take_receive()) return arrival.endpoint->deliver(held, *receive, arrival);
+  arrivals_.push_back(arrival);
+  ++arrival_count_;
+}
+
+Context* Mailbox::take_receive() noexcept {
+  if (receives_.empty()) return nullptr;
+  --receive_count_;
+  return receives_.pop_front();
 }
 
 Status Mailbox::cancel(Held& held, const void* user) {
@@ -32,6 +44,7 @@ Status Mailbox::cancel(Held& held, const void* user) {
   if (Context* receive =
           receives_.find([&](const Context& posted) { return posted.user == user; })) {
     receives_.remove(*receive);
+    --receive_count_;
     receive->status = Status::kCanceled;
     members_.front()->finish(held, *receive);
   }
@@ -39,7 +52,7 @@ Status Mailbox::cancel(Held& held, const void* user) {
 }
 
 void Mailbox::discard_receives(Held& held) noexcept {
-  while (Context* receive = receives_.pop_front()) held.free_context(*receive);
+  while (Context* receive = take_receive()) held.free_context(*receive);
 }
 
 SharedRx::SharedRx(Domain& domain, const fi_rx_attr& attr, void* context)

@@ -24,12 +24,16 @@ class Mailbox {
   void arrive(Held& held, Arrival& arrival) noexcept;
   // The first member reports it.
   Status cancel(Held& held, const void* user);
-  Context* take_receive() noexcept { return receives_.pop_front(); }
+  const size_t& receive_count() const noexcept { return receive_count_; }
+  const size_t& arrival_count() const noexcept { return arrival_count_; }
+  Context* take_receive() noexcept;
   void discard_receives(Held& held) noexcept;
 
  private:
   List<Context> receives_;
   List<Arrival> arrivals_;
+  size_t receive_count_ = 0;
+  size_t arrival_count_ = 0;
   std::vector<Endpoint*> members_;
 };
 

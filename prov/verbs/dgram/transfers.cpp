@@ -26,6 +26,7 @@ Status Endpoint::send(Held& held, const Transfer& transfer) {
 
   Context& send = held.alloc_context(transfer);
   send.source = route;
+  count_message(counters_.sent_eager, send.capacity);
   if (route->handle != nullptr && !sends_.full()) {
     post(held, send);
     return Status::kOk;
@@ -98,6 +99,7 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
   } else if (!failed) {
     Arrival& arrival = arrivals_[completion.wr_id >> 1];
     arrival.size = completion.byte_len - sizeof(ibv_grh);
+    count_message(counters_.received_eager, arrival.size);
     arrival.data.reset();
     if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) arrival.data = be32toh(completion.imm_data);
     mailbox().arrive(held, arrival);
@@ -127,6 +129,7 @@ void Endpoint::deliver(Held& held, Context& receive, Arrival& arrival) noexcept 
 }
 
 void Endpoint::finish(Held& held, Context& context, int device_error) noexcept {
+  if (context.status != Status::kOk && context.status != Status::kCanceled) ++counters_.errors;
   ((context.flags & FI_RECV) != 0 ? rx_sinks_ : tx_sinks_).report(context, {device_error});
   held.free_context(context);
 }

@@ -1,5 +1,7 @@
 #include "prov/verbs/memory/cache.hpp"
 
+#include "util/uninstrumented.hpp"
+
 namespace weft::verbs {
 
 void RegistrationCache::set_bounds(size_t entries, size_t bytes) noexcept {
@@ -18,13 +20,19 @@ void RegistrationCache::set_bounds(size_t entries, size_t bytes) noexcept {
 
 RegistrationCache::Entry* RegistrationCache::pin(Shelf& shelf, const Range& range) {
   const std::lock_guard guard(mutex_);
-  if ((!monitor_ && !start_monitor()) || !monitor_->catch_up()) return nullptr;
+  if ((!monitor_ && !start_monitor()) || !monitor_->catch_up()) return ++misses_, nullptr;
   if (monitor_->has_news()) apply_news();
-  const auto found = shelf.by_end.upper_bound(range.start);
-  if (found == shelf.by_end.end() || !found->second->range.covers(range)) return add(shelf, range);
-  Entry& entry = *found->second;
-  if (entry.users++ == 0) idle_.remove(entry);
-  return &entry;
+  Entry* entry = shortcut(range);
+  if (entry == nullptr || entry->shelf != &shelf || !entry->range.covers(range)) {
+    const auto found = shelf.by_end.upper_bound(range.start);
+    if (found == shelf.by_end.end() || !found->second->range.covers(range))
+      return add(shelf, range);
+    entry = found->second;
+    shortcut(entry->range) = entry;
+  }
+  ++hits_;
+  if (entry->users++ == 0) idle_.remove(*entry);
+  return entry;
 }
 
 void RegistrationCache::release(Entry& entry) noexcept {
@@ -33,9 +41,15 @@ void RegistrationCache::release(Entry& entry) noexcept {
   entry.shelf != nullptr ? idle_.push_back(entry) : delete &entry;
 }
 
+void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcept {
+  counters.cache_hits = glance(hits_);
+  counters.cache_misses = glance(misses_);
+}
+
 // It takes in the entries that it overlaps, or buffers that overlap would keep evicting each other.
 // Watching comes first, so that no change falls between the two.
 [[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::add(Shelf& shelf, Range range) {
+  ++misses_;
   if (range.end < range.start || range.size() > most_bytes_ || most_entries_ == 0) return nullptr;
   const Range run = mappings_.run_around(range);
   if (run.size() == 0 || !monitor_->watch(run)) return nullptr;
@@ -48,6 +62,7 @@ void RegistrationCache::release(Entry& entry) noexcept {
   drop(shelf, range);
   if (!make_room(range.size())) return nullptr;
 
+  if (4 * entries_ >= shortcuts_.size()) grow_shortcuts();
   auto entry = std::make_unique<Entry>();
   entry->region = {register_locked(*shelf.device, shelf.pd, range, shelf.access),
                    {shelf.device->api.dereg_mr}};
@@ -57,9 +72,19 @@ void RegistrationCache::release(Entry& entry) noexcept {
   entry->range = range;
   entry->shelf = &shelf;
   entry->users = 1;
+  shortcut(range) = entry.get();
   ++entries_;
   bytes_ += range.size();
   return entry.release();
+}
+
+void RegistrationCache::grow_shortcuts() {
+  const std::vector<Entry*> old =
+      std::exchange(shortcuts_, std::vector<Entry*>(2 * shortcuts_.size()));
+  --shortcut_shift_;
+  for (Entry* entry : old) {
+    if (entry != nullptr) shortcut(entry->range) = entry;
+  }
 }
 
 bool RegistrationCache::make_room(size_t bytes) noexcept {
@@ -117,6 +142,7 @@ void RegistrationCache::drop(Shelf& shelf, const Range& range) noexcept {
 
 void RegistrationCache::drop(Entry& entry) noexcept {
   std::exchange(entry.shelf, nullptr)->by_end.erase(entry.range.end);
+  if (shortcut(entry.range) == &entry) shortcut(entry.range) = nullptr;
   --entries_;
   bytes_ -= entry.range.size();
   if (entry.users != 0) return;

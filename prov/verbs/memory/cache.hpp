@@ -3,12 +3,14 @@
 #include <map>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "prov/verbs/device.hpp"
 #include "prov/verbs/memory/mappings.hpp"
 #include "prov/verbs/memory/monitor.hpp"
 #include "util/list.hpp"
 #include "util/mutex.hpp"
+#include "weft/fi_ext_weft.h"
 
 namespace weft::verbs {
 
@@ -38,6 +40,7 @@ class RegistrationCache {
   // An entry that covers the range, until release(). Null if this memory is not cached.
   Entry* pin(Shelf& shelf, const Range& range);
   void release(Entry& entry) noexcept;
+  void add_statistics(fi_weft_counters& counters) const noexcept;
   // No entry of the shelf may be in use.
   void clear(Shelf& shelf) noexcept;
 
@@ -53,6 +56,11 @@ class RegistrationCache {
   }
 
  private:
+  // A buffer is mostly used again from the same start, which then saves the search.
+  Entry*& shortcut(const Range& range) noexcept {
+    return shortcuts_[range.start * 0x9E3779B97F4A7C15ULL >> shortcut_shift_];
+  }
+  void grow_shortcuts();
   void tidy_now() noexcept;
   bool start_monitor();
   void apply_news() noexcept;
@@ -71,9 +79,13 @@ class RegistrationCache {
   size_t most_bytes_ = 0;
   size_t entries_ = 0;
   size_t bytes_ = 0;
+  uint64_t hits_ = 0;
+  uint64_t misses_ = 0;
   List<Entry> idle_;  // the longest unused first
   List<Shelf> shelves_;
   Mappings mappings_;
+  unsigned shortcut_shift_ = 54;
+  std::vector<Entry*> shortcuts_ = std::vector<Entry*>(size_t{1} << (64 - shortcut_shift_));
 };
 
 }  // namespace weft::verbs

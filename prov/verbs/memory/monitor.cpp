@@ -11,13 +11,7 @@
 #include "core/log.hpp"
 #include "util/backoff.hpp"
 #include "util/thread.hpp"
-
-// A sanitizer's runtime has locks, and unmaps memory while it holds them.
-#ifdef __clang__
-#define WEFT_UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation))
-#else
-#define WEFT_UNINSTRUMENTED __attribute__((no_sanitize_thread))
-#endif
+#include "util/uninstrumented.hpp"
 
 namespace weft::verbs {
 namespace {
@@ -88,22 +82,23 @@ bool Monitor::watch(const Range& whole_mappings) const noexcept {
   return register_range(descriptor_, whole_mappings);
 }
 
-bool Monitor::catch_up() const noexcept {
+[[gnu::always_inline]] inline bool Monitor::is_quiet() const noexcept {
   uffdio_writeprotect nothing{
       .range = {reinterpret_cast<uintptr_t>(own_page_.data()), own_page_.size()},
       .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
-  const auto quiet = [&] {
-    return ioctl(descriptor_, UFFDIO_WRITEPROTECT, &nothing) == 0 &&
-           !__atomic_load_n(&shared_.reading, __ATOMIC_SEQ_CST);
-  };
-  if (fault_fd.load(std::memory_order_relaxed) != descriptor_) return false;
-  if (quiet()) [[likely]] {
-    return true;
-  }
+  return ioctl(descriptor_, UFFDIO_WRITEPROTECT, &nothing) == 0 &&
+         !__atomic_load_n(&shared_.reading, __ATOMIC_SEQ_CST);
+}
+
+bool Monitor::catch_up() const noexcept {
+  return fault_fd.load(std::memory_order_relaxed) == descriptor_ && (is_quiet() || becomes_quiet());
+}
+
+[[gnu::noinline]] bool Monitor::becomes_quiet() const noexcept {
   constexpr int kMostTries = 16;
   for (int i = 0; i < kMostTries; ++i) {
     sched_yield();
-    if (quiet()) return true;
+    if (is_quiet()) return true;
   }
   return false;
 }
@@ -121,7 +116,7 @@ Monitor::Change Monitor::take_news() noexcept {
 }
 
 // It closes the descriptor itself, which ends all watching, because a thread's exit drops its
-// stack.
+// stack. A sanitizer's runtime has locks, and unmaps memory while it holds them.
 WEFT_UNINSTRUMENTED void Monitor::run() noexcept {
   const int descriptor = descriptor_;
   pollfd sources[] = {{descriptor, POLLIN}, {stop_.fd(), POLLIN}};  // NOLINT(*-avoid-c-arrays)

@@ -57,6 +57,8 @@ class Monitor {
   };
 
   explicit Monitor(Fd descriptor);
+  bool is_quiet() const noexcept;
+  bool becomes_quiet() const noexcept;
   void run() noexcept;
 
   int descriptor_;

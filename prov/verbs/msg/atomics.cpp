@@ -47,6 +47,7 @@ Status Endpoint::start_atomic(Held& held, const Transfer& transfer, const Access
                        static_cast<uint32_t>(target.key)};
   Context& context = held.alloc_context(transfer, access);
   context.access->staged = reinterpret_cast<std::byte*>(&result);
+  count_message(counters_.atomics, sizeof result);
   return launch(held, context, request, IBV_SEND_SIGNALED, false);
 }
 

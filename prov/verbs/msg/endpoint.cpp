@@ -3,6 +3,7 @@
 #include "prov/verbs/alias.hpp"
 #include "prov/verbs/msg/passive_endpoint.hpp"
 #include "util/backoff.hpp"
+#include "util/uninstrumented.hpp"
 
 namespace weft::verbs::msg {
 namespace {
@@ -12,8 +13,7 @@ constexpr std::chrono::seconds kLinger{1};
 }  // namespace
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
-    : EndpointBase(domain, info, fid_ops<Endpoint>, context),
-      engine_(domain.engine()),
+    : DirectEndpoint(domain, info, fid_ops<Endpoint>, context),
       own_receives_(domain, info_->rx_attr->size) {
   ops = &ep_ops<Endpoint>;
   cm = &endpoint_cm_ops;
@@ -80,6 +80,30 @@ void Endpoint::enable() {
   require_bindings(static_cast<bool>(shared_));
   start_reporting();
   progress().with_lock([this](Held& held) { create_qp(held); });
+  show_to_stat();
+}
+
+fi_weft_counters Endpoint::counters() noexcept {
+  fi_weft_counters counters = common_counters();
+  counters.connections = state_ == State::kConnected ? 1 : 0;
+  counters.posted_receives = glance(receives().count());
+  return counters;
+}
+
+void Endpoint::fill_in(stat_wire::Answer& answer) {
+  answer.type = stat_wire::name_of("MSG");
+  answer.device = stat_wire::name_of(device().name);
+  answer.address = stat_wire::name_of(id_.local().text());
+  answer.counters = counters();
+}
+
+void Endpoint::list_waits(Held& /*held*/) {
+  const std::lock_guard guard(cm_mutex());
+  const bool connecting = state_ == State::kConnecting || state_ == State::kAccepting;
+  set_waits_for(id_.peer() != Address() ? id_.peer().text() : "",
+                {{Wait::Kind::kConnection, connecting ? 1 : 0},
+                 {Wait::Kind::kDevice, sends_.awaited().count()},
+                 {Wait::Kind::kReceive, own_receives_.count()}});
 }
 
 void Endpoint::start_reporting() {
@@ -148,6 +172,7 @@ void Endpoint::linger() {
 // Some devices erase a queue pair's completions when it is destroyed, and others add more.
 void Endpoint::destroy_qp(Held& held) {
   if (qp_ == nullptr) return;
+  hide_from_stat();
   ibv_cq* cq = qp_->send_cq;
   const uint32_t number = qp_->qp_num;
   {

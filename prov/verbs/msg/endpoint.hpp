@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/atomics.hpp"
-#include "prov/verbs/endpoint_base.hpp"
+#include "prov/verbs/direct_endpoint.hpp"
 #include "prov/verbs/msg/connection_data.hpp"
 #include "prov/verbs/msg/shared_rx.hpp"
 #include "prov/verbs/send_queue.hpp"
@@ -11,7 +11,7 @@ namespace weft::verbs::msg {
 // FI_EP_MSG: one RC queue pair, whose work requests are the application's operations.
 // The queues are under the domain's Progress. The id is under the CmService's mutex, as are changes
 // of state, which the data path only reads.
-class Endpoint final : public EndpointBase, private CmHandler {
+class Endpoint final : public DirectEndpoint, private CmHandler {
  public:
   static constexpr bool kTagged = false;
 
@@ -25,6 +25,11 @@ class Endpoint final : public EndpointBase, private CmHandler {
     return set_limit(level, name, value, size);
   }
   void shutdown(uint64_t flags);
+  Status open_ops(const char* name, uint64_t flags, void** table, void* /*context*/) {
+    return open_stat_ops<Endpoint>(name, flags, table);
+  }
+  fi_weft_counters counters() noexcept;
+  void list_waits(Held& held);
 
   // connection.cpp
   void set_name(void* address, size_t size);
@@ -34,7 +39,6 @@ class Endpoint final : public EndpointBase, private CmHandler {
   void accept(const void* data, size_t size);
 
   // transfers.cpp
-  Progress& progress() noexcept { return engine_.progress(); }
   Status send(Held& held, const Transfer& transfer);
   Status receive(Held& held, const Transfer& transfer);
   Status access(Held& held, const Transfer& transfer, const Access& access);
@@ -55,8 +59,7 @@ class Endpoint final : public EndpointBase, private CmHandler {
     kEnded
   };
 
-  std::mutex& cm_mutex() const noexcept { return domain_->fabric().cm().mutex(); }
-  const Device& device() const noexcept { return domain_->rails()[0].device; }
+  void fill_in(stat_wire::Answer& answer) override;
   ReceiveQueue& receives() noexcept { return shared_ ? shared_->queue() : own_receives_; }
 
   void install_transfer_ops() noexcept;
@@ -77,7 +80,7 @@ class Endpoint final : public EndpointBase, private CmHandler {
 
   Status make_room(Held& held, size_t requests);
   bool needs_receipt(uint64_t flags) const noexcept;
-  Status post(Held& held, const Transfer& transfer, ibv_send_wr& request);
+  Status post(Held& held, const Transfer& transfer, ibv_send_wr& request, fi_weft_traffic& traffic);
   Status launch(Held& held, Context& context, ibv_send_wr& request, unsigned flags, bool receipt);
   void on_receive(Held& held, const ibv_wc& completion);
   void finish(Held& held, Context& context, int device_error = 0) noexcept;
@@ -85,11 +88,8 @@ class Endpoint final : public EndpointBase, private CmHandler {
   void open_results(size_t depth);
   Status start_atomic(Held& held, const Transfer& transfer, const Access& access);
 
-  DomainEngine& engine_;
   ibv_qp* qp_ = nullptr;
   std::atomic<State> state_{State::kIdle};
-  Sinks tx_sinks_;
-  Sinks rx_sinks_;
   SendQueue sends_;
   ReceiveQueue own_receives_;
   Use<SharedRx> shared_;

@@ -10,7 +10,7 @@ class ReceiveQueue {
   ReceiveQueue(const Domain& domain, size_t depth) noexcept : domain_(domain), depth_(depth) {}
 
   size_t depth() const noexcept { return depth_; }
-  bool empty() const noexcept { return count_ == 0; }
+  const size_t& count() const noexcept { return count_; }
 
   // `post` is ibv_post_recv or ibv_post_srq_recv, for `queue`.
   template <class Queue, class Post>

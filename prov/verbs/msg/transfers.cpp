@@ -16,7 +16,7 @@ void Endpoint::install_transfer_ops() noexcept {
 Status Endpoint::send(Held& held, const Transfer& transfer) {
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
   ibv_send_wr request{.opcode = data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND};
-  return post(held, transfer, request);
+  return post(held, transfer, request, counters_.sent_eager);
 }
 
 // MSG endpoints use the first rail, whose key is the low half.
@@ -28,7 +28,8 @@ Status Endpoint::access(Held& held, const Transfer& transfer, const Access& acce
   ibv_send_wr request{.opcode = (transfer.flags & FI_READ) != 0 ? IBV_WR_RDMA_READ : write};
   const Segment target = access.remote_from(0);
   request.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
-  return post(held, transfer, request);
+  return post(held, transfer, request,
+              (transfer.flags & FI_READ) != 0 ? counters_.reads : counters_.writes);
 }
 
 Status Endpoint::make_room(Held& held, size_t requests) {
@@ -47,7 +48,8 @@ bool Endpoint::needs_receipt(uint64_t flags) const noexcept {
   return (flags & levels) != 0 && (flags & FI_READ) == 0;
 }
 
-Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request) {
+Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request,
+                      fi_weft_traffic& traffic) {
   const bool observed = tx_sinks_.observes(transfer.flags);
   const bool receipt = observed && needs_receipt(transfer.flags);
   const size_t size = total_size(transfer.iovs);
@@ -70,6 +72,7 @@ Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request
       (in_line && size != 0 ? IBV_SEND_INLINE : 0) | (signal ? IBV_SEND_SIGNALED : 0);
   Context& context = held.alloc_context(transfer);
   context.attachment = std::move(buffers.registrations);
+  count_message(traffic, size);
   return launch(held, context, request, flags, receipt);
 }
 
@@ -109,7 +112,7 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
 
 // Here a posted receive waits for one peer, unlike a shared one.
 void Endpoint::keep_alive(Held& /*held*/) {
-  if (state_ != State::kConnected || (own_receives_.empty() && !sends_.awaits_any())) return;
+  if (state_ != State::kConnected || (own_receives_.count() == 0 && !sends_.awaits_any())) return;
   const Status status = sends_.keep_alive();
   if (status == Status::kOk) return;
   Log().warn("the keep-alive failed, which ends the connection: %s", describe(status));
@@ -132,6 +135,8 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
     if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
       context.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA | FI_COMPLETION;
       context.capacity = context.received;
+    } else {
+      count_message(counters_.received_eager, completion.byte_len);
     }
   }
   finish(held, context, completion.status);
@@ -141,6 +146,7 @@ void Endpoint::finish(Held& held, Context& context, int device_error) noexcept {
   const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_WRITE)) != 0;
   context.attachment.reset();
   context.unstage();
+  if (context.status != Status::kOk) ++counters_.errors;
   (incoming ? rx_sinks_ : tx_sinks_)
       .report(context, {context.status != Status::kOk ? device_error : 0});
   held.free_context(context);

@@ -43,7 +43,7 @@ bool Connector::make_way(const Link& request) {
     if (link.theirs.instance != 0 && link.theirs.instance != theirs.instance) {
       established ? lose(link, Status::kConnectionReset) : erase(link);
     } else if (rival && link.outbound && !established) {
-      if (PeerName{port_.name(), ours_.from_context} < contact.name) return false;
+      if (name() < contact.name) return false;
       erase(link);
     }
   }

@@ -73,7 +73,10 @@ void Engine::on_reply(Held& held, Connection& connection, const Header& header, 
   Context& operation = connection.asked.empty() ? *connection.asking : connection.asked.front();
   KeptAccess& access = *operation.access;
   const size_t lacking = (operation.flags & FI_READ) != 0 ? access.posted - access.fetched : 0;
-  if (header.data != 0) operation.status = Status::kNoAccess;
+  if (header.data != 0) {
+    operation.status = Status::kNoAccess;
+    counters_.errors += last ? 1 : 0;
+  }
   if (payload.size() > lacking ||
       (last && operation.status == Status::kOk && payload.size() != lacking)) {
     return fail_for_violation(connection, "a reply of the wrong length");

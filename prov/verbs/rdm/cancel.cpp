@@ -45,7 +45,8 @@ bool Engine::cancel_queued(Held& held, Peer& peer, const void* user) noexcept {
 // Only the receiver knows whether the message has met a receive.
 bool Engine::cancel_sent(Peer& peer, const void* user) {
   for (Connection& connection : peer.connections) {
-    const Context* send = connection.find_unanswered_by_user(user);
+    const Context* send =
+        connection.unanswered().find([user](const Context& sent) { return sent.user == user; });
     if (send == nullptr) continue;
     connection.withdrawals.push_back(send->id);
     stall(connection);

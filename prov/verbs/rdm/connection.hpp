@@ -51,6 +51,7 @@ class Connection : public ListHook<OfPeer>,
     return operation.status;
   }
   bool takes_operations() const noexcept { return !failed() && parting < Parting::kSaid; }
+  bool has_credits() const noexcept { return credits_ > kReservedCredits; }
   bool peer_serves_rma() const noexcept { return peer_serves_rma_; }
   uint32_t device_key(uint64_t key) const noexcept {
     return static_cast<uint32_t>(key >> key_shift_);
@@ -73,8 +74,7 @@ class Connection : public ListHook<OfPeer>,
 
   // The path of a small message: inline, unsignaled, and with nothing scarce.
   bool can_send_express(size_t size) const noexcept {
-    return size < inline_bound_ && credits_ > kReservedCredits && !sends_.full() &&
-           rail_->has_plenty_of_room();
+    return size < inline_bound_ && has_credits() && !sends_.full() && rail_->has_plenty_of_room();
   }
   [[gnu::always_inline]] Status send_express(const Header& header, const iovec& payload) noexcept {
     std::byte* packet = rail_->inline_packet();
@@ -145,12 +145,12 @@ class Connection : public ListHook<OfPeer>,
     return failed() || (sends_.all_arrived() && answers.empty() && replies.size() == 0);
   }
 
+  List<Context>& awaited() noexcept { return sends_.awaited(); }
+  List<Context>& unanswered() noexcept { return unanswered_; }
+
   // A send that waits for kDone gets an id; take_answered() is null for one that was never given.
   void expect_answer(Context& send);
   Context* find_unanswered(uint32_t id) const noexcept { return unanswered_by_id_.find(id); }
-  Context* find_unanswered_by_user(const void* user) noexcept {
-    return unanswered_.find([user](const Context& send) { return send.user == user; });
-  }
   Context* take_answered(uint32_t id) noexcept;
   Context* take_unanswered() noexcept {
     return unanswered_.empty() ? nullptr : take_answered(unanswered_.front().id);

@@ -71,12 +71,20 @@ void Connector::on_link_timer(Link& link) {
 void Connector::on_tick() noexcept {
   if (!ticks_wanted_.load(std::memory_order_relaxed)) return;
   tick_due_ = true;
-  has_mail_ = true;
-  engine_.wake();
+  raise_flag();
+}
+
+void Connector::post_question() noexcept {
+  question_due_ = true;
+  raise_flag();
 }
 
 void Connector::post(const Notice& notice) {
   mail_.push_back(notice);
+  raise_flag();
+}
+
+void Connector::raise_flag() noexcept {
   has_mail_ = true;
   engine_.wake();
 }

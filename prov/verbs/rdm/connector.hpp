@@ -32,6 +32,8 @@ class Connector {
             Driven& engine, uint16_t context, bool serves_rma);
   ~Connector();
 
+  PeerName name() const noexcept { return {port_.name(), ours_.from_context}; }
+
   // For the port, which holds the mutex.
   void on_request(size_t rail_index, CmId id, const Hello& theirs);
 
@@ -46,6 +48,9 @@ class Connector {
   // While they are wanted, a tick counts as mail.
   void want_ticks(bool wanted) noexcept { ticks_wanted_.store(wanted, std::memory_order_relaxed); }
   bool take_tick() noexcept { return tick_due_.exchange(false); }
+  // So does a question from `weft stat`.
+  void post_question() noexcept;
+  bool take_question() noexcept { return question_due_.exchange(false); }
   // Data can arrive before the event that says the connection is up.
   void saw_traffic(const Rail& rail, const ibv_wc& completion);
 
@@ -107,6 +112,7 @@ class Connector {
   void give_up(Link& link, Status status);
   void erase(Link& link) noexcept;
   void post(const Notice& notice);
+  void raise_flag() noexcept;
 
   // dial.cpp
   void start_dialing(Contact& contact);
@@ -122,6 +128,7 @@ class Connector {
   std::atomic<bool> has_mail_{false};
   std::atomic<bool> ticks_wanted_{false};
   std::atomic<bool> tick_due_{false};
+  std::atomic<bool> question_due_{false};
   CmService& cm_;
   const Settings& settings_;
   const Rails& rails_;

@@ -23,6 +23,10 @@ class Endpoint final : public EndpointBase {
   Status set_option(int level, int name, const void* value, size_t size);
   void set_name(void* address, size_t size) { station().set_name(address, size); }
   Status get_name(void* address, size_t* size) { return station().get_name(address, size); }
+  Status open_ops(const char* name, uint64_t flags, void** table, void* /*context*/) {
+    return open_stat_ops<Endpoint>(name, flags, table);
+  }
+  fi_weft_counters counters() noexcept { return engine_.counters(); }
 
   Progress& progress() noexcept { return *progress_; }
 

@@ -14,7 +14,7 @@ namespace weft::verbs::rdm {
 //
 // Handling a completion never posts anything. It puts its connection on the stalled list, and
 // tend() then does whatever those connections are waiting to do.
-class Engine final : public Driven {
+class Engine final : public Driven, public Observed {
  public:
   Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t number);
 
@@ -53,6 +53,7 @@ class Engine final : public Driven {
     if (status != Status::kOk) [[unlikely]] {
       fail(route, status);
     } else {
+      count_message(counters_.sent_inline, transfer.iovs[0].iov_len);
       tx_.report_sent(transfer.user, transfer.flags);
     }
     return status;
@@ -73,6 +74,9 @@ class Engine final : public Driven {
     return (transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0;
   }
   Status probe(Held& held, const Transfer& transfer);
+
+  // stat.cpp
+  fi_weft_counters counters() const noexcept;
 
  private:
   static constexpr uint64_t kAnswered = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
@@ -119,6 +123,7 @@ class Engine final : public Driven {
   Connection* find_new_connection(Held& held, Lane& lane, const ibv_wc& completion);
   void on_sent(Held& held, Connection& connection, const ibv_wc& completion);
   void on_packet(Held& held, Connection& connection, Bytes packet, const ibv_wc& completion);
+  void on_offer(Held& held, Connection& connection, const Header& header, Bytes payload);
   void on_message(Held& held, Connection& connection, const Header& header, Bytes payload);
   void stall(Connection& connection) noexcept {
     if (!connection.ListHook<Stalled>::linked()) stalled_.push_back(connection);
@@ -140,6 +145,11 @@ class Engine final : public Driven {
   void tear_down(Held& held, Connection& connection);
   size_t end_operations(Held& held, Connection& connection) noexcept;
   void fail_backlog(Held& held, Peer& peer, Status status) noexcept;
+
+  // stat.cpp
+  void fill_in(stat_wire::Answer& answer) override;
+  void ask_for_waits() noexcept override { connector_.post_question(); }
+  void list_waits();
 
   // keep_alive.cpp
   void watch(Connection& connection) noexcept {
@@ -243,6 +253,7 @@ class Engine final : public Driven {
   Peers peers_;
   Sinks tx_;
   Sinks rx_;
+  fi_weft_counters counters_{};
   bool directed_;
   bool names_sources_;
   bool reports_strangers_;

@@ -79,7 +79,7 @@ void Inbox::park(Engine& engine, Connection& connection, const Header& header, B
   inlet.origin->parked_bytes += cost_of(*message);
   parked_bytes_ += cost_of(*message);
   try {
-    unexpected(*message).add(*message);
+    queue_of(*message).add(*message);
   } catch (...) {
     release(*message);
     throw;

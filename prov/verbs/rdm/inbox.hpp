@@ -15,6 +15,10 @@ namespace weft::verbs::rdm {
 class Inbox {
  public:
   PostedReceives& posted(bool tagged) noexcept { return queues_[tagged ? 1 : 0].posted; }
+  UnexpectedMessages& unexpected(bool tagged) noexcept {
+    return queues_[tagged ? 1 : 0].unexpected;
+  }
+  const size_t& parked_bytes() const noexcept { return parked_bytes_; }
 
   const Origin& origin(const Address& address) {
     return origins_.try_emplace(address, address).first->second;
@@ -43,11 +47,11 @@ class Inbox {
 
   void park(Engine& engine, Connection& connection, const Header& header, Bytes payload);
   Parked* find(const Context& receive) noexcept {
-    UnexpectedMessages& waiting = queues_[(receive.flags & FI_TAGGED) != 0 ? 1 : 0].unexpected;
+    UnexpectedMessages& waiting = unexpected((receive.flags & FI_TAGGED) != 0);
     return waiting.empty() ? nullptr : static_cast<Parked*>(waiting.find(receive));
   }
   // Takes it out of matching. It stays valid until release().
-  void remove(Parked& message) noexcept { unexpected(message).remove(message); }
+  void remove(Parked& message) noexcept { queue_of(message).remove(message); }
   // Returns whether that has ended any sender's flooding.
   bool release(Parked& message) noexcept;
   // Null if it has been received or claimed.
@@ -76,8 +80,8 @@ class Inbox {
     UnexpectedMessages unexpected;
   };
 
-  UnexpectedMessages& unexpected(const Parked& message) noexcept {
-    return queues_[(message.flags & Header::kTagged) != 0 ? 1 : 0].unexpected;
+  UnexpectedMessages& queue_of(const Parked& message) noexcept {
+    return unexpected((message.flags & Header::kTagged) != 0);
   }
   Context* make_multi(Held& held, Context& receive) const;
 

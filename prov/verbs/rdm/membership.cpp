@@ -15,6 +15,7 @@ void Engine::read_mail(Held& held) {
     }
   }
   if (connector_.take_tick()) on_tick();
+  if (connector_.take_question()) static_cast<void>(attempt([this] { list_waits(); }));
 }
 
 void Engine::adopt(Held& held, const Notice& notice) {
@@ -30,7 +31,11 @@ void Engine::adopt(Held& held, const Notice& notice) {
       std::min(notice.sent_early, peer.handed_early);  // closing may have dropped them
   handed_early_ -= std::exchange(peer.handed_early, 0);
   peer.backlog_size -= sent;
-  for (size_t i = 0; i < sent; ++i) finish(held, *peer.backlog.pop_front());
+  for (size_t i = 0; i < sent; ++i) {
+    count_message(counters_.sent_eager, peer.backlog.front().capacity);
+    finish(held, *peer.backlog.pop_front());
+  }
+  ++counters_.connections;
   stall(connection);
   count_open(connection);
   Log().info("connected to %s over %s", peer.name.text().c_str(),
@@ -85,6 +90,7 @@ void Engine::unlist(Connection& connection) noexcept {
   if (connection.ListHook<Watched>::linked()) watched_.remove(connection);
   if (connection.ListHook<Throttled>::linked()) throttled_.remove(connection);
   uncount_open(connection);
+  --counters_.connections;
 }
 
 // Some devices erase a queue pair's completions when it is destroyed, and others add more, so the
@@ -126,6 +132,7 @@ size_t Engine::end_operations(Held& held, Connection& connection) noexcept {
     const Exposure* exposure = Exposure::of(context);
     if (exposure != nullptr && exposure->verdict) return finish(held, context, *exposure->verdict);
     ++failures;
+    ++counters_.errors;
     finish(held, context, connection.fate_of(context));
   };
   // These have their data; only the sender will not hear of it.
@@ -142,7 +149,7 @@ size_t Engine::end_operations(Held& held, Connection& connection) noexcept {
 
 void Engine::fail_backlog(Held& held, Peer& peer, Status status) noexcept {
   while (Context* send = peer.backlog.pop_front()) finish(held, *send, status);
-  peer.backlog_size = 0;
+  counters_.errors += std::exchange(peer.backlog_size, 0);
   handed_early_ -= std::exchange(peer.handed_early, 0);
   peer.connecting = false;
 }

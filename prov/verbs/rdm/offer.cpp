@@ -69,6 +69,7 @@ void Engine::send_offer(Held& held, Connection& route, Context& send) {
   if (status != Status::kOk) return finish(held, send, status);
 
   Header header = Header::for_message(send.flags, send.tag, send.data);
+  count_message(counters_.sent_rendezvous, send.capacity);
   header.op = Op::kOffer;
   header.id = send.id;
   Few<Segment> segments;
@@ -90,6 +91,7 @@ void Engine::on_done(Held& held, Connection& connection, const Header& header,
   const Status verdict = header.data == kReceived    ? Status::kOk
                          : header.data == kWithdrawn ? Status::kCanceled
                                                      : Status::kRemoteIo;
+  if (verdict == Status::kRemoteIo) ++counters_.errors;
   Exposure* exposure = Exposure::of(*send);
   if (exposure != nullptr && (completion.wc_flags & IBV_WC_WITH_INV) != 0 &&
       exposure->windows.count == 1 &&

@@ -121,7 +121,10 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
   }
   connection.retire(completion, [&](Context& context) {
     if (Exposure* exposure = Exposure::of(context)) return on_revoked(held, connection, *exposure);
-    if (context.status != Status::kOk) context.status = connection.fate_of(context);
+    if (context.status != Status::kOk) {
+      context.status = connection.fate_of(context);
+      ++counters_.errors;
+    }
     context.unstage();
     (context.flags & FI_RECV) != 0 ? answer(context, connection) : finish(held, context);
   });
@@ -138,10 +141,10 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
   if (connection.must_return_credits()) stall(connection);
   const Bytes payload = packet.subspan(sizeof header);
   switch (header.op) {
-    case Op::kOffer:
-      if (!Offer::parse(payload) || (header.flags & Header::kWantsDone) == 0) break;
-      [[fallthrough]];
-    case Op::kEager: return on_message(held, connection, header, payload);
+    case Op::kEager:
+      count_message(counters_.received_eager, payload.size());
+      return on_message(held, connection, header, payload);
+    case Op::kOffer: return on_offer(held, connection, header, payload);
     case Op::kDone: return on_done(held, connection, header, completion);
     case Op::kCredit: return;
     case Op::kCopy: return on_copy_request(connection, header);
@@ -167,6 +170,15 @@ void Engine::on_sent(Held& held, Connection& connection, const ibv_wc& completio
   const Status status =
       attempt([&] { on_unusual_message(held, connection, receive, header, payload); });
   if (status != Status::kOk) fail_deaf(connection, status);
+}
+
+void Engine::on_offer(Held& held, Connection& connection, const Header& header, Bytes payload) {
+  const std::optional<Offer> offer = Offer::parse(payload);
+  if (!offer || (header.flags & Header::kWantsDone) == 0) {
+    return fail_for_violation(connection, "a malformed offer");
+  }
+  count_message(counters_.received_rendezvous, offer->length);
+  on_message(held, connection, header, payload);
 }
 
 void Engine::tend(Held& held) {

@@ -70,8 +70,10 @@ void Engine::deliver(Held& held, Context& receive, const Origin* origin, Connect
     receive.data = header.data;
   }
   if (header.op == Op::kOffer) {
-    if (from == nullptr) return finish(held, receive, Status::kConnectionReset);
-    return start_pull(held, receive, *from, header.flags, *Offer::parse(payload));
+    if (from != nullptr)
+      return start_pull(held, receive, *from, header.flags, *Offer::parse(payload));
+    ++counters_.errors;
+    return finish(held, receive, Status::kConnectionReset);
   }
   receive.received = payload.size();
   scatter(receive.iovs(), payload);

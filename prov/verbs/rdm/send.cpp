@@ -20,6 +20,11 @@ std::vector<std::byte> packet_of(const Context& send) {
   return packet;
 }
 
+fi_weft_traffic& traffic_of(fi_weft_counters& counters, uint64_t access_flags) noexcept {
+  if ((access_flags & FI_ATOMIC) != 0) return counters.atomics;
+  return (access_flags & FI_READ) != 0 ? counters.reads : counters.writes;
+}
+
 }  // namespace
 
 Status Engine::send(Held& held, const Transfer& transfer) {
@@ -32,7 +37,9 @@ Status Engine::send(Held& held, const Transfer& transfer) {
 Status Engine::access(Held& held, const Transfer& transfer, const Access& access) {
   const Status fits =
       check_size(total_size(transfer.iovs), transfer.flags, kInjectSize, kMaxMessage);
-  return fits == Status::kOk ? submit(held, transfer, &access) : fits;
+  const Status status = fits == Status::kOk ? submit(held, transfer, &access) : fits;
+  if (status == Status::kOk) count_message(traffic_of(counters_, transfer.flags), access.size);
+  return status;
 }
 
 Status Engine::dial(Peer& peer) {
@@ -63,7 +70,8 @@ Status Engine::submit(Held& held, const Transfer& transfer, const Access* access
   const bool was_open = peer->express != nullptr;
   if (was_open && try_start(held, *peer->express, send)) return Status::kOk;
   enqueue(*peer, send);
-  if (was_open) poll(held);
+  // The connection may have come up too soon to take a copy of the send along.
+  if (was_open || connector_.has_mail()) poll(held);
   return Status::kOk;
 }
 
@@ -88,7 +96,10 @@ void Engine::enqueue(Peer& peer, Context& send) {
   peer.backlog.push_back(send);
   ++peer.backlog_size;
   peer.express = nullptr;
-  if (Connection* route = peer.route()) stall(*route);
+  if (Connection* route = peer.route()) {
+    if (!route->has_credits()) ++counters_.credit_stalls;
+    stall(*route);
+  }
 }
 
 bool Engine::flush_backlog(Held& held, Connection& route) {
@@ -121,6 +132,7 @@ bool Engine::try_start(Held& held, Connection& route, Context& send) {
 
 // The data is copied, so by default the send is complete as soon as it is posted.
 void Engine::send_eager(Held& held, Connection& route, Context& send) {
+  count_message(counters_.sent_eager, send.capacity);
   Header header = header_of(send);
   // On iWARP the device's completion does not say that anything has arrived.
   const uint64_t needs_answer = route.rail().device().iwarp ? kRemoteCompletions : kAnswered;

@@ -19,6 +19,11 @@ Station::~Station() {
     static_cast<void>(attempt([&] { engine->linger(); }));
   }
   port_.close();
+  {
+    CmService& cm = domain_.fabric().cm();
+    const std::lock_guard guard(cm.mutex());
+    for (const auto& engine : engines_) cm.stat().remove(*engine);
+  }
   for (const auto& engine : engines_) static_cast<void>(attempt([&] { engine->stop(); }));
 }
 
@@ -41,6 +46,9 @@ void Station::start() {
   }
   port_.listen(std::move(connectors));
   started_ = true;
+  CmService& cm = domain_.fabric().cm();
+  const std::lock_guard guard(cm.mutex());
+  for (const auto& engine : engines_) cm.stat().add(*engine);
 }
 
 void Station::set_name(void* address, size_t size) {

@@ -1,0 +1,123 @@
+// The counters of <weft/fi_ext_weft.h>, and who may have them. tests/tools/ has `weft stat` itself.
+
+#include <poll.h>
+#include <sys/wait.h>
+
+#include <fstream>
+
+#include "tests/provider/fixture.hpp"
+#include "util/fd.hpp"
+#include "util/stat_wire.hpp"
+
+namespace weft::test {
+namespace {
+
+fi_weft_ops_stat& stat_ops(fid_ep* ep) {
+  void* ops = nullptr;
+  REQUIRE(fi_open_ops(&ep->fid, FI_WEFT_OPS_STAT, 0, &ops, nullptr) == 0);
+  return *static_cast<fi_weft_ops_stat*>(ops);
+}
+
+fi_weft_counters counters_of(fid_ep* ep) {
+  fi_weft_counters counters{};
+  REQUIRE(stat_ops(ep).read(ep, &counters, sizeof counters) == 0);
+  return counters;
+}
+
+std::string own_stat_socket() {
+  const std::string start = "@" + std::string(stat_wire::kPrefix) + std::to_string(getpid()) + "-";
+  std::ifstream table("/proc/net/unix");
+  std::string word;
+  while (table >> word && !word.starts_with(start)) {
+  }
+  REQUIRE(word.starts_with(start));
+  return word.substr(1);
+}
+
+// The exit status of a child that asks as this user: the outcome, or 100 and up for a failure.
+int ask_as(uid_t user, stat_wire::SocketAddress address) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const int on = 1;
+    const int line = socket(AF_UNIX, SOCK_DGRAM, 0);
+    const stat_wire::Question question{stat_wire::kVersion};
+    stat_wire::Answer answer{};
+    pollfd ready{line, POLLIN};
+    if (setresuid(user, user, user) != 0) _exit(100);
+    setsockopt(line, SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
+    sendto(line, &question, sizeof question, 0, address.data(), address.size);
+    if (poll(&ready, 1, 30000) != 1 || recv(line, &answer, sizeof answer, 0) < 0) _exit(101);
+    const bool told = answer.address[0] != 0;
+    _exit(told == (answer.outcome == stat_wire::Answer::Outcome::kEndpoint)
+              ? static_cast<int>(answer.outcome)
+              : 102);
+  }
+  int status = 0;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  return WEXITSTATUS(status);
+}
+
+}  // namespace
+
+TEST_CASE("an endpoint counts its messages by protocol") {
+  const Rdm sender;
+  const Rdm receiver;
+  const fi_addr_t peer = sender.insert(receiver.name());
+  for (const size_t size : {8, 8, 1000, 100000}) sender.deliver(receiver, peer, size);
+  const fi_weft_counters sent = counters_of(sender.ep);
+  const fi_weft_counters received = counters_of(receiver.ep);
+  CHECK(sent.sent_inline.messages + sent.sent_eager.messages == 3);
+  CHECK(sent.sent_inline.bytes + sent.sent_eager.bytes == 1016);
+  CHECK(sent.sent_eager.bytes >= 1000);
+  CHECK(sent.sent_rendezvous.bytes == 100000);
+  CHECK(sent.connections == 1);
+  CHECK(sent.errors == 0);
+  CHECK(sent.cache_hits + sent.cache_misses > 0);
+  CHECK(received.received_eager.messages == 3);
+  CHECK(received.received_eager.bytes == 1016);
+  CHECK(received.received_rendezvous.bytes == 100000);
+}
+
+TEST_CASE("an endpoint counts stalls, queue depths and errors") {
+  const Rdm sender;
+  const Rdm receiver;
+  const fi_addr_t peer = sender.insert(receiver.name());
+  sender.deliver(receiver, peer, 8);
+  REQUIRE(fi_trecv(receiver.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, 2, 0, nullptr) == 0);
+  for (int i = 0; i < 300; ++i) REQUIRE(fi_tinject(sender.ep, "abc", 3, peer, 1) == 0);
+  CHECK(counters_of(sender.ep).credit_stalls > 0);
+  CHECK(eventually([&] {
+    return sender.drive(), receiver.drive(), counters_of(receiver.ep).unexpected_messages == 300;
+  }));
+  CHECK(counters_of(receiver.ep).posted_receives == 1);
+  CHECK(counters_of(receiver.ep).unexpected_bytes > 900);
+
+  const CapturedErrors log;
+  REQUIRE(fi_tinject(sender.ep, "abc", 3, sender.insert(loopback(1)), 1) == 0);
+  REQUIRE(sender.next().err == FI_ECONNREFUSED);
+  CHECK(counters_of(sender.ep).errors == 1);
+}
+
+TEST_CASE("the counters fit an older or a newer caller") {
+  const Rdm rdm;
+  std::array<uint64_t, 64> words{};
+  auto* counters = reinterpret_cast<fi_weft_counters*>(words.data());
+  const size_t count = GENERATE(2, 63);
+  words.fill(7);
+  REQUIRE(stat_ops(rdm.ep).read(rdm.ep, counters, count * 8) == 0);
+  CHECK(words[count - 1] == 0);
+  CHECK(words[count] == 7);
+  void* ops = nullptr;
+  CHECK(fi_open_ops(&rdm.ep->fid, "other", 0, &ops, nullptr) == -FI_ENOSYS);
+}
+
+// Only root can be another user.
+TEST_CASE("only the same user is told about the endpoints") {
+  using Outcome = stat_wire::Answer::Outcome;
+  const Rdm rdm;
+  const stat_wire::SocketAddress address(own_stat_socket());
+  CHECK(ask_as(geteuid(), address) == static_cast<int>(Outcome::kEndpoint));
+  if (geteuid() == 0) CHECK(ask_as(65534, address) == static_cast<int>(Outcome::kOtherUser));
+}
+
+}  // namespace weft::test

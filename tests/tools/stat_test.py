@@ -1,0 +1,105 @@
+#!/usr/bin/env python3
+"""`weft stat` on real jobs."""
+import json
+import os
+import signal
+import subprocess
+import time
+
+from simulator import DEADLINE, run_tests
+from support import AS_ROOT, Case
+
+# Rank 0 waits for a tag that never comes, with a large send that rank 1 never receives. Rank 1
+# waits too, or sleeps outside MPI.
+HANG = r"""
+#include <mpi.h>
+#include <stdio.h>
+#include <unistd.h>
+static char data[100000];
+int main(int argc, char** argv) {
+  int rank;
+  MPI_Request request;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  for (int i = 0; i < 1000; ++i) {
+    MPI_Sendrecv(data, 1000, MPI_CHAR, !rank, 0, data + 1000, 1000, MPI_CHAR, !rank, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  if (rank == 0) MPI_Isend(data, sizeof data, MPI_CHAR, 1, 0x77, MPI_COMM_WORLD, &request);
+  printf("%d %d\n", rank, getpid());
+  fflush(stdout);
+  while (rank == 1 && argc > 1) pause();
+  MPI_Recv(data, 1, MPI_CHAR, !rank, 0x55, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+"""
+
+
+class Stat(Case):
+    def hang(self, *arguments):
+        """Returns the launcher, and the ranks' process ids."""
+        self.succeed("mpicc", "-xc", "-", "-o", self.folder / "hang", input=HANG)
+        job = self.start("run", "mpirun", "--oversubscribe", "-n", "2", "timeout", str(DEADLINE),
+                         "./hang", *arguments, OMPI_MCA_btl="self", OMPI_MCA_osc="sm", **AS_ROOT)
+        self.addCleanup(job.wait, DEADLINE)
+        self.addCleanup(job.terminate)
+        pids = dict(map(int, job.stdout.readline().split()) for _ in range(2))
+        return job, [pids[0], pids[1]]
+
+    def endpoint(self, pid, ready=lambda endpoint: True):
+        deadline = time.monotonic() + DEADLINE
+        while True:
+            [process] = json.loads(self.weft(0, "stat", "--json", pid).stdout)["processes"]
+            self.assertEqual((process["pid"], process["command"]), (pid, "hang"))
+            [endpoint] = process["endpoints"]
+            if ready(endpoint):
+                return endpoint
+            self.assertLess(time.monotonic(), deadline, endpoint)
+
+    def test_a_hung_job_shows_who_waits_for_whom(self):
+        _, pids = self.hang()
+        first, second = (self.endpoint(pid, lambda found: len(found["waits"]) == 2) for pid in pids)
+        self.assertEqual((first["type"], first["device"], first["connections"]), ("RDM", "soft0", 1))
+        self.assertEqual(first["sent_eager"], {"messages": 1000, "bytes": 1000000})
+        self.assertEqual(first["sent_rendezvous"], {"messages": 1, "bytes": 100000})
+        self.assertEqual(second["received_rendezvous"], first["sent_rendezvous"])
+        self.assertEqual((second["posted_receives"], second["unexpected_messages"]), (1, 1))
+
+        def waits(endpoint):
+            return [(wait["kind"], wait["count"], wait["pid"], wait["tag"][-2:])
+                    for wait in endpoint["waits"]]
+        self.assertEqual(waits(first),
+                         [("answer", 1, pids[1], "77"), ("tagged_receive", 1, pids[1], "55")])
+        self.assertEqual(waits(second), [("tagged_receive", 1, pids[0], "55"),
+                                         ("tagged_unexpected", 1, pids[0], "77")])
+        text = self.weft(0, "stat").stdout
+        self.assertIn(f"Process {pids[1]} (hang)\n  RDM endpoint {second['address']} on soft0", text)
+        self.assertIn(f"1 send waits for a receive at {second['address']} (process {pids[1]})", text)
+
+    def test_a_process_that_does_not_poll_or_is_stopped(self):
+        _, pids = self.hang("asleep")
+        asleep = self.endpoint(pids[1])
+        self.assertEqual((asleep["progressing"], asleep["waits"]), (False, []))
+        self.assertEqual(asleep["sent_eager"]["messages"], 1000)
+        os.kill(pids[1], signal.SIGSTOP)
+        self.addCleanup(os.kill, pids[1], signal.SIGCONT)
+        self.assertRegex(self.weft(1, "stat").stdout, f"Process {pids[1]} .* may be stopped")
+
+    def test_watching_ends_with_the_job(self):
+        job, pids = self.hang()
+        watcher = self.start("stat", "--every", "0.1", str(pids[0]))
+        self.assertTrue(any(line.endswith(" 0.0 MB/s\n") for line in watcher.stdout))
+        job.terminate()
+        self.finish(watcher, 0)
+
+    def test_nothing_to_show(self):
+        self.assertIn("no process of yours", self.weft(1, "stat").stderr)
+        self.assertIn("is not using weft", self.weft(1, "stat", os.getpid()).stderr)
+        ended = subprocess.Popen(["true"])
+        ended.wait(DEADLINE)
+        self.assertIn("there is no process", self.weft(1, "stat", ended.pid).stderr)
+        for arguments in (["-1"], ["0"], ["x"], ["--every", "0"], ["--every", "nan"]):
+            self.assertEqual(self.weft(2, "stat", *arguments).stdout, "")
+
+
+if __name__ == "__main__":
+    run_tests()

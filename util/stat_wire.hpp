@@ -1,0 +1,107 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "weft/fi_ext_weft.h"
+
+// What `weft stat` and the plug-in say to each other: one datagram each way for each endpoint, over
+// an abstract unix socket. Any change needs a new kVersion.
+namespace weft::stat_wire {
+
+inline constexpr uint32_t kVersion = 1;
+// The socket's name goes on with the process's id, a dash and anything.
+inline constexpr std::string_view kPrefix = "weft-stat-";
+
+using Name = std::array<char, 64>;  // may lack its terminator
+
+// Operations of one kind that wait for one peer.
+struct Wait {
+  enum class Kind : uint32_t {
+    kConnection,
+    kCredits,
+    kQueue,
+    kAnswer,
+    kReply,
+    kDevice,
+    kReceive,
+    kTaggedReceive,
+    kUnexpected,
+    kTaggedUnexpected,
+  };
+
+  Name peer;  // empty for any
+  Kind kind;
+  uint32_t zero;
+  uint64_t count;
+  uint64_t tag;  // of the oldest
+};
+
+// Asks for the first endpoint whose id is `from` or higher, and has it list its waits anew.
+struct Question {
+  uint32_t version;
+  uint32_t zero;
+  uint64_t from;
+};
+
+struct Answer {
+  enum class Outcome : uint32_t { kEndpoint, kNoMore, kOtherUser, kOtherVersion };
+
+  uint32_t version;
+  Outcome outcome;
+  uint64_t id;
+  Name type;
+  Name device;
+  Name address;
+  fi_weft_counters counters;
+  uint64_t listings;    // how often it has listed its waits, which only progress does
+  uint64_t wait_count;  // may exceed what follows
+  std::array<Wait, 128> waits;
+};
+
+inline Name name_of(std::string_view text) noexcept {
+  Name name{};
+  text.copy(name.data(), name.size());
+  return name;
+}
+
+struct SocketAddress {
+  SocketAddress() = default;
+  explicit SocketAddress(std::string_view name) noexcept
+      : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                    name.copy(raw.sun_path + 1, sizeof raw.sun_path - 1))) {}
+  sockaddr* data() noexcept { return reinterpret_cast<sockaddr*>(&raw); }
+
+  sockaddr_un raw{.sun_family = AF_UNIX};
+  socklen_t size = sizeof raw;
+};
+
+struct Arrival {
+  size_t size = 0;
+  SocketAddress from;
+  ucred sender{};
+};
+
+// Takes a datagram, if there is one. The socket needs SO_PASSCRED, and the credentials then leave
+// no room for descriptors.
+inline std::optional<Arrival> receive(int socket, std::span<std::byte> into) noexcept {
+  Arrival arrival;
+  iovec buffer{into.data(), into.size()};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> control{};
+  msghdr message{&arrival.from.raw, arrival.from.size, &buffer, 1, control.data(), control.size()};
+  const ssize_t size = recvmsg(socket, &message, MSG_DONTWAIT);
+  const cmsghdr* header = CMSG_FIRSTHDR(&message);
+  if (size < 0 || header == nullptr || header->cmsg_type != SCM_CREDENTIALS) return {};
+  std::memcpy(&arrival.sender, CMSG_DATA(header), sizeof arrival.sender);
+  arrival.size = size;
+  arrival.from.size = message.msg_namelen;
+  return arrival;
+}
+
+}  // namespace weft::stat_wire
