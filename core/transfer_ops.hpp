@@ -12,7 +12,8 @@
 //   Status send(Held&, const Transfer&);      const OpFlags& tx_flags();
 //   Status receive(Held&, const Transfer&);   const OpFlags& rx_flags();
 //
-// and gets transfers whose flags and buffer lists have been checked.
+// and gets transfers whose flags and buffer lists have been checked. It may also have
+// express_route() and send_express(), for small messages.
 namespace weft {
 
 // The flags of one direction of an endpoint.
@@ -55,9 +56,23 @@ struct TransferForms {
                                                 size_t size, void* descriptor, fi_addr_t to,
                                                 void* user, uint64_t flags, uint64_t data,
                                                 Tag... tag) {
+    flags |= kKind | FI_SEND;
+    if constexpr (requires { &T::express_route; }) {
+      const iovec iov = make_iov(buffer, size);
+      const Transfer transfer{{&iov, 1}, nullptr, to, user, flags, data, tag...};
+      if (auto* route = self.express_route(transfer)) [[likely]] {
+        return self.send_express(held, *route, transfer);
+      }
+    }
+    return send_in_full(self, held, buffer, size, descriptor, to, user, flags, data, tag...);
+  }
+
+  // Apart, so that on the express path the transfer never has to leave the registers.
+  [[gnu::noinline]] static Status send_in_full(T& self, Held& held, const void* buffer, size_t size,
+                                               void* descriptor, fi_addr_t to, void* user,
+                                               uint64_t flags, uint64_t data, Tag... tag) {
     const iovec iov = make_iov(buffer, size);
-    return self.send(held,
-                     {{&iov, 1}, &descriptor, to, user, flags | kKind | FI_SEND, data, tag...});
+    return self.send(held, {{&iov, 1}, &descriptor, to, user, flags, data, tag...});
   }
 
   [[gnu::always_inline]] static Status send(T& self, Held& held, const void* buffer, size_t size,

@@ -48,15 +48,15 @@ class SendQueue {
 
   // The queue must not be full. `flags` may include IBV_SEND_SIGNALED.
   [[gnu::always_inline]] Status post(ibv_send_wr& request, unsigned flags) noexcept {
-    const uint64_t number = posted_ + 1;
+    const uint64_t number = ++posted_;
     if ((number & signal_mask_) == 0) flags |= IBV_SEND_SIGNALED;
     request.wr_id = number << 1 | 1;
     request.send_flags = flags;
     ibv_send_wr* refused;
     if (const int error = ibv_post_send(qp_, &request, &refused)) [[unlikely]] {
+      --posted_;
       return post_failed(error);
     }
-    posted_ = number;
     return Status::kOk;
   }
 

@@ -10,7 +10,7 @@ namespace weft::verbs {
 
 using stat_wire::Wait;
 
-inline void count_message(fi_weft_traffic& traffic, size_t bytes) noexcept {
+[[gnu::always_inline]] inline void count_message(fi_weft_traffic& traffic, size_t bytes) noexcept {
   ++traffic.messages;
   traffic.bytes += bytes;
 }

@@ -22,17 +22,19 @@ RegistrationCache::Entry* RegistrationCache::pin(Shelf& shelf, const Range& rang
   const std::lock_guard guard(mutex_);
   if ((!monitor_ && !start_monitor()) || !monitor_->catch_up()) return ++misses_, nullptr;
   if (monitor_->has_news()) apply_news();
-  Entry* entry = shortcut(range);
-  if (entry == nullptr || entry->shelf != &shelf || !entry->range.covers(range)) {
-    const auto found = shelf.by_end.upper_bound(range.start);
-    if (found == shelf.by_end.end() || !found->second->range.covers(range))
-      return add(shelf, range);
-    entry = found->second;
-    shortcut(entry->range) = entry;
-  }
+  Entry* entry = by_start_[key_of(range)].find(
+      [&](const Entry& known) { return known.shelf == &shelf && known.range.covers(range); });
+  if (entry == nullptr && (entry = search(shelf, range)) == nullptr) return add(shelf, range);
   ++hits_;
   if (entry->users++ == 0) idle_.remove(*entry);
   return entry;
+}
+
+[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::search(Shelf& shelf,
+                                                                      const Range& range) noexcept {
+  const auto found = shelf.by_end.upper_bound(range.start);
+  return found != shelf.by_end.end() && found->second->range.covers(range) ? found->second
+                                                                           : nullptr;
 }
 
 void RegistrationCache::release(Entry& entry) noexcept {
@@ -62,7 +64,8 @@ void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcep
   drop(shelf, range);
   if (!make_room(range.size())) return nullptr;
 
-  if (4 * entries_ >= shortcuts_.size()) grow_shortcuts();
+  if (entries_ >= by_start_.count())
+    by_start_.grow([](const Entry& known) { return key_of(known.range); });
   auto entry = std::make_unique<Entry>();
   entry->region = {register_locked(*shelf.device, shelf.pd, range, shelf.access),
                    {shelf.device->api.dereg_mr}};
@@ -72,19 +75,10 @@ void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcep
   entry->range = range;
   entry->shelf = &shelf;
   entry->users = 1;
-  shortcut(range) = entry.get();
+  by_start_[key_of(range)].push_back(*entry);
   ++entries_;
   bytes_ += range.size();
   return entry.release();
-}
-
-void RegistrationCache::grow_shortcuts() {
-  const std::vector<Entry*> old =
-      std::exchange(shortcuts_, std::vector<Entry*>(2 * shortcuts_.size()));
-  --shortcut_shift_;
-  for (Entry* entry : old) {
-    if (entry != nullptr) shortcut(entry->range) = entry;
-  }
 }
 
 bool RegistrationCache::make_room(size_t bytes) noexcept {
@@ -142,7 +136,7 @@ void RegistrationCache::drop(Shelf& shelf, const Range& range) noexcept {
 
 void RegistrationCache::drop(Entry& entry) noexcept {
   std::exchange(entry.shelf, nullptr)->by_end.erase(entry.range.end);
-  if (shortcut(entry.range) == &entry) shortcut(entry.range) = nullptr;
+  List<Entry, ByStart>::remove(entry);
   --entries_;
   bytes_ -= entry.range.size();
   if (entry.users != 0) return;

@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 #include <utility>
-#include <vector>
 
+#include "core/buckets.hpp"
 #include "prov/verbs/device.hpp"
 #include "prov/verbs/memory/mappings.hpp"
 #include "prov/verbs/memory/monitor.hpp"
@@ -19,8 +19,9 @@ namespace weft::verbs {
 class RegistrationCache {
  public:
   struct Shelf;
+  struct ByStart;
 
-  struct Entry : ListHook<> {  // on the idle list while it has no users
+  struct Entry : ListHook<>, ListHook<ByStart> {  // on the idle list while it has no users
     Range range;
     Handle<ibv_mr> region;
     Shelf* shelf = nullptr;  // null once it may not be used again; its last user then destroys it
@@ -56,11 +57,9 @@ class RegistrationCache {
   }
 
  private:
-  // A buffer is mostly used again from the same start, which then saves the search.
-  Entry*& shortcut(const Range& range) noexcept {
-    return shortcuts_[range.start * 0x9E3779B97F4A7C15ULL >> shortcut_shift_];
-  }
-  void grow_shortcuts();
+  // Addresses at even steps would crowd a few buckets.
+  static uint64_t key_of(const Range& range) noexcept { return range.start * 0x5BD1E995 >> 20; }
+  Entry* search(Shelf& shelf, const Range& range) noexcept;
   void tidy_now() noexcept;
   bool start_monitor();
   void apply_news() noexcept;
@@ -84,8 +83,7 @@ class RegistrationCache {
   List<Entry> idle_;  // the longest unused first
   List<Shelf> shelves_;
   Mappings mappings_;
-  unsigned shortcut_shift_ = 54;
-  std::vector<Entry*> shortcuts_ = std::vector<Entry*>(size_t{1} << (64 - shortcut_shift_));
+  Buckets<Entry, ByStart> by_start_;  // saves the search for a buffer that is used as before
 };
 
 }  // namespace weft::verbs

@@ -79,12 +79,14 @@ class Connection : public ListHook<OfPeer>,
   [[gnu::always_inline]] Status send_express(const Header& header, const iovec& payload) noexcept {
     std::byte* packet = rail_->inline_packet();
     put_header(packet, header);
-    copy_bytes(packet + sizeof header, payload.iov_base, payload.iov_len);
     --credits_;
     rail_->count_posted(1);
-    const Status status =
-        sends_.post(rail_->inline_request(sizeof header + payload.iov_len), IBV_SEND_INLINE);
-    if (status != Status::kOk) rail_->count_retired(1);
+    ibv_send_wr& request = rail_->inline_request(sizeof header + payload.iov_len);
+    copy_bytes(packet + sizeof header, payload.iov_base, payload.iov_len);
+    const Status status = sends_.post(request, IBV_SEND_INLINE);
+    if (status != Status::kOk) [[unlikely]] {
+      rail_->count_retired(1);
+    }
     return status;
   }
 

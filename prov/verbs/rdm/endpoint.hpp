@@ -31,12 +31,16 @@ class Endpoint final : public EndpointBase {
   Progress& progress() noexcept { return *progress_; }
 
   // An engine that cannot send has no express routes.
+  [[gnu::always_inline]] Connection* express_route(const Transfer& transfer) const noexcept {
+    return engine_.express_route(transfer);
+  }
+  [[gnu::always_inline]] Status send_express(Held& held, Connection& route,
+                                             const Transfer& transfer) noexcept {
+    return engine_.send_express(held, route, transfer);
+  }
   [[gnu::always_inline]] Status send(Held& held, const Transfer& transfer) {
-    if (Connection* route = engine_.express_route(transfer)) [[likely]] {
-      return engine_.send_express(held, *route, transfer);
-    }
-    // A copy, so that on the express path the transfer never has to leave the registers.
-    return enabled_ && tx_.bound ? engine_.send(held, Transfer(transfer)) : refuse_transfer(tx_);
+    if (Connection* route = express_route(transfer)) return send_express(held, *route, transfer);
+    return enabled_ && tx_.bound ? engine_.send(held, transfer) : refuse_transfer(tx_);
   }
   Status access(Held& held, const Transfer& transfer, const Access& access) {
     return enabled_ && tx_.bound ? engine_.access(held, transfer, access) : refuse_transfer(tx_);

@@ -48,12 +48,12 @@ class Engine final : public Driven, public Observed {
   }
   [[gnu::always_inline]] Status send_express(Held& /*held*/, Connection& route,
                                              const Transfer& transfer) noexcept {
+    count_message(counters_.sent_inline, transfer.iovs[0].iov_len);
     const Status status = route.send_express(
         Header::for_message(transfer.flags, transfer.tag, transfer.data), transfer.iovs[0]);
     if (status != Status::kOk) [[unlikely]] {
       fail(route, status);
     } else {
-      count_message(counters_.sent_inline, transfer.iovs[0].iov_len);
       tx_.report_sent(transfer.user, transfer.flags);
     }
     return status;
