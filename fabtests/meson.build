@@ -67,5 +67,7 @@ weft_fabtests = executable(
   'cases/waiting.cpp',
   'main.cpp',
   dependencies: [fabtests_fixture, libfabric, cli11],
+  # The loops that are timed, or that go over buffers, are in the fixture.
+  override_options: 'optimization=0',
   install: true,
 )

@@ -18,6 +18,14 @@ class DirectEndpoint : public EndpointBase, public Observed {
   std::mutex& cm_mutex() const noexcept { return domain_->fabric().cm().mutex(); }
   const Device& device() const noexcept { return domain_->rails()[0].device; }
 
+  void start_reporting() {
+    progress().with_lock([this](Held& /*held*/) {
+      tx_sinks_ = tx_.sinks();
+      rx_sinks_ = rx_.sinks();
+    });
+    for (Waitable* waitable : waitables()) waitable->add_domain_engine();
+  }
+
   // The derived class must be whole from the first of these to the second.
   void show_to_stat() {
     const std::lock_guard guard(cm_mutex());

@@ -67,6 +67,7 @@ plugin = shared_library(
   'rdm/peers.cpp',
   'rdm/pieces.cpp',
   'rdm/poll.cpp',
+  'rdm/poll_chain.cpp',
   'rdm/port.cpp',
   'rdm/probe.cpp',
   'rdm/pull.cpp',

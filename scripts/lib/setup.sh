@@ -25,15 +25,15 @@ require_packages() {
 # Sets up build/NAME.
 configure() {
     local name=$1 compiler=clang++ options=(-Dwerror=true -Dauto_features=enabled)
-    local sanitized=(-Dbuildtype=debug -Doptimization=1 -Db_lundef=false -Dmpi=disabled)
+    local sanitized=(-Dbuildtype=plain -Db_ndebug=false -Doptimization=1 -Db_lundef=false -Dmpi=disabled)
     case $name in
         demo) compiler=g++ options=(-Dmpi=enabled -Dtests=disabled -Dfabtests=disabled) ;;
         release) compiler=g++ ;;
         debug) compiler=g++ options+=(-Dbuildtype=debug) ;;
         separate) compiler=g++ options+=(-Dbuildtype=debug -Dunity=off) ;;
         asan) options+=("${sanitized[@]}" "-Db_sanitize=address,undefined" -Dpython=enabled
-            "-Dcpp_args=-fsanitize-coverage=inline-8bit-counters,pc-table") ;; # for libFuzzer
-        tsan) options+=("${sanitized[@]}" -Db_sanitize=thread) ;;
+            "-Dcpp_args=-g1 -fsanitize-coverage=inline-8bit-counters,pc-table") ;; # for libFuzzer
+        tsan) options+=("${sanitized[@]}" -Db_sanitize=thread -Dcpp_args=-g1) ;;
         clang) options+=(-Dbuildtype=debug -Dpython=enabled) ;;
     esac
     # The management library and the weft command are built only where they are tested.

@@ -14,7 +14,8 @@ Actor::Actor(const Environment& environment, const Shape& shape) : Process(envir
 }
 
 fi_addr_t Actor::index_of(const Address& peer) {
-  if (!indices_.contains(peer)) indices_[peer] = with([=](Node& node) { return node.insert(peer); });
+  if (!indices_.contains(peer))
+    indices_[peer] = with([=](Node& node) { return node.insert(peer); });
   return indices_[peer];
 }
 

@@ -13,9 +13,7 @@ void create_rdm_queue_pair(test::SoftPeer& owner, rdma_cm_id* id) {
   ibv_qp_init_attr attr{.send_cq = owner.cq,
                         .recv_cq = owner.cq,
                         .srq = owner.srq,
-                        .cap = {.max_send_wr = 256,
-                                .max_send_sge = 1,
-                                .max_inline_data = 216},
+                        .cap = {.max_send_wr = 256, .max_send_sge = 1, .max_inline_data = 216},
                         .qp_type = IBV_QPT_RC};
   expect(softverbs::create_id_qp(id, owner.pd, &attr) == 0, "a queue pair is created");
 }
@@ -25,7 +23,8 @@ void create_rdm_queue_pair(test::SoftPeer& owner, rdma_cm_id* id) {
 Crowd::Crowd(size_t size) {
   while (names_.size() < size) {
     if (names_.size() % kEndpointsInProcess == 0) processes_.emplace_back(kFrugal).set_busy(true);
-    names_.push_back(processes_.back().with([](Node& node) { return node.add_endpoint(), node.name(); }));
+    names_.push_back(
+        processes_.back().with([](Node& node) { return node.add_endpoint(), node.name(); }));
   }
 }
 

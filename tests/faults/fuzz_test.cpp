@@ -46,16 +46,17 @@ class Siege {
   Siege(Node& victim, Node& honest, Input input) : victim_(victim), honest_(honest), input_(input) {
     victim_.add_endpoint();
   }
-  ~Siege() { victim_.objects.close(&victim_.ep->fid); }
 
   void run() {
     const uint8_t choices = input_.byte();
-    if ((choices & 1) != 0 ? answer(pick_hello(choices), (choices & 2) != 0) : call(pick_hello(choices))) {
+    if ((choices & 1) != 0 ? answer(pick_hello(choices), (choices & 2) != 0)
+                           : call(pick_hello(choices))) {
       while (!input_.empty() && step()) {
       }
     }
     stranger_.reset();
     check_recovery();
+    victim_.objects.close(&victim_.ep->fid);
   }
 
  private:
@@ -163,7 +164,7 @@ class Siege {
   std::vector<Ticket> receives_;
 };
 
-int besiege(const uint8_t* data, size_t size) noexcept {
+int besiege(const uint8_t* data, size_t size) {
   static Node& victim = *new Node({.served = true, .window = 1000});
   static Node& honest = *new Node;
   [[maybe_unused]] static const test::SoftPeer& keeps_device_open = *new test::SoftPeer;
@@ -179,8 +180,10 @@ TEST_CASE("fuzzing the handshake and the packets", "[.fuzz]") {
   setenv("FI_WEFT_EAGER_SIZE", "512", 1);
   setenv("FI_LOG_PROV", "none", 0);
   besiege(nullptr, 0);  // loads the plug-in, whose counters libFuzzer must know from the start
-  std::vector<std::string> words{"weft-faults", "-max_len=600", "-len_control=0", "-detect_leaks=0"};
-  for_each_word(std::getenv("WEFT_TEST_FUZZ"), [&](std::string_view word) { words.emplace_back(word); });
+  std::vector<std::string> words{"weft-faults", "-max_len=600", "-len_control=0",
+                                 "-detect_leaks=0"};
+  for_each_word(std::getenv("WEFT_TEST_FUZZ"),
+                [&](std::string_view word) { words.emplace_back(word); });
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   auto count = static_cast<int>(words.size());

@@ -70,9 +70,9 @@ void succeed(ssize_t result, const char* call) {
 std::optional<Ticket> Ledger::post(fid_ep* ep, const Operation& operation) {
   const Ticket ticket = first_ + records_.size();
   const bool fills = operation.kind == Kind::kReceive || operation.kind == Kind::kRead;
-  Record& record = records_.emplace_back(Record{
-      operation.kind, operation.data,
-      fills ? std::vector<uint8_t>(operation.size, 0xEE) : pattern(operation.data, operation.size)});
+  Record& record = records_.emplace_back(Record{operation.kind, operation.data,
+                                                fills ? std::vector<uint8_t>(operation.size, 0xEE)
+                                                      : pattern(operation.data, operation.size)});
   const ssize_t result =
       start_operation(ep, operation, record.buffer.data(), reinterpret_cast<void*>(ticket));
   if (result == -FI_EAGAIN) return records_.pop_back(), std::nullopt;

@@ -41,4 +41,5 @@ executable(
   cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
   dependencies: fault_dependencies,
   override_options: 'optimization=0',
+  build_by_default: get_option('buildtype') != 'debug',
 )

@@ -99,7 +99,8 @@ class Referee {
       if (from.killed) continue;
       const bool withdrawn = entry.cancelled && entry.outcome.error == FI_ECANCELED;
       if (undisturbed(from)) {
-        require(entry.outcome.good() || withdrawn, "an operation failed for no reason", from, entry);
+        require(entry.outcome.good() || withdrawn, "an operation failed for no reason", from,
+                entry);
         require(!withdrawn || arrival == nullptr, "a cancelled message arrived", from, entry);
       }
       if (!entry.outcome.ended || entry.outcome.error != 0 || is_replacement(target_)) continue;

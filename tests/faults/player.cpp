@@ -129,8 +129,9 @@ void Player::receive_the_rest() {
   for (const uint64_t range : {uint64_t{0}, kMediumTag, kLargeTag, UINT64_MAX}) {
     const bool tagged = range != UINT64_MAX;
     const uint64_t tag = tagged ? range : 0;
-    const Operation any{Kind::kReceive, FI_ADDR_UNSPEC, most_bytes(tag), tag, 0, 0,
-                        tagged ? kTagsOfOneSize - 1 : 0, tagged};
+    const Operation any{
+        Kind::kReceive, FI_ADDR_UNSPEC, most_bytes(tag), tag, 0, 0, tagged ? kTagsOfOneSize - 1 : 0,
+        tagged};
     for (bool more = true; more;) {
       const Ticket ticket = post(any);
       cancel(ticket);

@@ -144,8 +144,8 @@ void Process::kill() {
   expect(pid_ != 0, "a process is killed once");
   ::kill(pid_, SIGKILL);
   const int status = reap();
-  const bool clean = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
-                     count_in_log("Sanitizer") == 0;
+  const bool clean =
+      WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && count_in_log("Sanitizer") == 0;
   if (!clean) throw std::logic_error("a process had failed before it was killed:\n" + log());
 }
 

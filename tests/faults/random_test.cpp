@@ -1,5 +1,5 @@
-// Random operations, kills and faults, checked against the model. WEFT_TEST_SEED fixes every choice,
-// though not the scheduling, and WEFT_TEST_ROUNDS is the length. Each round has one kill.
+// Random operations, kills and faults, checked against the model. WEFT_TEST_SEED fixes every
+// choice, though not the scheduling, and WEFT_TEST_ROUNDS is the length. Each round has one kill.
 
 #include "tests/faults/actor.hpp"
 #include "tests/faults/player.hpp"
@@ -27,7 +27,8 @@ class Game {
     all_do<&Player::record_outcomes>();
     check_against_model(*board_);
     size_t operations = 0;
-    for (const Journal& journal : board_->journals) operations += journal.killed ? 0 : +journal.size;
+    for (const Journal& journal : board_->journals)
+      operations += journal.killed ? 0 : +journal.size;
     return operations;
   }
 
@@ -38,11 +39,12 @@ class Game {
   }
 
   Environment pick_environment(bool faulty) {
-    Environment environment{pick({"FI_WEFT_CREDITS=32", "FI_WEFT_CREDITS=128"}),
-                            pick({"FI_WEFT_EAGER_SIZE=256", "FI_WEFT_EAGER_SIZE=8192"}),
-                            pick({"FI_WEFT_RECEIVE_BUFFERS=64", "FI_WEFT_RECEIVE_BUFFERS=512"}),
-                            pick({"FI_WEFT_CONNECTIONS=2", "FI_WEFT_CONNECTIONS=", "FI_WEFT_CONNECTIONS="}),
-                            pick({"FI_WEFT_LOCK=spin", "FI_WEFT_LOCK="})};
+    Environment environment{
+        pick({"FI_WEFT_CREDITS=32", "FI_WEFT_CREDITS=128"}),
+        pick({"FI_WEFT_EAGER_SIZE=256", "FI_WEFT_EAGER_SIZE=8192"}),
+        pick({"FI_WEFT_RECEIVE_BUFFERS=64", "FI_WEFT_RECEIVE_BUFFERS=512"}),
+        pick({"FI_WEFT_CONNECTIONS=2", "FI_WEFT_CONNECTIONS=", "FI_WEFT_CONNECTIONS="}),
+        pick({"FI_WEFT_LOCK=spin", "FI_WEFT_LOCK="})};
     if (!faulty || !on_soft0()) return environment;
     environment.push_back(
         "SOFTVERBS_FAULTS=qp_error=1-6000,post_send=1-6000,post_recv=100-600,reg_mr=4-60,"

@@ -82,6 +82,23 @@ TEST_CASE("nothing is delivered twice, or out of order, across broken connection
   }
 }
 
+// Without a shared receive queue, the new connection comes to be in another CQ than the old.
+TEST_CASE("a reconnection does not overtake what a busy receiver has yet to read") {
+  const Environment own_queues{"SOFTVERBS_PROFILE=minimal"};
+  Actor receiver(own_queues);
+  std::deque<Actor> senders;
+  for (uint64_t tag = 1; tag <= 5; ++tag) {
+    Actor& sender = senders.emplace_back(own_queues);
+    receiver.set_busy(true);
+    Operation series{
+        .peer = sender(receiver), .tag = tag, .flags = FI_TRANSMIT_COMPLETE, .data = 1};
+    REQUIRE(sender.wait(sender.post_series(series, 100) + 99).good());
+    REQUIRE(sender.run({.kind = Kind::kRead, .peer = series.peer, .window = {8, 0x5555}}).failed());
+    REQUIRE(sender.run({Kind::kSend, series.peer, 8, tag, FI_TRANSMIT_COMPLETE, 101}).good());
+    CHECK(receiver.receive_series(series, 101) == 101);
+  }
+}
+
 TEST_CASE("a send in the backlog can be cancelled", "[nic]") {
   Actor sender;
   Actor receiver;

@@ -152,7 +152,7 @@ TEST_CASE("5,000 clients coming and going leave memory and descriptors level", "
   come_and_go(clients, server, kWarmUp, kClients);
   const ptrdiff_t growth = settle() - before;
   printf("%d clients: the server grew by %td bytes\n", kClients, growth);
-  CHECK(growth < 8 * kClients + heap_noise());
+  CHECK(growth < ptrdiff_t{8} * kClients + heap_noise());
   CHECK(server.count_in_log(":weft:") == 0);
 }
 
@@ -178,12 +178,29 @@ TEST_CASE("idle connections are closed past FI_WEFT_CONNECTIONS, and reopened un
   for (Actor& peer : peers) {
     CHECK(peer.receive_series({.tag = 2, .data = 1}, 50) == 50);
     CHECK(hub.receive_series({.tag = 3 + hub(peer), .data = 1}, 50) == 50);
-    CHECK(peer.log() == std::string());
+    INFO(peer.log());
+    CHECK(peer.log().empty());
   }
   CHECK(peers[0].run({Kind::kReceive, FI_ADDR_UNSPEC, kLarge, 1}).good());
   CHECK(hub.wait(unmatched).good());
-  CHECK(hub.log() == std::string());
+  INFO(hub.log());
+  CHECK(hub.log().empty());
   CHECK(!hub.poll_event());
+}
+
+TEST_CASE("an inject that finds its connection closing leaves without another call") {
+  Actor hub({"FI_WEFT_CONNECTIONS=1"});
+  Actor first;
+  Actor second;
+  REQUIRE(delivers(first, hub));
+  first.set_busy(true);
+  REQUIRE(delivers(second, hub));
+  linger_a_little();  // for the hub's farewell to arrive
+  first.with([peer = first(hub)](Node& node) {
+    node.drive();
+    node.post({Kind::kInject, peer, 8, 1});
+  });
+  CHECK(hub.run({Kind::kReceive, FI_ADDR_UNSPEC, 8, 1}).good());
 }
 
 // A benchmark. Two hubs take turns against one partner, and one of them has idle peers.

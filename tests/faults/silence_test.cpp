@@ -60,7 +60,8 @@ void check_attempt_ends(const Address& nobody) {
   setenv("FI_WEFT_PEER_TIMEOUT", "1", 1);
   Node node;
   const Ticket send = node.post({Kind::kSend, node.insert(nobody)});
-  expect(node.wait_for_all() < kPastTimeout && node.ledger[send].failed(), "the send fails in time");
+  expect(node.wait_for_all() < kPastTimeout && node.ledger[send].failed(),
+         "the send fails in time");
 }
 
 void set_link(const char* state) {

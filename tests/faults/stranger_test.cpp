@@ -10,9 +10,8 @@ namespace {
 using verbs::rdm::Hello;
 using verbs::rdm::kWireVersion;
 
-constexpr Hello kFromTheFuture{.magic = Hello::kMagic,
-                               .version = 4242,
-                               .answer = Hello::Answer::kOtherVersion};
+constexpr Hello kFromTheFuture{
+    .magic = Hello::kMagic, .version = 4242, .answer = Hello::Answer::kOtherVersion};
 
 // Whether a warning has these words, and then our version as a word of its own.
 bool names_both(const Process& process, const std::string& theirs) {

@@ -19,7 +19,8 @@ void require_success(const Outcome& outcome) {
 }
 
 Outcome wait_with(Node& node, Ticket ticket, Node& other) {
-  await("an operation ends", [&] { return other.drive(), node.drive(), node.ledger[ticket].ended; });
+  await("an operation ends",
+        [&] { return other.drive(), node.drive(), node.ledger[ticket].ended; });
   return node.ledger[ticket];
 }
 
@@ -34,7 +35,8 @@ void exchange(Node& from, Node& to, Operation send) {
 void access_all_ways(Node& from, Node& to, fi_addr_t peer) {
   for (const size_t size : {size_t{8}, size_t{10000}}) {
     for (const Kind kind : {Kind::kWrite, Kind::kRead}) {
-      const Operation access{.kind = kind, .peer = peer, .size = size, .data = 5, .window = to.window};
+      const Operation access{
+          .kind = kind, .peer = peer, .size = size, .data = 5, .window = to.window};
       require_success(wait_with(from, from.post(access), to));
     }
   }
@@ -97,6 +99,12 @@ bool completes(Tour tour) {
   }
 }
 
+// A fault that was not reached may still be to come, once.
+bool completes_at_last(Tour tour) {
+  const bool at_first = completes(tour);
+  return at_first || completes(tour);
+}
+
 // With soft0's limit on locked memory, this fits only if nothing else is registered.
 void register_all_that_is_allowed() {
   Node node({.type = FI_EP_MSG, .window = 0});
@@ -122,10 +130,8 @@ Aftermath take_tour(Tour tour, size_t spare) {
   if (spare != 0) setrlimit(RLIMIT_NOFILE, &few);
   result.completed = completes(tour);
   setrlimit(RLIMIT_NOFILE, &plenty);
-  // A fault that was not reached may still be to come, once.
-  expect(completes(tour) || completes(tour), "the tour works afterwards");
-  expect(completes(register_all_that_is_allowed) || completes(register_all_that_is_allowed),
-         "no registration is left");
+  expect(completes_at_last(tour), "the tour works afterwards");
+  expect(completes_at_last(register_all_that_is_allowed), "no registration is left");
   result.after = settled(result.before);
   result.heap_growth += heap_bytes();
   return result;
@@ -138,7 +144,8 @@ struct Trial {
 
 Trial run_trial(Tour tour, const std::string& fault, size_t number) {
   const bool descriptors = fault == "descriptors";
-  const std::string item = descriptors || number == 0 ? "" : "," + fault + "=" + std::to_string(number);
+  const std::string item =
+      descriptors || number == 0 ? "" : "," + fault + "=" + std::to_string(number);
   Process process({"SOFTVERBS_FAULTS=memlock=" + std::to_string(kLockable) + item,
                    "FI_WEFT_RECEIVE_BUFFERS=64", "FI_WEFT_PEER_TIMEOUT=2", "FI_WEFT_LINGER=10"});
   const Aftermath aftermath =
@@ -177,7 +184,8 @@ TEST_CASE("closing returns descriptors, threads, memory and pinned pages", "[nic
   const Tour tour = GENERATE(Tour{tour_rdm}, Tour{tour_msg}, Tour{tour_datagrams});
   Process process;
   const Aftermath result = process.call([=](Resident& /*none*/) {
-    const size_t threads = Usage::now().threads;
+    size_t threads = 0;  // ThreadSanitizer starts one of its own with the first
+    std::thread([&] { threads = Usage::now().threads - 1; }).join();
     tour();
     await("the threads end", [&] { return Usage::now().threads == threads; });
     return take_tour(tour, 0);

@@ -28,12 +28,14 @@ void start_datagram_work(Node& node) {
   node.post({Kind::kSend, node.insert(node.name())});
 }
 
-// A refusal changes nothing, so every order of attempts comes down to an order of successes, and the
-// attempts that may be refused at each point. This follows `order` as far as it succeeds, returns
-// how far that was, and then closes the rest.
+// A refusal changes nothing, so every order of attempts comes down to an order of successes, and
+// the attempts that may be refused at each point. This follows `order` as far as it succeeds,
+// returns how far that was, and then closes the rest.
 size_t close_in_order(Node& node, const std::vector<size_t>& order) {
   const std::vector<fid*> objects = node.objects.all;
-  const auto is_open = [&](const fid& object) { return std::ranges::count(node.objects.all, &object); };
+  const auto is_open = [&](const fid& object) {
+    return std::ranges::count(node.objects.all, &object);
+  };
   fid& cq = node.cq->fid;
   size_t closed = 0;
   for (; closed < order.size(); ++closed) {

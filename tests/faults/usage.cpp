@@ -20,7 +20,8 @@ size_t count_files(const char* folder) {
 size_t count_shared_mappings() {
   std::ifstream maps("/proc/self/maps");
   size_t count = 0;
-  for (std::string line; std::getline(maps, line);) count += line[line.find(' ') + 4] == 's' ? 1 : 0;
+  for (std::string line; std::getline(maps, line);)
+    count += line[line.find(' ') + 4] == 's' ? 1 : 0;
   return count;
 }
 

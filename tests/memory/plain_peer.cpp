@@ -48,7 +48,7 @@ PlainPeer::PlainPeer(Node& node) : node_(node) {
 void PlainPeer::create_qp() {
   pd_.reset(ibv_alloc_pd(id_->verbs));
   REQUIRE(pd_);
-  region_.reset(ibv_reg_mr(pd_.get(), memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE));
+  region_.reset(ibv_reg_mr(pd_.get(), memory_.data(), memory_.size(), int{IBV_ACCESS_LOCAL_WRITE}));
   sends_.reset(ibv_create_cq(id_->verbs, 4, nullptr, nullptr, 0));
   receives_.reset(ibv_create_cq(id_->verbs, 4, nullptr, nullptr, 0));
   REQUIRE((region_ && sends_ && receives_));

@@ -95,14 +95,6 @@ void Endpoint::list_waits(Held& /*held*/) {
                      {Wait::Kind::kUnexpected, mailbox().arrival_count()}});
 }
 
-void Endpoint::start_reporting() {
-  progress().with_lock([this](Held& /*held*/) {
-    tx_sinks_ = tx_.sinks();
-    rx_sinks_ = rx_.sinks();
-  });
-  for (Waitable* waitable : waitables()) waitable->add_domain_engine();
-}
-
 void Endpoint::create_qp(Held& held) {
   cq_ = engine_.reserve(held, {send_depth_ + arrivals_.size()});
   try {

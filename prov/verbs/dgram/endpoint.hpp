@@ -51,7 +51,6 @@ class Endpoint final : public DirectEndpoint {
   void enable();
   void create_qp(Held& held);
   void destroy_qp(Held& held) noexcept;
-  void start_reporting();
 
   void post(Held& held, Context& send) noexcept;
   void repost(Arrival& arrival) noexcept;

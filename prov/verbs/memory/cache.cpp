@@ -95,8 +95,8 @@ ibv_mr* RegistrationCache::register_memory(const Device& device, ibv_pd* pd, con
       device.api.reg_mr(pd, reinterpret_cast<void*>(range.start), range.size(), access);
   if (region != nullptr || errno != ENOMEM) return region;
   const std::lock_guard guard(mutex_);
-  if (idle_.empty()) return nullptr;
-  return register_locked(device, pd, range, access);
+  errno = ENOMEM;  // waiting for the mutex may have changed it
+  return idle_.empty() ? nullptr : register_locked(device, pd, range, access);
 }
 
 ibv_mr* RegistrationCache::register_locked(const Device& device, ibv_pd* pd, const Range& range,

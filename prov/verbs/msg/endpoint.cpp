@@ -106,14 +106,6 @@ void Endpoint::list_waits(Held& /*held*/) {
                  {Wait::Kind::kReceive, own_receives_.count()}});
 }
 
-void Endpoint::start_reporting() {
-  progress().with_lock([this](Held& /*held*/) {
-    tx_sinks_ = tx_.sinks();
-    rx_sinks_ = rx_.sinks();
-  });
-  for (Waitable* waitable : waitables()) waitable->add_domain_engine();
-}
-
 // The send queue has room for the application's operations and the unsignaled ones behind them.
 void Endpoint::create_qp(Held& held) {
   const size_t size = info_->tx_attr->size * (needs_receipt(tx_.flags.defaults | FI_WRITE) ? 2 : 1);

@@ -65,7 +65,6 @@ class Endpoint final : public DirectEndpoint, private CmHandler {
   void install_transfer_ops() noexcept;
   void adopt_handle(struct fid* handle);
   void enable();
-  void start_reporting();
   void create_qp(Held& held);
   void linger();
   void destroy_qp(Held& held);

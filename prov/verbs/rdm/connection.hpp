@@ -17,6 +17,7 @@ struct Stalled;
 struct Watched;
 struct Throttled;
 struct Open;
+struct Successor;
 
 // How far we are with our kFarewell.
 enum class Parting : uint8_t { kNo, kWanted, kSaid, kArrived };
@@ -29,7 +30,8 @@ class Connection : public ListHook<OfPeer>,
                    public ListHook<Stalled>,
                    public ListHook<Watched>,
                    public ListHook<Throttled>,
-                   public ListHook<Open> {
+                   public ListHook<Open>,
+                   public ListHook<Successor> {
  public:
   static size_t depth_on(const Device& device) noexcept {
     return std::min({256, device.limits.max_qp_wr, device.limits.max_cqe / 2});
@@ -177,6 +179,7 @@ class Connection : public ListHook<OfPeer>,
   List<Context> asked;                // operations whose requests have all been sent
   Context* asking = nullptr;          // one, still in the backlog, of which some have
   uint32_t replies_due = 0;
+  uint32_t silent_answers = 0;
   Serving serving;
   Replies replies;
 

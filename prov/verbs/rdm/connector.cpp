@@ -89,10 +89,15 @@ void Connector::raise_flag() noexcept {
   engine_.wake();
 }
 
-std::vector<Notice> Connector::take_mail() {
+std::optional<Notice> Connector::first_mail() {
   const std::lock_guard guard(cm_.mutex());
-  has_mail_ = false;
-  return std::exchange(mail_, {});
+  has_mail_ = !mail_.empty();
+  return mail_.empty() ? std::nullopt : std::optional(mail_.front());
+}
+
+void Connector::drop_first_mail() noexcept {
+  const std::lock_guard guard(cm_.mutex());
+  mail_.pop_front();
 }
 
 void Connector::on_link_event(Link& link, const CmEvent& event) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <list>
 #include <map>
 
@@ -44,7 +45,8 @@ class Connector {
   void send_early(const PeerName& peer, std::vector<std::byte> packet);
 
   bool has_mail() const noexcept { return has_mail_.load(std::memory_order_relaxed); }
-  std::vector<Notice> take_mail();
+  std::optional<Notice> first_mail();
+  void drop_first_mail() noexcept;
   // While they are wanted, a tick counts as mail.
   void want_ticks(bool wanted) noexcept { ticks_wanted_.store(wanted, std::memory_order_relaxed); }
   bool take_tick() noexcept { return tick_due_.exchange(false); }
@@ -136,7 +138,7 @@ class Connector {
   Driven& engine_;
   Hello ours_;  // without what depends on the link
   bool warned_of_remote_peer_ = false;
-  std::vector<Notice> mail_;
+  std::deque<Notice> mail_;
   std::map<PeerName, Contact> contacts_;
   Ticker ticker_;
 };

@@ -161,7 +161,9 @@ void Engine::stop_receiving() {
                [](Connection& connection) { return connection.is_receiving(); }) == nullptr;
   });
   progress_->with_lock([this](Held& held) {
-    end_connections(held, [](Connection& connection) { return connection.is_receiving(); });
+    while (
+        end_connections(held, [](Connection& connection) { return connection.is_receiving(); })) {
+    }
     own_inbox_.discard_receives(held);
   });
 }

@@ -79,6 +79,7 @@ class Engine final : public Driven, public Observed {
   fi_weft_counters counters() const noexcept;
 
  private:
+  static constexpr int kPollBatch = 16;
   static constexpr uint64_t kAnswered = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
   static constexpr uint64_t kRemoteCompletions = FI_TRANSMIT_COMPLETE | kAnswered;
   static constexpr uint64_t kNotExpress = kRemoteCompletions | FI_FENCE;
@@ -87,8 +88,14 @@ class Engine final : public Driven, public Observed {
   struct Lane {
     Rail* rail = nullptr;
     IdMap<Connection> by_qp_number;
+    List<Connection, Successor> successors;
     bool broken = false;
   };
+
+  // It stands for an answer, and is no receive of the application's.
+  static bool is_silent(const Context& receive) noexcept {
+    return (receive.flags & (FI_MSG | FI_TAGGED)) == 0;
+  }
 
   // Ends an operation, as its status says.
   void finish(Held& held, Context& context) noexcept {
@@ -117,9 +124,16 @@ class Engine final : public Driven, public Observed {
   void poll_members(Held& held);
   bool poll(Held& held);
   bool poll_lane(Held& held, Lane& lane);
-  bool poll_chain(Held& held, Lane& lane);
   void on_own_receive(Held& held, Connection& connection, const ibv_wc& completion);
-  Connection* find_connection(Held& held, Lane& lane, const ibv_wc& completion);
+  // Null for the late completions of a queue pair that is gone.
+  [[gnu::always_inline]] Connection* find_connection(Held& held, Lane& lane,
+                                                     const ibv_wc& completion) {
+    Connection* connection = lane.by_qp_number.find(completion.qp_num);
+    if (connection == nullptr) [[unlikely]] {
+      return find_new_connection(held, lane, completion);
+    }
+    return connection;
+  }
   Connection* find_new_connection(Held& held, Lane& lane, const ibv_wc& completion);
   void on_sent(Held& held, Connection& connection, const ibv_wc& completion);
   void on_packet(Held& held, Connection& connection, Bytes packet, const ibv_wc& completion);
@@ -131,6 +145,10 @@ class Engine final : public Driven, public Observed {
   void tend(Held& held);
   bool flush(Held& held, Connection& connection);
   void send_control(Connection& connection, const Header& header) noexcept;
+
+  // poll_chain.cpp
+  bool poll_chain(Held& held, Lane& lane);
+  bool poll_each_cq(Held& held, Lane& lane);
 
   // membership.cpp
   void read_mail(Held& held);
@@ -182,6 +200,7 @@ class Engine final : public Driven, public Observed {
 
   // send.cpp
   Status dial(Peer& peer);
+  Peer* catch_up(Held& held, const Transfer& transfer);
   Status submit(Held& held, const Transfer& transfer, const Access* access);
   bool can_hand_early(const Peer& peer, const Context& send) const noexcept;
   void enqueue(Peer& peer, Context& send);

@@ -15,7 +15,8 @@ constexpr size_t kMostSpared = 64;
 
 bool has_work(Connection& connection) noexcept {
   return !connection.idle() || connection.is_receiving() || connection.failed() ||
-         connection.ListHook<Stalled>::linked() || connection.ListHook<Throttled>::linked() ||
+         !connection.has_credits() || connection.ListHook<Stalled>::linked() ||
+         connection.ListHook<Throttled>::linked() ||
          (connection.inlet != nullptr && connection.inlet->owed_answers != 0);
 }
 

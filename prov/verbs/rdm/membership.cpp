@@ -4,8 +4,10 @@
 
 namespace weft::verbs::rdm {
 
+// A notice stays in the mail until it has been dealt with, which may need memory.
 void Engine::read_mail(Held& held) {
-  for (const Notice& notice : connector_.take_mail()) {
+  for (; const std::optional<Notice> next = connector_.first_mail(); connector_.drop_first_mail()) {
+    const Notice& notice = *next;
     switch (notice.kind) {
       case Notice::Kind::kEstablished: adopt(held, notice); break;
       case Notice::Kind::kLost: fail(*notice.connection, notice.status); break;
@@ -21,7 +23,12 @@ void Engine::read_mail(Held& held) {
 void Engine::adopt(Held& held, const Notice& notice) {
   Connection& connection = *notice.connection;
   Peer& peer = peers_.at(notice.peer);
-  lane_of(connection).by_qp_number.insert(connection.qp_number(), connection);
+  Lane& lane = lane_of(connection);
+  Log().info("connected to %s over %s", peer.name.text().c_str(), lane.rail->device().name.c_str());
+  const bool succeeds = connection.own_receives && !peer.connections.empty();
+  if (succeeds) connection.own_receives->set_aside.reserve(connection.own_receives->count());
+  lane.by_qp_number.insert(connection.qp_number(), connection);
+  if (succeeds) lane.successors.push_back(connection);
   connection.peer = &peer;
   connection.origin = peer.origin.get();
   connection.rail().count_posted(notice.sent_early);
@@ -38,8 +45,6 @@ void Engine::adopt(Held& held, const Notice& notice) {
   ++counters_.connections;
   stall(connection);
   count_open(connection);
-  Log().info("connected to %s over %s", peer.name.text().c_str(),
-             connection.rail().device().name.c_str());
 }
 
 void Engine::update_express(Peer& peer) const noexcept {
@@ -119,6 +124,7 @@ void Engine::tear_down(Held& held, Connection& connection) {
   unlist(connection);
   connector_.destroy(connection);
   reroute(held, peer);
+  wake();  // tend() may have passed over what this has stalled
   if (failures != 0 && error != Status::kCanceled) {
     Log().warn("the connection to %s ended (%s), and %zu operations with it",
                peer.name.text().c_str(), describe(error), failures);

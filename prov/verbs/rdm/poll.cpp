@@ -3,11 +3,6 @@
 #include "prov/verbs/rdm/engine.hpp"
 
 namespace weft::verbs::rdm {
-namespace {
-
-constexpr int kPollBatch = 16;
-
-}  // namespace
 
 void Engine::drive() {
   note_activity();
@@ -64,44 +59,15 @@ bool Engine::poll_lane(Held& held, Lane& lane) {
   return true;
 }
 
-// The same, for a rail whose connections have their own receives.
-[[gnu::noinline]] bool Engine::poll_chain(Held& held, Lane& lane) {
-  bool any = false;
-  for (CqChain::Cq* cq = &lane.rail->chain()->first(); cq != nullptr; cq = cq->next()) {
-    std::array<ibv_wc, kPollBatch> batch;
-    const int count = cq->poll(kPollBatch, batch.data());
-    if (count < 0) fail_lane(lane, count);
-    for (const ibv_wc& completion : std::span(batch.data(), std::max(count, 0))) {
-      Connection* connection = find_connection(held, lane, completion);
-      if (connection == nullptr) continue;
-      SendQueue::is_send(completion) ? on_sent(held, *connection, completion)
-                                     : on_own_receive(held, *connection, completion);
-    }
-    any = any || count > 0;
-  }
-  return any;
-}
-
 // The buffer is back before tend() can give back its credit.
 void Engine::on_own_receive(Held& held, Connection& connection, const ibv_wc& completion) {
   OwnReceives& receives = *connection.own_receives;
-  if (!receives.owns(completion)) return;
   if (completion.status != IBV_WC_SUCCESS) return fail(connection, Status::kConnectionReset);
   on_packet(held, connection, receives.packet_of(completion), completion);
   if (connection.failed()) return;
   if (const Status status = receives.repost(completion); status != Status::kOk) {
     fail(connection, status);
   }
-}
-
-// Null for the late completions of a queue pair that is gone.
-[[gnu::always_inline]] inline Connection* Engine::find_connection(Held& held, Lane& lane,
-                                                                  const ibv_wc& completion) {
-  Connection* connection = lane.by_qp_number.find(completion.qp_num);
-  if (connection == nullptr) [[unlikely]] {
-    return find_new_connection(held, lane, completion);
-  }
-  return connection;
 }
 
 Connection* Engine::find_new_connection(Held& held, Lane& lane, const ibv_wc& completion) {

@@ -22,6 +22,7 @@ void Engine::start_pull(Held& held, Context& receive, Connection& from, uint8_t 
   receive.received = offer.length;
   const size_t total = std::min(offer.length, receive.capacity);
   if (total == 0) return answer(receive, from);
+  if (from.failed()) return from.pulls.push_back(receive);  // its queue pair may be gone
   bool readable = false;
   receive.status = attempt([&] {
     Access access;
@@ -61,6 +62,7 @@ void Engine::answer(Context& receive, Connection& connection) noexcept {
 bool Engine::post_answers(Held& held, Connection& connection) {
   while (!connection.answers.empty() && connection.can_send(Op::kDone, 0)) {
     Context& receive = *connection.answers.pop_front();
+    connection.silent_answers -= is_silent(receive) ? 1 : 0;
     const Header done{.op = Op::kDone, .id = receive.id, .data = verdict_of(receive)};
     std::optional<uint32_t> key;
     if (receive.access != nullptr && receive.access->stage == kAnswerInvalidates)

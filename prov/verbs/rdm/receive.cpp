@@ -40,7 +40,11 @@ void Engine::on_unusual_message(Held& held, Connection& from, Context* multi, He
 }
 
 void Engine::answer_silently(Held& held, Connection& from, uint32_t id, Status status) {
+  constexpr uint32_t kMostUnsent = 1 << 17;
+  if (from.silent_answers == kMostUnsent)
+    return fail_for_violation(from, "no credits for its answers");
   Context& silent_receive = held.alloc_context({.flags = FI_RECV});
+  ++from.silent_answers;
   silent_receive.id = id;
   silent_receive.status = status;
   answer(silent_receive, from);
@@ -82,8 +86,7 @@ void Engine::deliver(Held& held, Context& receive, const Origin* origin, Connect
 }
 
 void Engine::finish_unusual_receive(Held& held, Context& receive) noexcept {
-  const bool silent = (receive.flags & (FI_MSG | FI_TAGGED)) == 0;
-  if (silent) return held.free_context(receive);
+  if (is_silent(receive)) return held.free_context(receive);
   receive.flags |= forced_on_receives_;
   const Detail detail = receive.status == Status::kOk
                             ? describe_source(static_cast<const Origin*>(receive.source))

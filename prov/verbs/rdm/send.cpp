@@ -2,6 +2,7 @@
 
 #include "core/transfer_ops.hpp"
 #include "prov/verbs/rdm/engine.hpp"
+#include "util/backoff.hpp"
 
 namespace weft::verbs::rdm {
 namespace {
@@ -48,14 +49,29 @@ Status Engine::dial(Peer& peer) {
   return status;
 }
 
+// An inject's application may not call again, so it cannot be left behind a farewell. That normally
+// arrives within microseconds.
+Peer* Engine::catch_up(Held& held, const Transfer& transfer) {
+  constexpr std::chrono::milliseconds kLongestWait{100};
+  Peer* peer = nullptr;
+  const auto is_clear = [&] {
+    poll(held);
+    peer = peers_.find(transfer.address);
+    const Connection* route = peer != nullptr && peer->backlog.empty() ? peer->route() : nullptr;
+    return route == nullptr || route->parting != Parting::kSaid ||
+           (transfer.flags & FI_INJECT) == 0;
+  };
+  if (!is_clear()) poll_until(Deadline(kLongestWait), is_clear);
+  return peer;
+}
+
 Status Engine::submit(Held& held, const Transfer& transfer, const Access* access) {
   Peer* peer = peers_.find(transfer.address);
   if (peer == nullptr) return Status::kInvalid;
 
   // Whatever the send would wait for, only progress brings it. Clients do not always make any.
   if (peer->express == nullptr || connector_.has_mail()) {
-    poll(held);
-    peer = peers_.find(transfer.address);
+    peer = catch_up(held, transfer);
     if (peer == nullptr) return Status::kInvalid;
   }
   if (peer->backlog_size >= backlog_limit_) return Status::kAgain;
