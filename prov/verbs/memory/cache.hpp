@@ -4,11 +4,13 @@
 #include <mutex>
 #include <utility>
 
+#include "core/buckets.hpp"
 #include "prov/verbs/device.hpp"
 #include "prov/verbs/memory/mappings.hpp"
 #include "prov/verbs/memory/monitor.hpp"
 #include "util/list.hpp"
 #include "util/mutex.hpp"
+#include "weft/fi_ext_weft.h"
 
 namespace weft::verbs {
 
@@ -17,8 +19,9 @@ namespace weft::verbs {
 class RegistrationCache {
  public:
   struct Shelf;
+  struct ByStart;
 
-  struct Entry : ListHook<> {  // on the idle list while it has no users
+  struct Entry : ListHook<>, ListHook<ByStart> {  // on the idle list while it has no users
     Range range;
     Handle<ibv_mr> region;
     Shelf* shelf = nullptr;  // null once it may not be used again; its last user then destroys it
@@ -38,6 +41,7 @@ class RegistrationCache {
   // An entry that covers the range, until release(). Null if this memory is not cached.
   Entry* pin(Shelf& shelf, const Range& range);
   void release(Entry& entry) noexcept;
+  void add_statistics(fi_weft_counters& counters) const noexcept;
   // No entry of the shelf may be in use.
   void clear(Shelf& shelf) noexcept;
 
@@ -53,6 +57,9 @@ class RegistrationCache {
   }
 
  private:
+  // Addresses at even steps would crowd a few buckets.
+  static uint64_t key_of(const Range& range) noexcept { return range.start * 0x5BD1E995 >> 20; }
+  Entry* search(Shelf& shelf, const Range& range) noexcept;
   void tidy_now() noexcept;
   bool start_monitor();
   void apply_news() noexcept;
@@ -71,9 +78,12 @@ class RegistrationCache {
   size_t most_bytes_ = 0;
   size_t entries_ = 0;
   size_t bytes_ = 0;
+  uint64_t hits_ = 0;
+  uint64_t misses_ = 0;
   List<Entry> idle_;  // the longest unused first
   List<Shelf> shelves_;
   Mappings mappings_;
+  Buckets<Entry, ByStart> by_start_;  // saves the search for a buffer that is used as before
 };
 
 }  // namespace weft::verbs

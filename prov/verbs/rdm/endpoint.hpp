@@ -23,16 +23,24 @@ class Endpoint final : public EndpointBase {
   Status set_option(int level, int name, const void* value, size_t size);
   void set_name(void* address, size_t size) { station().set_name(address, size); }
   Status get_name(void* address, size_t* size) { return station().get_name(address, size); }
+  Status open_ops(const char* name, uint64_t flags, void** table, void* /*context*/) {
+    return open_stat_ops<Endpoint>(name, flags, table);
+  }
+  fi_weft_counters counters() noexcept { return engine_.counters(); }
 
   Progress& progress() noexcept { return *progress_; }
 
   // An engine that cannot send has no express routes.
+  [[gnu::always_inline]] Connection* express_route(const Transfer& transfer) const noexcept {
+    return engine_.express_route(transfer);
+  }
+  [[gnu::always_inline]] Status send_express(Held& held, Connection& route,
+                                             const Transfer& transfer) noexcept {
+    return engine_.send_express(held, route, transfer);
+  }
   [[gnu::always_inline]] Status send(Held& held, const Transfer& transfer) {
-    if (Connection* route = engine_.express_route(transfer)) [[likely]] {
-      return engine_.send_express(held, *route, transfer);
-    }
-    // A copy, so that on the express path the transfer never has to leave the registers.
-    return enabled_ && tx_.bound ? engine_.send(held, Transfer(transfer)) : refuse_transfer(tx_);
+    if (Connection* route = express_route(transfer)) return send_express(held, *route, transfer);
+    return enabled_ && tx_.bound ? engine_.send(held, transfer) : refuse_transfer(tx_);
   }
   Status access(Held& held, const Transfer& transfer, const Access& access) {
     return enabled_ && tx_.bound ? engine_.access(held, transfer, access) : refuse_transfer(tx_);
