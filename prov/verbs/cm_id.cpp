@@ -8,8 +8,9 @@ namespace weft::verbs {
 namespace {
 
 constexpr int kResolveMilliseconds = 10000;
-constexpr uint8_t kMostRetries = 7;  // for RNR, this means without end
-constexpr uint8_t kRnrDelay = 12;    // the code for 0.64 ms; rdma_cm's default is 655 ms
+constexpr uint8_t kEndless = 7;
+constexpr uint8_t kRetries = 6;    // Soft-RoCE takes 7 as endless here too
+constexpr uint8_t kRnrDelay = 12;  // the code for 0.64 ms; rdma_cm's default is 655 ms
 
 void check(int result, const char* what) {
   if (result != 0) throw_errno(errno, what);
@@ -99,7 +100,7 @@ void CmId::shorten_rnr_delay() noexcept {
 // lost packet. iWARP, and kernels before 5.1, refuse and keep their own.
 void CmId::limit_retries(std::chrono::milliseconds time) noexcept {
   constexpr uint64_t kLongest = 18;
-  const uint64_t units = std::chrono::nanoseconds(time).count() / (kMostRetries + 1) / 4096;
+  const uint64_t units = std::chrono::nanoseconds(time).count() / (kRetries + 1) / 4096;
   auto exponent = static_cast<uint8_t>(std::min<uint64_t>(std::bit_width(units) - 1, kLongest));
   api_->set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, 1);
 }
@@ -113,8 +114,8 @@ rdma_conn_param CmId::parameters(const Device& device, Bytes data) const noexcep
           .responder_resources = at_most(responder_resources_, device.limits.max_qp_rd_atom),
           .initiator_depth = at_most(initiator_depth_, device.limits.max_qp_init_rd_atom),
           .flow_control = 1,
-          .retry_count = kMostRetries,
-          .rnr_retry_count = kMostRetries};
+          .retry_count = kRetries,
+          .rnr_retry_count = kEndless};
 }
 
 void CmId::connect(const Device& device, Bytes data) {

@@ -64,8 +64,8 @@ void check_attempt_ends(const Address& nobody) {
          "the send fails in time");
 }
 
-void set_link(const char* state) {
-  REQUIRE(std::system((std::string("ip link set eth0 ") + state).c_str()) == 0);
+void run_ip(const std::string& arguments) {
+  REQUIRE(std::system(("ip " + arguments).c_str()) == 0);
 }
 
 // Each side tries until the other is there, and has heard from it.
@@ -77,6 +77,19 @@ void meet(Actor& actor, fi_addr_t peer, uint64_t tag) {
     });
   });
   REQUIRE(actor.run({Kind::kReceive, peer, 8, tag}).good());
+}
+
+// Both hosts have work under way when one of them runs `cut`, unless that is empty.
+void check_work_fails(Actor& actor, fi_addr_t peer, const std::string& cut) {
+  meet(actor, peer, 1);
+  const Ticket unmatched = actor.post({Kind::kSend, peer, kLarge, 2});
+  meet(actor, peer, 3);
+  if (!cut.empty()) {
+    std::this_thread::sleep_for(2s);  // for the other host to get here
+    run_ip(cut);
+  }
+  CHECK(actor.wait_for_all() < 6s);
+  CHECK(actor.outcome(unmatched).failed());
 }
 
 }  // namespace
@@ -188,30 +201,27 @@ TEST_CASE("no call blocks on an unreachable address", "[nic]") {
   process.call([=](Resident& /*none*/) { check_attempt_ends(nobody); });
 }
 
-// Both hosts of `rxe-vm --two-hosts` run this, and the first takes its link down.
-TEST_CASE("the link between two hosts goes down, and comes back", "[.two-hosts]") {
+// Both hosts of `rxe-vm --two-hosts` run this. The first has its packets go astray, and then takes
+// its link down. That comes last, as its Soft-RoCE then makes no more connections, even to itself.
+TEST_CASE("two hosts lose each other, meet again, and have their link go down", "[.two-hosts]") {
   constexpr uint16_t kPort = 7480;
   const char* other_host = std::getenv("RXE_PEER");
   REQUIRE(other_host != nullptr);
   const bool cuts = std::strcmp(host_address(), other_host) < 0;
   Actor actor({"FI_WEFT_PEER_TIMEOUT=3", "FI_WEFT_LINGER=3"}, {.port = kPort});
   const fi_addr_t peer = actor.index_of(with_host(other_host, kPort));
-  meet(actor, peer, 1);
-  const Ticket unmatched = actor.post({Kind::kSend, peer, kLarge, 2});
-  meet(actor, peer, 3);
+  const std::string neighbour = std::string(other_host) + " dev eth0";
+  check_work_fails(actor, peer,
+                   cuts ? "neigh replace " + neighbour + " lladdr 52:54:00:00:00:77" : "");
   if (cuts) {
-    std::this_thread::sleep_for(1s);
-    set_link("down");
-  }
-  CHECK(actor.wait_for_all() < 6s);
-  CHECK(actor.outcome(unmatched).failed());
-  if (cuts) {
-    const Event event = actor.next_event();
-    CHECK((event.error != 0 || event.type == FI_NOTIFY));
     std::this_thread::sleep_for(4s);
-    set_link("up");
+    run_ip("neigh del " + neighbour);
   }
-  meet(actor, peer, 4);
+  check_work_fails(actor, peer, cuts ? "link set eth0 down" : "");
+  if (!cuts) return;
+  CHECK(actor.next_event().error == FI_ENETDOWN);
+  run_ip("link set eth0 up");
+  CHECK(actor.next_event().type == FI_NOTIFY);
 }
 
 }  // namespace weft::faults
