@@ -30,9 +30,10 @@ class Manual(Case):
 
     def test_variables_that_are_named_exist(self):
         known = set(self.parameters())
+        no_variables = {"FI_WEFT_CREDIT", "FI_WEFT_OPS_STAT"}  # a misspelling, and a C macro
         for name in ["command", "from-rxm", "parameters", "troubleshooting"]:
             named = re.findall(r"FI_(?:WEFT|VERBS|OFI_RXM|MR_CACHE)_\w+", page(f"docs/{name}.md"))
-            self.assertLessEqual(set(named) - known, {"FI_WEFT_CREDIT"}, name)
+            self.assertLessEqual(set(named) - known, no_variables, name)
 
     def test_every_option_is_described(self):
         for command in ["doctor", "run", "bench", "stat"]:
