@@ -72,7 +72,6 @@ TEST_CASE("an endpoint counts its messages by protocol") {
   CHECK(sent.sent_rendezvous.bytes == 100000);
   CHECK(sent.connections == 1);
   CHECK(sent.errors == 0);
-  CHECK(sent.cache_hits + sent.cache_misses > 0);
   CHECK(received.received_eager.messages == 3);
   CHECK(received.received_eager.bytes == 1016);
   CHECK(received.received_rendezvous.bytes == 100000);
@@ -84,18 +83,40 @@ TEST_CASE("an endpoint counts stalls, queue depths and errors") {
   const fi_addr_t peer = sender.insert(receiver.name());
   sender.deliver(receiver, peer, 8);
   REQUIRE(fi_trecv(receiver.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, 2, 0, nullptr) == 0);
-  for (int i = 0; i < 300; ++i) REQUIRE(fi_tinject(sender.ep, "abc", 3, peer, 1) == 0);
-  CHECK(counters_of(sender.ep).credit_stalls > 0);
+  uint64_t sent = 0;
+  REQUIRE(eventually([&] {
+    if (fi_tinject(sender.ep, "abc", 3, peer, 1) == 0) ++sent;
+    return sender.drive(), counters_of(sender.ep).credit_stalls > 0;
+  }));
+  CHECK(sent > 100);
   CHECK(eventually([&] {
-    return sender.drive(), receiver.drive(), counters_of(receiver.ep).unexpected_messages == 300;
+    return sender.drive(), receiver.drive(), counters_of(receiver.ep).unexpected_messages == sent;
   }));
   CHECK(counters_of(receiver.ep).posted_receives == 1);
-  CHECK(counters_of(receiver.ep).unexpected_bytes > 900);
+  CHECK(counters_of(receiver.ep).unexpected_bytes > 3 * sent);
 
   const CapturedErrors log;
   REQUIRE(fi_tinject(sender.ep, "abc", 3, sender.insert(loopback(1)), 1) == 0);
   REQUIRE(sender.next().err == FI_ECONNREFUSED);
   CHECK(counters_of(sender.ep).errors == 1);
+}
+
+TEST_CASE("an endpoint tells how the registration cache has been used") {
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  hints->caps |= FI_RMA;
+  hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  const Rdm rdm(query(hints.get()));
+  std::vector<char> buffer(100000);
+  const fi_weft_counters before = counters_of(rdm.ep);
+  for (int i = 0; i < 3; ++i) {
+    fid_mr* region = nullptr;
+    REQUIRE(fi_mr_reg(rdm.domain, buffer.data(), buffer.size(), FI_SEND, 0, 0, 0, &region,
+                      nullptr) == 0);
+    REQUIRE(fi_close(&region->fid) == 0);
+  }
+  const fi_weft_counters after = counters_of(rdm.ep);
+  CHECK(after.cache_misses > before.cache_misses);
+  CHECK(after.cache_hits + after.cache_misses == before.cache_hits + before.cache_misses + 3);
 }
 
 TEST_CASE("the counters fit an older or a newer caller") {
