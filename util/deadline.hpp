@@ -23,7 +23,7 @@ class Deadline {
   bool never() const noexcept { return end_ == Clock::time_point::max(); }
   bool passed() const noexcept { return Clock::now() >= end_; }
 
-  auto operator<=>(const Deadline&) const = default;
+  auto operator<=>(const Deadline&) const = default;  // NOLINT(modernize-use-nullptr)
 
   int remaining_milliseconds() const noexcept {
     if (never()) return -1;

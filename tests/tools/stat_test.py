@@ -58,7 +58,8 @@ class Stat(Case):
     def test_a_hung_job_shows_who_waits_for_whom(self):
         _, pids = self.hang()
         first, second = (self.endpoint(pid, lambda found: len(found["waits"]) == 2) for pid in pids)
-        self.assertEqual((first["type"], first["device"], first["connections"]), ("RDM", "soft0", 1))
+        self.assertEqual((first["type"], first["device"]), ("RDM", "soft0"))
+        self.assertEqual(first["connections"], 1)
         self.assertEqual(first["sent_eager"], {"messages": 1000, "bytes": 1000000})
         self.assertEqual(first["sent_rendezvous"], {"messages": 1, "bytes": 100000})
         self.assertEqual(second["received_rendezvous"], first["sent_rendezvous"])
@@ -71,9 +72,9 @@ class Stat(Case):
                          [("answer", 1, pids[1], "77"), ("tagged_receive", 1, pids[1], "55")])
         self.assertEqual(waits(second), [("tagged_receive", 1, pids[0], "55"),
                                          ("tagged_unexpected", 1, pids[0], "77")])
-        text = self.weft(0, "stat").stdout
-        self.assertIn(f"Process {pids[1]} (hang)\n  RDM endpoint {second['address']} on soft0", text)
-        self.assertIn(f"1 send waits for a receive at {second['address']} (process {pids[1]})", text)
+        text, address = self.weft(0, "stat").stdout, second["address"]
+        self.assertIn(f"Process {pids[1]} (hang)\n  RDM endpoint {address} on soft0", text)
+        self.assertIn(f"1 send waits for a receive at {address} (process {pids[1]})", text)
 
     def test_a_process_that_does_not_poll_or_is_stopped(self):
         _, pids = self.hang("asleep")

@@ -9,7 +9,7 @@ struct PeerName {
   std::string text() const {
     return context == 0 ? address.text() : address.text() + ", context " + std::to_string(context);
   }
-  auto operator<=>(const PeerName&) const = default;
+  auto operator<=>(const PeerName&) const = default;  // NOLINT(modernize-use-nullptr)
 
   Address address;
   uint16_t context = 0;
