@@ -63,6 +63,9 @@ class Connection : public ListHook<OfPeer>,
     return !sends_.awaits_any() && unanswered_.empty() && asked.empty() && revoking.empty();
   }
   bool is_receiving() noexcept;
+  bool waits_for_peer() noexcept {
+    return !idle() || is_receiving() || ListHook<Stalled>::linked();
+  }
   // The first call in a process takes a moment.
   WindowSupport window_support() const noexcept {
     return rail_->trusts_peers() ? WindowSupport::kNone

@@ -14,8 +14,7 @@ namespace {
 constexpr size_t kMostSpared = 64;
 
 bool has_work(Connection& connection) noexcept {
-  return !connection.idle() || connection.is_receiving() || connection.failed() ||
-         !connection.has_credits() || connection.ListHook<Stalled>::linked() ||
+  return connection.waits_for_peer() || connection.failed() || !connection.has_credits() ||
          connection.ListHook<Throttled>::linked() ||
          (connection.inlet != nullptr && connection.inlet->owed_answers != 0);
 }

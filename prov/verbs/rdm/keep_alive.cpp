@@ -7,9 +7,7 @@ namespace weft::verbs::rdm {
 
 void Engine::on_tick() noexcept {
   for (Connection& connection : watched_) {
-    const bool waits =
-        !connection.idle() || connection.is_receiving() || connection.ListHook<Stalled>::linked();
-    if (!waits) {
+    if (!connection.waits_for_peer()) {
       watched_.remove(connection);
     } else if (const Status status = connection.keep_alive(); status != Status::kOk) {
       fail(connection, status);
