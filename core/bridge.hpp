@@ -15,7 +15,8 @@
 //   ops.listen = op<&PassiveEndpoint::listen>;
 //
 // The function is a method, or takes its object first. If Held& comes next, it runs under the lock
-// of the object's progress(). No exception gets past an entry.
+// of the object's progress(), as does the object's after_refusal(), if it has one and the function
+// returns an error. No exception gets past an entry.
 namespace weft {
 namespace bridge {
 
@@ -67,11 +68,22 @@ R enter(Handle* handle, Args... args) {
   return contain<R>([&] { return std::invoke(Fn, object_from<ObjectOf<Fn>>(handle), args...); });
 }
 
+template <auto Fn, class T, class... Args>
+[[gnu::always_inline]] inline Status call_held(T& self, Held& held, Args... args) {
+  const Status status = std::invoke(Fn, self, held, args...);
+  if constexpr (requires { &T::after_refusal; }) {
+    if (status != Status::kOk) [[unlikely]] {
+      self.after_refusal(held);
+    }
+  }
+  return status;
+}
+
 // The twin of enter_held() for a real lock. Apart, it keeps the no-op path down to one branch.
 template <auto Fn, class R, class Handle, class... Args>
 [[gnu::noinline]] R enter_locked(Handle* handle, Args... args) {
   auto& self = object_from<ObjectOf<Fn>>(handle);
-  const auto call = [&](Held& held) -> Status { return std::invoke(Fn, self, held, args...); };
+  const auto call = [&](Held& held) { return call_held<Fn>(self, held, args...); };
   return contain<R>([&] { return self.progress().with_lock(call); });
 }
 
@@ -79,7 +91,7 @@ template <auto Fn, class R, class Handle, class... Args>
 R enter_held(Handle* handle, Args... args) {
   auto& self = object_from<ObjectOf<Fn>>(handle);
   if (!self.progress().is_noop()) return enter_locked<Fn, R>(handle, args...);
-  const auto call = [&](Held& held) -> Status { return std::invoke(Fn, self, held, args...); };
+  const auto call = [&](Held& held) { return call_held<Fn>(self, held, args...); };
   return contain<R>([&] { return self.progress().with_noop_lock(call); });
 }
 

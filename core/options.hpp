@@ -7,21 +7,31 @@
 // The values of fi_getopt and fi_setopt.
 namespace weft {
 
-// By value, since older headers lack the name. It is followed by the largest tagged message, RMA
-// and atomic, and then by the four inject sizes.
+// By value, since older headers lack the names. The second is followed by the largest tagged
+// message, RMA and atomic, and then by the four inject sizes.
+inline constexpr int kOptSharedMemoryPermitted = 11;
 inline constexpr int kOptMaxMsgSize = 12;
 
-inline Status put_size_option(size_t answer, void* value, size_t* size) {
+template <class T>
+inline constexpr const char* kOptionType = std::is_same_v<T, bool> ? "bool" : "size_t";
+
+template <class T>
+Status put_option(std::type_identity_t<T> answer, void* value, size_t* size) {
   if (std::exchange(required(size, "optlen"), sizeof answer) < sizeof answer) {
-    return Log().refuse(Status::kTooSmall, "this option is a size_t");
+    return Log().refuse(Status::kTooSmall, "this option is a %s", kOptionType<T>);
   }
-  required(static_cast<size_t*>(value), "optval") = answer;
+  required(static_cast<T*>(value), "optval") = answer;
   return Status::kOk;
 }
 
-inline size_t take_size_option(const void* value, size_t size) {
-  if (size != sizeof(size_t)) Log().fail(Status::kInvalid, "this option is a size_t");
-  return required(static_cast<const size_t*>(value), "optval");
+template <class T>
+T take_option(const void* value, size_t size) {
+  if (size != sizeof(T)) Log().fail(Status::kInvalid, "this option is a %s", kOptionType<T>);
+  return required(static_cast<const T*>(value), "optval");
+}
+
+inline bool is_shared_memory_permitted(int level, int name) noexcept {
+  return level == FI_OPT_ENDPOINT && name == kOptSharedMemoryPermitted;
 }
 
 inline bool is_min_multi_recv(int level, int name) noexcept {

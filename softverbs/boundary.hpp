@@ -30,4 +30,12 @@ T* create(Args&&... args) noexcept {
   return object;
 }
 
+template <class T, class Handle>
+int destroy_if_unused(Handle* handle) noexcept {
+  auto* object = static_cast<T*>(handle);
+  if (object->in_use()) return errno = EBUSY;
+  delete object;
+  return 0;
+}
+
 }  // namespace weft::softverbs

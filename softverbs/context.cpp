@@ -54,6 +54,14 @@ void add_control_path(verbs_context& extended) noexcept {
     attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
     return copy_out(attr, out, size);
   };
+  extended.alloc_td = [](ibv_context* /*context*/, ibv_td_init_attr* attr) -> ibv_td* {
+    return attr->comp_mask == 0 ? create<Td>() : (errno = EINVAL, nullptr);
+  };
+  extended.dealloc_td = destroy_if_unused<Td, ibv_td>;
+  extended.alloc_parent_domain = [](ibv_context* /*context*/,
+                                    ibv_parent_domain_init_attr* attr) -> ibv_pd* {
+    return create<Pd>(*attr);
+  };
   ibv_context_ops& ops = extended.context.ops;
   ops.alloc_mw = [](ibv_pd* pd, ibv_mw_type type) -> ibv_mw* {
     return create<Mw>(static_cast<Pd&>(*pd), type);

@@ -84,7 +84,7 @@ int Qp::post_datagram(const ibv_send_wr& wr) noexcept {
 ibv_wc_status Qp::send_datagram(const ibv_send_wr& wr, uint64_t length) noexcept {
   if (failed()) return IBV_WC_WR_FLUSH_ERR;
   if (length > kMtu) return IBV_WC_LOC_LEN_ERR;
-  if (wr.wr.ud.ah->pd != pd) return IBV_WC_LOC_QP_OP_ERR;
+  if (wr.wr.ud.ah->pd->handle != pd->handle) return IBV_WC_LOC_QP_OP_ERR;
   if ((wr.send_flags & IBV_SEND_INLINE) == 0 &&
       !keys_allow(device_.node(), pd->handle, sges_of(wr), 0)) {
     return IBV_WC_LOC_PROT_ERR;

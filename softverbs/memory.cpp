@@ -46,6 +46,16 @@ Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
   handle = device_->next_pd_number();
 }
 
+Pd::Pd(const ibv_parent_domain_init_attr& attr)
+    : ibv_pd{.context = the_context()},
+      device_(per_process<Device>()),
+      original_(static_cast<Pd*>(attr.pd)),
+      thread_domain_(static_cast<Td*>(attr.td)) {
+  if (attr.pd == nullptr) throw_errno(EINVAL, "a parent domain without a PD");
+  if (attr.comp_mask != 0) throw_errno(EOPNOTSUPP, "allocators");
+  handle = attr.pd->handle;
+}
+
 Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
     : ibv_mr{.context = domain.context, .pd = &domain, .addr = address, .length = size},
       pd_use_(&domain),

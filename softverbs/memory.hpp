@@ -10,14 +10,23 @@
 
 namespace weft::softverbs {
 
+// It switches no lock off, because the agent shares every queue with the application.
+struct Td : ibv_td, Users {
+  Td() noexcept : ibv_td{the_context()} {}
+};
+
 class Pd : public ibv_pd, public Users {
  public:
   Pd();
+  // A parent domain. It has the handle of the domain that it stands for.
+  explicit Pd(const ibv_parent_domain_init_attr& attr);
 
   Device& device() const noexcept { return *device_; }
 
  private:
   std::shared_ptr<Device> device_;
+  Use<Pd> original_;
+  Use<Td> thread_domain_;
 };
 
 class Mr : public ibv_mr, public Users {

@@ -7,17 +7,6 @@
 #include "util/backoff.hpp"
 
 namespace weft::softverbs {
-namespace {
-
-template <class T, class Handle>
-int destroy_if_unused(Handle* handle) noexcept {
-  auto* object = static_cast<T*>(handle);
-  if (object->in_use()) return errno = EBUSY;
-  delete object;
-  return 0;
-}
-
-}  // namespace
 
 ibv_pd* alloc_pd(ibv_context* /*context*/) noexcept { return create<Pd>(); }
 

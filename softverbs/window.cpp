@@ -34,7 +34,8 @@ Mw::~Mw() {
 
 bool Mw::may_bind(const ibv_qp& qp, uint32_t key, const ibv_mw_bind_info& range) const noexcept {
   constexpr unsigned kWrites = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
-  if (region_ || range.mr == nullptr || pd != qp.pd || range.length == 0) return false;
+  if (region_ || range.mr == nullptr || pd->handle != qp.pd->handle || range.length == 0)
+    return false;
   if (fixed_part(key) != fixed_part(key_)) return false;
   // Local write means nothing for a window, but programs pass it.
   constexpr unsigned kKnown = kWrites | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_LOCAL_WRITE;
@@ -70,7 +71,7 @@ bool Mw::invalidate(const ibv_qp& qp, uint32_t key) noexcept {
     const auto found = device.windows().find(fixed_part(key));
     if (found == device.windows().end()) return false;
     Mw& window = *found->second;
-    if (!window.region_ || window.key_ != key || window.pd != qp.pd) return false;
+    if (!window.region_ || window.key_ != key || window.pd->handle != qp.pd->handle) return false;
     entry.key = 0;
     region = std::move(window.region_);
   }

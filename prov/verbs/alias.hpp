@@ -37,6 +37,9 @@ class Alias : public Object<fid_ep> {
   Status access(Held& held, const Transfer& transfer, const Access& access) {
     return target_->access(held, transfer, access);
   }
+  void after_refusal(Held& held) {
+    if constexpr (requires { &T::after_refusal; }) target_->after_refusal(held);
+  }
   size_t atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
     return target_->atomic_limit(form, datatype, op);
   }

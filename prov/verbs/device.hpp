@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <string>
 
@@ -23,6 +24,7 @@ struct Device {
   int read_target_access() const noexcept {
     return IBV_ACCESS_LOCAL_WRITE | (iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
   }
+  uint32_t small_inline() const noexcept { return std::min(max_inline, kSmallInline); }
   size_t mtu() const noexcept { return size_t{128} << link.active_mtu; }
 
   const Api& api;
@@ -34,12 +36,13 @@ struct Device {
   ibv_device_attr limits;
   ibv_port_attr link;
   uint32_t max_message;
-  uint32_t max_inline;  // up to kWantedInline
+  uint32_t max_inline;
   // What probe_windows() has found, or -1.
   std::unique_ptr<std::atomic<int>> window_support = std::make_unique<std::atomic<int>>(-1);
 
-  // Enough for the largest inject and its header. More would only enlarge every send queue entry.
-  static constexpr uint32_t kWantedInline = 216;
+  // Enough for the largest inject and its header. On a NIC more would enlarge every send queue
+  // entry.
+  static constexpr uint32_t kSmallInline = 216;
 };
 
 }  // namespace weft::verbs

@@ -28,7 +28,8 @@ constinit fi_ops_domain domain_ops = [] {
 std::vector<Protection> open_rails(const Device& device, const Settings& settings) {
   std::vector<Protection> rails;
   rails.emplace_back(device, settings);
-  const Device* soft = !device.host_only && settings.allows(kSoftName) ? Device::soft() : nullptr;
+  const bool wanted = !device.host_only && settings.shared_memory && settings.allows(kSoftName);
+  const Device* soft = wanted ? Device::soft() : nullptr;
   if (soft != nullptr) rails.emplace_back(*soft, settings);
   return rails;
 }

@@ -170,9 +170,9 @@ Status EndpointBase::control_flags(int command, void* argument) {
 Status EndpointBase::get_limit(int level, int name, void* value, size_t* size) const {
   const auto index = static_cast<size_t>(name) - kOptMaxMsgSize;
   if (level != FI_OPT_ENDPOINT) return Status::kNoOption;
-  if (name == FI_OPT_TX_SIZE) return put_size_option(info_->tx_attr->size, value, size);
-  if (name == FI_OPT_RX_SIZE) return put_size_option(info_->rx_attr->size, value, size);
-  return index < limits_.size() ? put_size_option(chosen_limits_[index], value, size)
+  if (name == FI_OPT_TX_SIZE) return put_option<size_t>(info_->tx_attr->size, value, size);
+  if (name == FI_OPT_RX_SIZE) return put_option<size_t>(info_->rx_attr->size, value, size);
+  return index < limits_.size() ? put_option<size_t>(chosen_limits_[index], value, size)
                                 : Status::kNoOption;
 }
 
@@ -180,7 +180,7 @@ Status EndpointBase::get_limit(int level, int name, void* value, size_t* size) c
 Status EndpointBase::set_limit(int level, int name, const void* value, size_t size) {
   const auto index = static_cast<size_t>(name) - kOptMaxMsgSize;
   if (level != FI_OPT_ENDPOINT || index >= limits_.size()) return Status::kNoOption;
-  const size_t wanted = take_size_option(value, size);
+  const size_t wanted = take_option<size_t>(value, size);
   if (wanted > limits_[index])
     return Log().refuse(Status::kInvalid, "%zu exceeds the endpoint's limit of %zu", wanted,
                         limits_[index]);

@@ -52,17 +52,26 @@ Status SendQueue::keep_alive() noexcept {
   return status;
 }
 
-Status SendQueue::post_chain(std::span<ibv_send_wr> requests) noexcept {
-  for (size_t i = 0; i < requests.size(); ++i) {
-    const bool last = i + 1 == requests.size();
-    requests[i].wr_id = (posted_ + i + 1) << 1 | 1;
-    requests[i].next = last ? nullptr : &requests[i + 1];
-    requests[i].send_flags = last ? IBV_SEND_SIGNALED : 0;
-  }
-  ibv_send_wr* refused = requests.data();
-  const int error = ibv_post_send(qp_, requests.data(), &refused);
-  posted_ += error == 0 ? requests.size() : refused - requests.data();
-  return error == 0 ? Status::kOk : post_failed(error);
+Status SendQueue::add_to_chain(ibv_send_wr& request, unsigned flags) noexcept {
+  label(request, flags);
+  if (!Chain::takes(request)) return post_chain(&request);
+  chain_->add(request);
+  return chain_->full() ? post_chain(nullptr) : Status::kOk;
+}
+
+Status SendQueue::close_chain() noexcept {
+  const Status status = post_chain(nullptr);
+  chain_ = nullptr;
+  return status;
+}
+
+Status SendQueue::post_chain(ibv_send_wr* last) noexcept {
+  ibv_send_wr* const first = chain_->take(last);
+  ibv_send_wr* refused = first;
+  const int error = first != nullptr ? ibv_post_send(qp_, first, &refused) : 0;
+  if (error == 0) return Status::kOk;
+  first_refused_ = refused->wr_id >> 1;
+  return post_failed(error);
 }
 
 Status SendQueue::post_receipt() noexcept {

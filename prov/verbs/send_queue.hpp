@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "core/context.hpp"
-#include "prov/verbs/device.hpp"
+#include "prov/verbs/chain.hpp"
 
 namespace weft::verbs {
 
@@ -33,7 +33,7 @@ class SendQueue {
   void attach(const Device& device, ibv_qp* qp, size_t depth) noexcept {
     qp_ = qp;
     limit_ = depth - kept_back(device);
-    signal_mask_ = signal_interval(limit_) - 1;
+    signal_at_ = interval_ = signal_interval(limit_);
     completes_early_ = device.iwarp;
   }
 
@@ -48,20 +48,24 @@ class SendQueue {
 
   // The queue must not be full. `flags` may include IBV_SEND_SIGNALED.
   [[gnu::always_inline]] Status post(ibv_send_wr& request, unsigned flags) noexcept {
-    const uint64_t number = ++posted_;
-    if ((number & signal_mask_) == 0) flags |= IBV_SEND_SIGNALED;
-    request.wr_id = number << 1 | 1;
-    request.send_flags = flags;
+    label(request, flags);
     ibv_send_wr* refused;
     if (const int error = ibv_post_send(qp_, &request, &refused)) [[unlikely]] {
-      --posted_;
+      signal_at_ = posted_--;
       return post_failed(error);
     }
     return Status::kOk;
   }
 
-  // In one call, of which the last is signaled. A failure may leave some posted.
-  Status post_chain(std::span<ibv_send_wr> requests) noexcept;
+  // Between these two, queue() collects requests and posts them together. A request that is then
+  // refused keeps its number and never completes, so the connection has to end.
+  void open_chain(Chain& chain) noexcept { chain_ = &chain; }
+  Status close_chain() noexcept;
+  Status queue(ibv_send_wr& request, unsigned flags) noexcept {
+    return chain_ == nullptr ? post(request, flags) : add_to_chain(request, flags);
+  }
+  bool chaining() const noexcept { return chain_ != nullptr; }
+  bool was_refused(uint64_t number) const noexcept { return number >= first_refused_; }
 
   // The operation ends when the request just posted does.
   void await(Context& context) noexcept {
@@ -108,6 +112,17 @@ class SendQueue {
   Status keep_alive() noexcept;
 
  private:
+  [[gnu::always_inline]] void label(ibv_send_wr& request, unsigned flags) noexcept {
+    const uint64_t number = ++posted_;
+    if (number == signal_at_ || (flags & IBV_SEND_SIGNALED) != 0) [[unlikely]] {
+      flags |= IBV_SEND_SIGNALED;
+      signal_at_ = number + interval_;
+    }
+    request.wr_id = number << 1 | 1;
+    request.send_flags = flags;
+  }
+  Status add_to_chain(ibv_send_wr& request, unsigned flags) noexcept;
+  Status post_chain(ibv_send_wr* last) noexcept;
   Status post_empty() noexcept;
   [[gnu::cold]] void blame(uint64_t number, ibv_wc_status status) noexcept;
   [[gnu::cold]] static Status post_failed(int error) noexcept;
@@ -115,8 +130,11 @@ class SendQueue {
   ibv_qp* qp_ = nullptr;
   uint64_t posted_ = 0;
   uint64_t limit_ = 0;
-  uint64_t signal_mask_ = 0;
+  uint64_t signal_at_ = 0;
+  uint64_t interval_ = 0;
   uint64_t retired_ = 0;
+  Chain* chain_ = nullptr;
+  uint64_t first_refused_ = UINT64_MAX;
   uint64_t receipt_ = 0;
   uint64_t keep_alive_ = 0;
   uint64_t retired_at_tick_ = 0;

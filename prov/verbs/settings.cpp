@@ -53,6 +53,8 @@ struct Switch {
 constexpr std::array kSwitches{
     Switch{"LAYERING", &Settings::layering, false,
            "1 lets utility providers such as ofi_rxm run over weft"},
+    Switch{"SHARED_MEMORY", &Settings::shared_memory, true,
+           "0 reaches peers on this host over the NIC too, and not over soft0"},
     Switch{"WINDOWS", &Settings::windows, true,
            "0 uses no memory windows, and leaves cached send buffers readable by peers"},
     Switch{"RELAXED_ORDERING", &Settings::relaxed_ordering, false,

@@ -28,6 +28,7 @@ struct Settings {
   std::vector<std::string> devices;  // empty for all
   std::optional<LockKind> lock;
   bool layering = false;
+  bool shared_memory = true;
   bool windows = true;
   bool relaxed_ordering = false;
   uint32_t cache_entries = 0;

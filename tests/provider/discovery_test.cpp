@@ -168,9 +168,9 @@ TEST_CASE("libfabric lists the settings") {
   }
   fi_freeparams(params);
   CHECK(names == std::vector<std::string>{
-                     "DEVICE", "LOCK", "LAYERING", "WINDOWS", "RELAXED_ORDERING", "EAGER_SIZE",
-                     "CREDITS", "RECEIVE_BUFFERS", "LINGER", "PEER_TIMEOUT", "UNEXPECTED_MEGABYTES",
-                     "CONNECTIONS", "CACHE_ENTRIES", "CACHE_MEGABYTES"});
+                     "DEVICE", "LOCK", "LAYERING", "SHARED_MEMORY", "WINDOWS", "RELAXED_ORDERING",
+                     "EAGER_SIZE", "CREDITS", "RECEIVE_BUFFERS", "LINGER", "PEER_TIMEOUT",
+                     "UNEXPECTED_MEGABYTES", "CONNECTIONS", "CACHE_ENTRIES", "CACHE_MEGABYTES"});
 }
 
 }  // namespace weft::test

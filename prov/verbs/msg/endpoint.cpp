@@ -66,7 +66,7 @@ Status Endpoint::control(int command, void* argument) {
 }
 
 Status Endpoint::get_option(int level, int name, void* value, size_t* size) const {
-  return is_data_size(level, name) ? put_size_option(ConnectionData::kLimit, value, size)
+  return is_data_size(level, name) ? put_option<size_t>(ConnectionData::kLimit, value, size)
                                    : get_limit(level, name, value, size);
 }
 

@@ -7,7 +7,12 @@ namespace {
 
 // A peer that has stopped receiving must not hold all of the rail's send buffers.
 constexpr uint32_t kMostBuffers = 32;
-constexpr uint32_t kBuffersPerSignal = 8;
+constexpr uint32_t kBuffersPerSignal = 16;
+
+// The least payload that does not fit in a packet of this size.
+size_t bound_for(size_t packet_size) noexcept {
+  return packet_size < sizeof(Header) ? 0 : packet_size - sizeof(Header) + 1;
+}
 
 }  // namespace
 
@@ -16,8 +21,9 @@ void Connection::prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept {
   rail_ = &rail;
   qp_number_ = qp->qp_num;
   sends_.attach(device, qp, depth_on(device));
-  inline_bound_ = device.max_inline < sizeof(Header) ? 0 : device.max_inline - sizeof(Header) + 1;
   eager_size_ = std::min(rail.eager_size(), theirs.eager_size);
+  inline_bound_ = bound_for(device.small_inline());
+  in_place_bound_ = std::min<size_t>(bound_for(device.max_inline), eager_size_ + 1);
   credits_ = their_window_ = theirs.credits;
   half_window_ = rail.credits() / 2;
   key_shift_ = theirs.key_half != 0 ? 32 : 0;
@@ -54,13 +60,6 @@ size_t Connection::send_early(const Packets& packets) noexcept {
   return sent;
 }
 
-Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
-  if (!rail_->has_plenty_of_room()) flags |= IBV_SEND_SIGNALED;
-  const Status status = sends_.post(request, flags);
-  if (status == Status::kOk) rail_->count_posted(1);
-  return status;
-}
-
 template <class Fn>
 Status Connection::counting_posts(Fn post) noexcept {
   const uint64_t before = sends_.posted();
@@ -69,8 +68,9 @@ Status Connection::counting_posts(Fn post) noexcept {
   return status;
 }
 
-Status Connection::post_chain(std::span<ibv_send_wr> requests) noexcept {
-  return counting_posts([&] { return sends_.post_chain(requests); });
+Status Connection::post(ibv_send_wr& request, unsigned flags) noexcept {
+  if (!rail_->has_plenty_of_room()) flags |= IBV_SEND_SIGNALED;
+  return counting_posts([&] { return sends_.queue(request, flags); });
 }
 
 Status Connection::request_receipt() noexcept {
@@ -136,13 +136,12 @@ bool Connection::can_take_buffer() const noexcept {
 
 Status Connection::send(const Header& header, Iovs payload, size_t size, bool signal,
                         std::optional<uint32_t> invalidate) noexcept {
-  SendBuffer* buffer = size < inline_bound_ ? nullptr : &rail_->take_buffer();
-  std::byte* packet = buffer != nullptr ? buffer->data : rail_->inline_packet();
-  put_header(packet, header);
-  gather(packet + sizeof header, payload);
+  const bool in_line = size < (payload.size() == 1 ? in_place_bound_ : inline_bound_);
+  SendBuffer* buffer = in_line ? nullptr : &rail_->take_buffer();
+  put_header(in_line ? rail_->inline_packet() : buffer->data, header);
   credits_ -= header.op != Op::kCredit ? 1 : 0;
-  ibv_send_wr& request = buffer != nullptr ? rail_->buffered_request(*buffer, sizeof header + size)
-                                           : rail_->inline_request(sizeof header + size);
+  ibv_send_wr& request = in_line ? rail_->inline_request(payload, size)
+                                 : rail_->buffered_request(*buffer, payload, size);
   if (invalidate) {
     request.opcode = IBV_WR_SEND_WITH_INV;
     request.invalidate_rkey = *invalidate;
@@ -165,11 +164,12 @@ Status Connection::post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool si
 }
 
 bool Connection::can_copy(size_t size, bool read) const noexcept {
-  return can_post() && (size <= (read ? 0 : rail_->device().max_inline) || can_take_buffer());
+  return can_post() && (size <= (read ? 0 : rail_->device().small_inline()) || can_take_buffer());
 }
 
 Status Connection::write_copy(const Segment& to, Iovs from) noexcept {
-  SendBuffer* buffer = to.length <= rail_->device().max_inline ? nullptr : &rail_->take_buffer();
+  SendBuffer* buffer =
+      to.length <= rail_->device().small_inline() ? nullptr : &rail_->take_buffer();
   gather(buffer != nullptr ? buffer->data : rail_->inline_packet(), from);
   return post_copy(IBV_WR_RDMA_WRITE, to, buffer);
 }

@@ -78,27 +78,29 @@ class Connection : public ListHook<OfPeer>,
   }
 
   // The path of a small message: inline, unsignaled, and with nothing scarce.
-  bool can_send_express(size_t size) const noexcept {
-    return size < inline_bound_ && has_credits() && !sends_.full() && rail_->has_plenty_of_room();
+  bool can_send_express(size_t size, bool inject) const noexcept {
+    return size < (inject ? inline_bound_ : in_place_bound_) && has_credits() && !sends_.full() &&
+           rail_->has_plenty_of_room();
   }
   [[gnu::always_inline]] Status send_express(const Header& header, const iovec& payload) noexcept {
-    std::byte* packet = rail_->inline_packet();
-    put_header(packet, header);
+    put_header(rail_->inline_packet(), header);
     --credits_;
     rail_->count_posted(1);
-    ibv_send_wr& request = rail_->inline_request(sizeof header + payload.iov_len);
-    copy_bytes(packet + sizeof header, payload.iov_base, payload.iov_len);
-    const Status status = sends_.post(request, IBV_SEND_INLINE);
+    const Status status = sends_.post(rail_->inline_request(payload), IBV_SEND_INLINE);
     if (status != Status::kOk) [[unlikely]] {
       rail_->count_retired(1);
     }
     return status;
   }
 
+  // All that is posted between these two goes to the device in as few calls as can be.
+  void open_chain() noexcept { sends_.open_chain(rail_->post_chain()); }
+  Status close_chain() noexcept { return sends_.close_chain(); }
+  const SendQueue& sends() const noexcept { return sends_; }
+
   bool can_post(size_t requests = 1) const noexcept {
     return !failed() && sends_.room() >= requests && rail_->has_room(requests);
   }
-  Status post_chain(std::span<ibv_send_wr> requests) noexcept;
   Status post(ibv_send_wr& request, unsigned flags) noexcept;
   bool can_send(Op op, size_t size) const noexcept;
   Status send(const Header& header, Iovs payload, size_t size, bool signal,
@@ -201,9 +203,10 @@ class Connection : public ListHook<OfPeer>,
   void release(uint64_t retired_before) noexcept;
 
   Rail* rail_ = nullptr;
-  size_t inline_bound_ = 0;  // payloads below this go inline
-  uint32_t credits_ = 0;     // packets that we may send
-  uint32_t owed_ = 0;        // credits that we have yet to give back
+  size_t inline_bound_ = 0;    // payloads below this go inline
+  size_t in_place_bound_ = 0;  // and below this, if they are in one piece
+  uint32_t credits_ = 0;       // packets that we may send
+  uint32_t owed_ = 0;          // credits that we have yet to give back
   uint32_t half_window_ = 0;
   uint32_t their_window_ = 0;
   SendQueue sends_;

@@ -156,14 +156,16 @@ void Connector::create_qp(Link& link) {
   ibv_qp_init_attr attr{.send_cq = rail.cq(),
                         .recv_cq = rail.cq(),
                         .srq = rail.srq(),
-                        .cap = {.max_send_wr = depth, .max_send_sge = 1}};
+                        .cap = {.max_send_wr = depth, .max_send_sge = Rail::kSendSges}};
   if (rail.srq() == nullptr) {
     link.own_receives = std::make_unique<OwnReceives>(rail, depth);
     attr.send_cq = attr.recv_cq = link.own_receives->cq();
     attr.cap.max_recv_wr = link.own_receives->count();
     attr.cap.max_recv_sge = 1;
   }
-  link.qp = link.id.create_qp(rail.device(), rail.protection().pd.get(), attr);
+  link.thread_domain.emplace(rail.protection().pd.get(), rail.device().api,
+                             thread_domains_[link.rail_index]);
+  link.qp = link.id.create_qp(rail.device(), link.thread_domain->pd(), attr);
   link.id.limit_retries(2 * settings_.tick());
   if (link.own_receives) link.own_receives->post_all(link.qp);
 }

@@ -8,6 +8,7 @@
 #include "prov/verbs/rdm/connection.hpp"
 #include "prov/verbs/rdm/peer_name.hpp"
 #include "prov/verbs/rdm/port.hpp"
+#include "prov/verbs/thread_domain.hpp"
 #include "prov/verbs/ticker.hpp"
 
 namespace weft::verbs::rdm {
@@ -77,6 +78,7 @@ class Connector {
       id = {};
       qp = nullptr;
       own_receives.reset();
+      thread_domain.reset();
     }
 
     Connector& connector;
@@ -88,6 +90,7 @@ class Connector {
     Deadline deadline;        // for being established
     Hello theirs{};
     ibv_qp* qp = nullptr;
+    std::optional<ThreadDomain> thread_domain;
     CmId id;
   };
 
@@ -138,6 +141,7 @@ class Connector {
   Driven& engine_;
   Hello ours_;  // without what depends on the link
   bool warned_of_remote_peer_ = false;
+  std::array<uint32_t, kMaxRails> thread_domains_{};  // how many are in use
   std::deque<Notice> mail_;
   std::map<PeerName, Contact> contacts_;
   Ticker ticker_;

@@ -42,7 +42,7 @@ void Connector::send_early(const PeerName& peer, std::vector<std::byte> packet) 
 void Connector::start_dialing(Contact& contact) {
   Link& link = add_link(contact);
   link.outbound = true;
-  link.rail_index = contact.name.address.is_local() ? rails_.size() - 1 : 0;
+  link.rail_index = contact.name.address.is_local() ? port_.rails() - 1 : 0;
   dial_or_give_up(link);
 }
 

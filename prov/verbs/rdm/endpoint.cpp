@@ -54,13 +54,18 @@ Status Endpoint::control(int command, void* argument) {
 }
 
 Status Endpoint::get_option(int level, int name, void* value, size_t* size) {
-  return is_min_multi_recv(level, name) ? put_size_option(engine_.min_multi_receive(), value, size)
-                                        : get_limit(level, name, value, size);
+  if (is_shared_memory_permitted(level, name))
+    return put_option<bool>(station().permits_shared_memory(), value, size);
+  return is_min_multi_recv(level, name)
+             ? put_option<size_t>(engine_.min_multi_receive(), value, size)
+             : get_limit(level, name, value, size);
 }
 
 Status Endpoint::set_option(int level, int name, const void* value, size_t size) {
+  if (is_shared_memory_permitted(level, name))
+    return station().permit_shared_memory(take_option<bool>(value, size));
   if (!is_min_multi_recv(level, name)) return set_limit(level, name, value, size);
-  engine_.min_multi_receive() = take_size_option(value, size);
+  engine_.min_multi_receive() = take_option<size_t>(value, size);
   return Status::kOk;
 }
 

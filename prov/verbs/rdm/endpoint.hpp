@@ -45,6 +45,7 @@ class Endpoint final : public EndpointBase {
   Status access(Held& held, const Transfer& transfer, const Access& access) {
     return enabled_ && tx_.bound ? engine_.access(held, transfer, access) : refuse_transfer(tx_);
   }
+  void after_refusal(Held& held) { engine_.post_held(held); }
   size_t atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const;
 
   Status receive(Held& held, const Transfer& transfer);

@@ -40,11 +40,14 @@ class Engine final : public Driven, public Observed {
 
   // The connection for a send that can leave at once, without a context. Otherwise null.
   [[gnu::always_inline]] Connection* express_route(const Transfer& transfer) const noexcept {
-    if (transfer.iovs.size() != 1 || (transfer.flags & kNotExpress) != 0) return nullptr;
+    if (transfer.iovs.size() != 1 || (transfer.flags & (kNotExpress | FI_MORE)) != 0)
+      return nullptr;
     if (connector_.has_mail()) return nullptr;  // it may say that this connection is lost
-    const Peer* peer = peers_.remembered(transfer.address);
+    const Peer* peer = peers_.for_express(transfer.address);
     Connection* route = peer != nullptr ? peer->express : nullptr;
-    return route != nullptr && route->can_send_express(transfer.iovs[0].iov_len) ? route : nullptr;
+    const bool inject = (transfer.flags & FI_INJECT) != 0;
+    return route != nullptr && route->can_send_express(transfer.iovs[0].iov_len, inject) ? route
+                                                                                         : nullptr;
   }
   [[gnu::always_inline]] Status send_express(Held& /*held*/, Connection& route,
                                              const Transfer& transfer) noexcept {
@@ -62,6 +65,7 @@ class Engine final : public Driven, public Observed {
   // send.cpp
   Status send(Held& held, const Transfer& transfer);
   Status access(Held& held, const Transfer& transfer, const Access& access);
+  void post_held(Held& held);
 
   // receive.cpp
   Status receive(Held& held, const Transfer& transfer);
@@ -144,6 +148,7 @@ class Engine final : public Driven, public Observed {
   }
   void tend(Held& held);
   bool flush(Held& held, Connection& connection);
+  void close_chain(Held& held, Connection& connection) noexcept;
   void send_control(Connection& connection, const Header& header) noexcept;
 
   // poll_chain.cpp
@@ -202,6 +207,8 @@ class Engine final : public Driven, public Observed {
   Status dial(Peer& peer);
   Peer* catch_up(Held& held, const Transfer& transfer);
   Status submit(Held& held, const Transfer& transfer, const Access* access);
+  void start_or_enqueue(Held& held, Peer& peer, Context& send);
+  void hold_for(Peer* peer) noexcept;
   bool can_hand_early(const Peer& peer, const Context& send) const noexcept;
   void enqueue(Peer& peer, Context& send);
   bool flush_backlog(Held& held, Connection& route);
@@ -286,6 +293,8 @@ class Engine final : public Driven, public Observed {
   size_t open_count_ = 0;
   Domain& domain_;
   RegistrationCache& cache_;
+  Peer* holding_ = nullptr;  // its backlog is what FI_MORE has held back, and its route is stalled
+  List<Context> chained_;    // sends that end when the open chain has been posted
   List<Connection, Stalled> stalled_;
   List<Connection, Watched> watched_;
   List<Connection, Throttled> throttled_;

@@ -111,14 +111,16 @@ void Engine::conclude(Held& held, Connection& connection, Context& send, Status 
   stall(connection);
 }
 
-// If only a part of the chain is posted the connection ends, and that destroys all of its windows.
+// If only some are posted the connection ends, and that destroys all of its windows.
 bool Engine::post_revocations(Connection& connection) noexcept {
   while (!connection.revoking.empty()) {
     const Few<Window>& windows = Exposure::of(connection.revoking.front())->windows;
     if (!connection.can_post(windows.count)) return false;
-    std::array<ibv_send_wr, kIovLimit> chain;
-    for (size_t i = 0; i < windows.count; ++i) chain[i] = windows.items[i].invalidation();
-    const Status status = connection.post_chain({chain.data(), windows.count});
+    Status status = Status::kOk;
+    for (size_t i = 0; i < windows.count && status == Status::kOk; ++i) {
+      ibv_send_wr request = windows.items[i].invalidation();
+      status = connection.post(request, i + 1 == windows.count ? IBV_SEND_SIGNALED : 0);
+    }
     status == Status::kOk ? connection.await(*connection.revoking.pop_front())
                           : fail(connection, status);
   }

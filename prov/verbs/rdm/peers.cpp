@@ -19,11 +19,11 @@ void Peers::sweep() {
   of_other_contexts_.clear();
   std::erase_if(by_name_, [](const auto& known) { return known.second.unused(); });
   inbox_->sweep_origins();
-  sweep_at_ = 2 * by_name_.size() + 64 + (indices_ + inbox_->posted_count()) / 64;
+  sweep_at_ = 2 * by_name_.size() + 64 + (by_index_.size() + inbox_->posted_count()) / 64;
 }
 
 void Peers::clear() noexcept {
-  indices_ = 0;
+  express_indices_ = 0;
   by_index_.clear();
   of_other_contexts_.clear();
   by_name_.clear();
@@ -44,8 +44,8 @@ Peer* Peers::look_up(fi_addr_t address) {
   }
   Peer& peer = at({*found, static_cast<uint16_t>(av_->context_of(address))});
   if (peer.name.context != 0) return of_other_contexts_[address] = &peer;
-  if (address >= indices_) by_index_.resize(address + 1);
-  indices_ = by_index_.size();
+  if (address >= by_index_.size()) by_index_.resize(address + 1);
+  allow_express(allows_express_);
   return by_index_[address] = &peer;
 }
 

@@ -39,15 +39,15 @@ class Peers {
   }
   Av& av() const noexcept { return *av_; }
 
-  // Null unless find() has seen the index since the AV last lost an entry, and it names no
-  // receive context but the first.
-  Peer* remembered(fi_addr_t index) const noexcept {
-    return index < indices_ && generation_ == av_->generation() ? by_index_[index] : nullptr;
+  Peer* for_express(fi_addr_t index) const noexcept { return remembered(index, express_indices_); }
+  void allow_express(bool allowed) noexcept {
+    allows_express_ = allowed;
+    express_indices_ = allowed ? by_index_.size() : 0;
   }
 
   // Null, with a log line, if the index is not in the AV.
   Peer* find(fi_addr_t index) {
-    Peer* peer = remembered(index);
+    Peer* peer = remembered(index, by_index_.size());
     return peer != nullptr ? peer : look_up(index);
   }
 
@@ -56,15 +56,21 @@ class Peers {
   void clear() noexcept;
 
  private:
+  // Null unless find() has seen the index since the AV last lost an entry, and it names no
+  // receive context but the first.
+  Peer* remembered(fi_addr_t index, size_t bound) const noexcept {
+    return index < bound && generation_ == av_->generation() ? by_index_[index] : nullptr;
+  }
   void sweep();
   Peer* look_up(fi_addr_t address);
 
-  size_t indices_ = 0;
+  size_t express_indices_ = 0;
   uint64_t generation_ = 0;
   Av* av_ = nullptr;
   std::vector<Peer*> by_index_;
   Inbox* inbox_ = nullptr;
   size_t sweep_at_ = 0;
+  bool allows_express_ = true;
   std::unordered_map<fi_addr_t, Peer*> of_other_contexts_;
   std::map<PeerName, Peer> by_name_;
 };

@@ -148,6 +148,9 @@ void Engine::on_offer(Held& held, Connection& connection, const Header& header, 
 }
 
 void Engine::tend(Held& held) {
+  if (holding_ != nullptr) [[unlikely]] {
+    hold_for(nullptr);
+  }
   for (Connection& connection : stalled_) {
     const bool done = connection.failed() || flush(held, connection);
     if (connection.failed()) {
@@ -163,6 +166,7 @@ void Engine::tend(Held& held) {
 // Returns whether nothing is left waiting. What the peer waits for comes first, and credits last,
 // as any other packet carries them.
 bool Engine::flush(Held& held, Connection& connection) {
+  connection.open_chain();
   bool done = post_replies(connection);
   done = post_answers(held, connection) && done;
   done = post_withdrawals(connection) && done;
@@ -175,7 +179,18 @@ bool Engine::flush(Held& held, Connection& connection) {
   if (connection.must_return_credits() && connection.can_send(Op::kCredit, 0)) {
     send_control(connection, {.op = Op::kCredit});
   }
+  close_chain(held, connection);
   return done && !connection.must_return_credits();
+}
+
+void Engine::close_chain(Held& held, Connection& connection) noexcept {
+  if (const Status status = connection.close_chain(); status != Status::kOk) {
+    fail(connection, status);
+  }
+  while (Context* send = chained_.pop_front()) {
+    finish(held, *send,
+           connection.sends().was_refused(send->order) ? connection.error : Status::kOk);
+  }
 }
 
 void Engine::send_control(Connection& connection, const Header& header) noexcept {

@@ -53,7 +53,7 @@ bool Port::try_bind(const Address& address) {
 void Port::listen(std::vector<Connector*> connectors) {
   const std::lock_guard guard(mutex());
   connectors_ = std::move(connectors);
-  for (size_t i = 0; i < domain_.rails().size(); ++i) listeners_[i].id.listen(SOMAXCONN);
+  for (size_t i = 0; i < rails(); ++i) listeners_[i].id.listen(SOMAXCONN);
 }
 
 void Port::close() noexcept {

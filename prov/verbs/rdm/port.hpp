@@ -25,6 +25,10 @@ class Port {
 
   const Address& name() const noexcept { return name_; }
   uint8_t dscp() const noexcept { return dscp_; }
+  // How many of the domain's rails it listens and dials on.
+  size_t rails() const noexcept { return permits_shared_memory ? domain_.rails().size() : 1; }
+
+  bool permits_shared_memory = true;  // until listen()
 
  private:
   struct Listener final : CmHandler {

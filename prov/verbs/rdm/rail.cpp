@@ -29,7 +29,7 @@ uint32_t most_credits(const Device& device) noexcept {
 }  // namespace
 
 bool Rail::fits(const Device& device) noexcept {
-  return most_credits(device) >= kLeastCredits &&
+  return most_credits(device) >= kLeastCredits && device.limits.max_sge >= int{kSendSges} &&
          device.max_message >= sizeof(Header) + kLeastEagerSize;
 }
 
@@ -101,6 +101,8 @@ void Rail::prebuild_requests() noexcept {
     send->sge.lkey = region_->lkey;
   }
   inline_.sge.addr = reinterpret_cast<uintptr_t>(inline_packet());
+  in_place_ = {.sg_list = in_place_sges_.data(), .num_sge = kSendSges, .opcode = IBV_WR_SEND};
+  in_place_sges_[0] = {inline_.sge.addr, sizeof(Header)};
   ibv_recv_wr* following = nullptr;
   for (auto receive = receives_.rbegin(); receive != receives_.rend(); ++receive) {
     receive->request = {.next = following, .sg_list = &receive->sge, .num_sge = 1};

@@ -2,11 +2,13 @@
 
 #include <vector>
 
+#include "prov/verbs/chain.hpp"
 #include "prov/verbs/memory/windows.hpp"
 #include "prov/verbs/protection.hpp"
 #include "prov/verbs/rdm/cq_chain.hpp"
 #include "prov/verbs/rdm/wire.hpp"
 #include "prov/verbs/settings.hpp"
+#include "util/huge_mapping.hpp"
 
 namespace weft::verbs::rdm {
 
@@ -28,6 +30,7 @@ class Rail {
  public:
   // The CQ has room for this many beyond has_room(): those that the connection thread posts.
   static constexpr size_t kMostEarlyRequests = 1024;
+  static constexpr uint32_t kSendSges = 2;
 
   // Whether the device's limits leave room for the least that a Hello may state.
   static bool fits(const Device& device) noexcept;
@@ -74,17 +77,32 @@ class Rail {
     free_.push_front(buffer);
   }
 
-  // Prebuilt requests, good until the next call. An inline one sends from inline_packet().
+  // Prebuilt requests, good until the next call, for a payload and the header that is already in
+  // inline_packet() or the buffer. The driver takes all but the smallest inline ones in place.
   std::byte* inline_packet() noexcept { return inline_packet_.data(); }
-  ibv_send_wr& inline_request(size_t size) noexcept {
-    inline_.sge.length = static_cast<uint32_t>(size);
+  [[gnu::always_inline]] ibv_send_wr& inline_request(const iovec& payload) noexcept {
+    if (payload.iov_len > kLargestJoined) {
+      in_place_sges_[1].addr = reinterpret_cast<uintptr_t>(payload.iov_base);
+      in_place_sges_[1].length = static_cast<uint32_t>(payload.iov_len);
+      return in_place_;
+    }
+    inline_.sge.length = static_cast<uint32_t>(sizeof(Header) + payload.iov_len);
+    copy_bytes(inline_packet() + sizeof(Header), payload.iov_base, payload.iov_len);
     return inline_.request;
   }
-  ibv_send_wr& buffered_request(const SendBuffer& buffer, size_t size) noexcept {
+  ibv_send_wr& inline_request(Iovs payload, size_t size) noexcept {
+    if (payload.size() == 1) return inline_request(payload[0]);
+    inline_.sge.length = static_cast<uint32_t>(sizeof(Header) + size);
+    gather(inline_packet() + sizeof(Header), payload);
+    return inline_.request;
+  }
+  ibv_send_wr& buffered_request(const SendBuffer& buffer, Iovs payload, size_t size) noexcept {
     buffered_.sge.addr = reinterpret_cast<uintptr_t>(buffer.data);
-    buffered_.sge.length = static_cast<uint32_t>(size);
+    buffered_.sge.length = static_cast<uint32_t>(sizeof(Header) + size);
+    gather(buffer.data + sizeof(Header), payload);
     return buffered_.request;
   }
+  Chain& post_chain() noexcept { return post_chain_; }
 
   // A receive's wr_id is its buffer.
   static Bytes packet_of(const ibv_wc& completion) noexcept {
@@ -102,6 +120,7 @@ class Rail {
  private:
   static constexpr size_t kSendBuffers = 128;
   static constexpr size_t kRepostBatch = 32;
+  static constexpr size_t kLargestJoined = 32;
 
   template <class Request>
   struct Prebuilt {
@@ -123,7 +142,9 @@ class Rail {
   size_t requests_ = 0;
   size_t plentiful_requests_ = 0;
   Prebuilt<ibv_send_wr> inline_{};
-  alignas(Header) std::array<std::byte, Device::kWantedInline> inline_packet_{};
+  alignas(Header) std::array<std::byte, Device::kSmallInline> inline_packet_{};
+  ibv_send_wr in_place_{};
+  std::array<ibv_sge, kSendSges> in_place_sges_{};
   Prebuilt<ibv_send_wr> buffered_{};
   size_t recycled_ = 0;
   std::array<Prebuilt<ibv_recv_wr>, kRepostBatch> receives_{};  // a chain, filled from its end
@@ -132,6 +153,7 @@ class Rail {
   size_t free_count_ = 0;
   List<SendBuffer> free_;
   std::array<SendBuffer, kSendBuffers> send_buffers_{};
+  Chain post_chain_;
 
   const Protection& protection_;
   bool trusts_peers_;
@@ -141,7 +163,7 @@ class Rail {
   uint32_t eager_size_;
   uint32_t credits_;
   size_t stride_;
-  Mapping memory_;
+  HugeMapping memory_;
   Handle<ibv_mr> region_;
   Handle<ibv_cq> cq_;
   Handle<ibv_srq> srq_;

@@ -53,14 +53,18 @@ Status Scalable::control(int command, void* /*argument*/) {
 }
 
 Status Scalable::get_option(int level, int name, void* value, size_t* size) {
+  if (is_shared_memory_permitted(level, name))
+    return put_option<bool>(station_.permits_shared_memory(), value, size);
   if (!is_min_multi_recv(level, name)) return Status::kNoOption;
-  return put_size_option(station_.engine(0).min_multi_receive(), value, size);
+  return put_option<size_t>(station_.engine(0).min_multi_receive(), value, size);
 }
 
 Status Scalable::set_option(int level, int name, const void* value, size_t size) {
+  if (is_shared_memory_permitted(level, name))
+    return station_.permit_shared_memory(take_option<bool>(value, size));
   if (!is_min_multi_recv(level, name)) return Status::kNoOption;
   for (size_t i = 0; i < station_.size(); ++i)
-    station_.engine(i).min_multi_receive() = take_size_option(value, size);
+    station_.engine(i).min_multi_receive() = take_option<size_t>(value, size);
   return Status::kOk;
 }
 

@@ -70,7 +70,8 @@ Status Engine::submit(Held& held, const Transfer& transfer, const Access* access
   if (peer == nullptr) return Status::kInvalid;
 
   // Whatever the send would wait for, only progress brings it. Clients do not always make any.
-  if (peer->express == nullptr || connector_.has_mail()) {
+  const bool at_hand = holding_ != nullptr ? peer == holding_ : peer->express != nullptr;
+  if (!at_hand || connector_.has_mail()) {
     peer = catch_up(held, transfer);
     if (peer == nullptr) return Status::kInvalid;
   }
@@ -83,12 +84,28 @@ Status Engine::submit(Held& held, const Transfer& transfer, const Access* access
       access != nullptr ? held.alloc_context(transfer, *access) : held.alloc_context(transfer);
   if (!tx_.observes(send.flags)) send.flags &= ~kRemoteCompletions;
   if ((send.flags & FI_INJECT) != 0) send.keep_copy();
-  const bool was_open = peer->express != nullptr;
-  if (was_open && try_start(held, *peer->express, send)) return Status::kOk;
-  enqueue(*peer, send);
+  start_or_enqueue(held, *peer, send);
+  return Status::kOk;
+}
+
+void Engine::start_or_enqueue(Held& held, Peer& peer, Context& send) {
+  const bool more = (send.flags & FI_MORE) != 0;
+  const bool was_open = peer.express != nullptr || &peer == holding_;
+  if (peer.express != nullptr && !more && try_start(held, *peer.express, send)) return;
+  enqueue(peer, send);
+  if (was_open && more && peer.backlog_size < Chain::kLength) return hold_for(&peer);
   // The connection may have come up too soon to take a copy of the send along.
   if (was_open || connector_.has_mail()) poll(held);
-  return Status::kOk;
+}
+
+// Meanwhile no send is express, so the next one to any peer has these posted.
+void Engine::hold_for(Peer* peer) noexcept {
+  holding_ = peer;
+  peers_.allow_express(peer == nullptr);
+}
+
+void Engine::post_held(Held& held) {
+  if (holding_ != nullptr) tend(held);
 }
 
 // Any other send has a completion to wait for, so its application will call again.
@@ -164,7 +181,10 @@ void Engine::send_eager(Held& held, Connection& route, Context& send) {
   const Status status = route.send(header, send.iovs(), send.capacity, awaited);
   if (status != Status::kOk) fail(route, status);
   if (answered) return;
-  (awaited && status == Status::kOk) ? route.await(send) : finish(held, send, status);
+  if (status != Status::kOk || !(awaited || route.sends().chaining()))
+    return finish(held, send, status);
+  send.order = route.sends().posted();
+  awaited ? route.await(send) : chained_.push_back(send);
 }
 
 }  // namespace weft::verbs::rdm

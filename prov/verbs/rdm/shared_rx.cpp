@@ -42,13 +42,13 @@ Status SharedRx::cancel(Held& held, void* user) {
 }
 
 Status SharedRx::get_option(int level, int name, void* value, size_t* size) {
-  return is_min_multi_recv(level, name) ? put_size_option(inbox_.min_multi_receive, value, size)
+  return is_min_multi_recv(level, name) ? put_option<size_t>(inbox_.min_multi_receive, value, size)
                                         : Status::kNoOption;
 }
 
 Status SharedRx::set_option(int level, int name, const void* value, size_t size) {
   if (!is_min_multi_recv(level, name)) return Status::kNoOption;
-  inbox_.min_multi_receive = take_size_option(value, size);
+  inbox_.min_multi_receive = take_option<size_t>(value, size);
   return Status::kOk;
 }
 

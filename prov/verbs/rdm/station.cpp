@@ -51,6 +51,14 @@ void Station::start() {
   for (const auto& engine : engines_) cm.stat().add(*engine);
 }
 
+Status Station::permit_shared_memory(bool permitted) {
+  if (started_) return Log().refuse(Status::kBadState, "the endpoint is already enabled");
+  if (!permitted && domain_.interface().device->host_only)
+    return Log().refuse(Status::kNotSupported, "%s has no path but shared memory", kSoftName);
+  port_.permits_shared_memory = permitted;
+  return Status::kOk;
+}
+
 void Station::set_name(void* address, size_t size) {
   if (started_) Log().fail(Status::kBadState, "the endpoint is already enabled");
   port_.bind(parse_address(address, size));

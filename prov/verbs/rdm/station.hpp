@@ -17,6 +17,8 @@ class Station {
   void bind_av(Av& av);
   // Starts listening, unless it has.
   void start();
+  bool permits_shared_memory() const noexcept { return port_.permits_shared_memory; }
+  Status permit_shared_memory(bool permitted);
   void set_name(void* address, size_t size);
   Status get_name(void* address, size_t* size) const;
 
