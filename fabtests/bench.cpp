@@ -30,8 +30,10 @@ class Loops {
         window_(window),
         out_(link.node, {out_size}, FI_SEND) {
     out_.fill(client_);
-    const size_t slots = client_ ? 1 : window;
-    while (in_.size() < slots) in_.emplace_back(link.node, Segments{in_size}, FI_RECV);
+    const size_t wanted = link.node.side.options.buffers;
+    const size_t buffers = client_ ? 1 : std::min(window, wanted == 0 ? window : wanted);
+    while (in_.size() < buffers) in_.emplace_back(link.node, Segments{in_size}, FI_RECV);
+    for (size_t slot = 0; slot < window; ++slot) buffer_of_[slot] = &in_[slot % buffers];
   }
 
   void ping_pong(size_t round_trips) {
@@ -84,7 +86,7 @@ class Loops {
   }
 
   void receive(size_t slot) {
-    const Buffer& in = in_[slot];
+    const Buffer& in = *buffer_of_[slot];
     post("fi_trecv", [&] {
       return fi_trecv(ep_, in.data(), in.size(), in.descriptor(), FI_ADDR_UNSPEC, tag, 0,
                       &receives_[slot]);
@@ -135,9 +137,47 @@ class Loops {
   size_t outstanding_ = 0;
   Buffer out_;
   std::vector<Buffer> in_;
+  const Buffer* buffer_of_[max_window]{};
   fi_context2 sends_[max_window]{};
   fi_context2 receives_[max_window]{};
   fi_cq_tagged_entry entries_[16]{};
+};
+
+// What each side's matching has to get past: posted receives and unexpected messages, each with a
+// tag of its own.
+class Bystanders {
+ public:
+  explicit Bystanders(const Link& link) : link_(link), options_(link.node.side.options) {
+    if (options_.unmatched == 0 && options_.unexpected == 0) return;
+    const size_t room = link.node.info->rx_attr->size;
+    const size_t own = options_.benchmark == Benchmark::latency ? 1 : max_window;
+    check(options_.unmatched == 0 || options_.unmatched + own <= room,
+          fmt::format("--unmatched leaves room in a receive queue of {}", room));
+    for (size_t i = 0; i < options_.unmatched; ++i) posted_.push_back(link.ep.receive(message(i)));
+    for (size_t i = 0; i < options_.unexpected; ++i) send(options_.unmatched + i);
+    link.greet();  // arrives after them
+  }
+
+  // Matches them all, which shows that they were there throughout.
+  void finish() const {
+    link_.node.barrier();
+    for (size_t i = 0; i < options_.unmatched; ++i) send(i);
+    link_.ep.finish(posted_);
+    for (size_t i = 0; i < options_.unexpected; ++i) {
+      link_.ep.finish(link_.ep.receive(message(options_.unmatched + i)));
+    }
+  }
+
+ private:
+  static Message message(size_t index) { return {.size = 8, .id = index, .tag = tag + 1 + index}; }
+
+  void send(size_t index) const {
+    link_.ep.finish(link_.ep.send(message(index), {.form = Form::inject}));
+  }
+
+  const Link& link_;
+  const Options& options_;
+  Batch posted_;
 };
 
 void pin_to(unsigned cpu) {
@@ -155,27 +195,32 @@ std::vector<size_t> sizes_for(const Options& options) {
 }
 
 size_t iterations_for(const Options& options, Benchmark benchmark, size_t size) {
+  if (options.iterations_by_size.contains(size)) return options.iterations_by_size.at(size);
   if (options.iterations != 0) return options.iterations;
   const size_t most = benchmark == Benchmark::latency ? 100'000 : 1'000'000;
   return std::clamp((size_t{1} << 30) / (size + 1), size_t{100}, most);
 }
 
 size_t window_for(const Node& node, size_t size) {
-  const size_t mine = std::min({max_window, std::max(size_t{1}, max_window_bytes / (size + 1)),
-                                node.info->tx_attr->size, node.info->rx_attr->size});
+  const size_t affordable = node.side.options.buffers != 0
+                                ? max_window
+                                : std::max(size_t{1}, max_window_bytes / (size + 1));
+  const size_t mine =
+      std::min({max_window, affordable, node.info->tx_attr->size, node.info->rx_attr->size});
   return std::min(mine, from_bytes<size_t>(node.exchange(to_bytes(mine))));
 }
 
 std::string row(Benchmark benchmark, size_t size, double seconds) {
-  if (benchmark == Benchmark::latency) return fmt::format("{} {:.3f} us", size, seconds * 1e6);
-  if (benchmark == Benchmark::rate) return fmt::format("{} {:.4f} Mmsg/s", size, 1e-6 / seconds);
-  return fmt::format("{} {:.1f} MB/s", size, static_cast<double>(size) / seconds * 1e-6);
+  if (benchmark == Benchmark::latency) return fmt::format("{} {:.6g} us", size, seconds * 1e6);
+  if (benchmark == Benchmark::rate) return fmt::format("{} {:.6g} Mmsg/s", size, 1e-6 / seconds);
+  return fmt::format("{} {:.6g} MB/s", size, static_cast<double>(size) / seconds * 1e-6);
 }
 
 void benchmark(Side& side) {
   const Options& options = side.options;
   const Link link(side);
   prepare_to_measure(link);
+  const Bystanders bystanders(link);
   const bool prints = side.client || !options.listen.empty();
   if (prints) fmt::print("# size value unit\n");
   for (size_t size : sizes_for(options)) {
@@ -183,6 +228,7 @@ void benchmark(Side& side) {
     if (prints) fmt::print("{}\n", row(options.benchmark, size, seconds));
     std::fflush(stdout);
   }
+  bystanders.finish();
 }
 
 }  // namespace
@@ -217,8 +263,11 @@ double seconds_per_message(const Link& link, Benchmark benchmark, size_t size) {
 }
 
 int run_benchmark(const Options& options) {
-  std::string plan = fmt::format("{} {}", static_cast<int>(options.benchmark), options.iterations);
-  for (size_t size : sizes_for(options)) plan += fmt::format(" {}", size);
+  std::string plan = fmt::format("{} {} {} {}", static_cast<int>(options.benchmark),
+                                 options.buffers, options.unmatched, options.unexpected);
+  for (size_t size : sizes_for(options)) {
+    plan += fmt::format(" {}x{}", size, iterations_for(options, options.benchmark, size));
+  }
   const Verdict verdict =
       Runner(options, plan).run({"bench", flavor::tagged, benchmark, {.open_ended = true}});
   if (verdict.outcome == Outcome::passed) return 0;

@@ -37,6 +37,18 @@ void add_suite_options(CLI::App& app, Options& options) {
       ->check(at_least(1024));
 }
 
+void set_iterations(Options& options, const std::vector<size_t>& counts) {
+  if (counts.size() == 1) {
+    options.iterations = counts[0];
+  } else if (counts.size() == options.sizes.size()) {
+    for (size_t i = 0; i < counts.size(); ++i) {
+      options.iterations_by_size[options.sizes[i]] = counts[i];
+    }
+  } else {
+    throw CLI::ValidationError("--iterations", "give one count, or one for each of --sizes");
+  }
+}
+
 void add_bench_options(CLI::App& bench, Options& options) {
   const auto choose = [&](const std::string& name) {
     if (name == "rate") options.benchmark = Benchmark::rate;
@@ -48,12 +60,23 @@ void add_bench_options(CLI::App& bench, Options& options) {
   bench.add_option("--sizes", options.sizes, "Message sizes in bytes, separated by commas")
       ->delimiter(',')
       ->check(at_least(0));
-  bench.add_option("--iterations", options.iterations, "Timed round trips or messages per size")
+  bench
+      .add_option_function<std::vector<size_t>>(
+          "--iterations", [&](const auto& counts) { set_iterations(options, counts); },
+          "Timed round trips or messages: one count, or one for each of --sizes")
+      ->delimiter(',')
       ->check(at_least(1));
   bench.add_option("--cpus", options.cpus, "Pin the server to CPU A and the client to CPU B")
       ->type_name("A,B")
       ->delimiter(',')
       ->expected(2);
+  bench
+      .add_option("--buffers", options.buffers, "Receive a stream into this many buffers, in turn")
+      ->check(CLI::Range(1, 64));
+  bench.add_option("--unmatched", options.unmatched, "Measure behind this many posted receives")
+      ->check(at_least(0));
+  bench.add_option("--unexpected", options.unexpected, "Measure behind this many waiting messages")
+      ->check(at_least(0));
 }
 
 int run(int argc, char** argv) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -30,7 +31,11 @@ struct Options {
   Benchmark benchmark = Benchmark::latency;
   std::vector<size_t> sizes;
   size_t iterations = 0;  // 0: chosen from the size
+  std::map<size_t, size_t> iterations_by_size;
   std::vector<unsigned> cpus;
+  size_t buffers = 0;  // 0: one for each message of a window
+  size_t unmatched = 0;
+  size_t unexpected = 0;
 };
 
 // One case body may run on several kinds of endpoint; the flavor says which, and starts its name.

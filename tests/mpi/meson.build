@@ -19,6 +19,9 @@ mpi_test = executable(
   override_options: 'optimization=1',
 )
 
+# scripts/compare compiles this again, for the MPI that it installs.
+executable('weft-mpi-bench', 'bench/main.cpp', dependencies: mpi)
+
 shared_module(
   'weft-census',
   'census.cpp',
