@@ -152,7 +152,7 @@ class Bystanders {
     const size_t room = link.node.info->rx_attr->size;
     const size_t own = options_.benchmark == Benchmark::latency ? 1 : max_window;
     check(options_.unmatched == 0 || options_.unmatched + own <= room,
-          fmt::format("--unmatched leaves room in a receive queue of {}", room));
+          fmt::format("--unmatched leaves room in a receive queue of {}", room).c_str());
     for (size_t i = 0; i < options_.unmatched; ++i) posted_.push_back(link.ep.receive(message(i)));
     for (size_t i = 0; i < options_.unexpected; ++i) send(options_.unmatched + i);
     link.greet();  // arrives after them
