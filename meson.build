@@ -22,6 +22,12 @@ add_project_arguments(
   language: 'cpp',
 )
 
+# Packing a pair of counters or pointers into a vector costs more than it saves.
+data_path_args = ['-fno-tree-slp-vectorize']
+if host_machine.cpu_family() == 'x86_64'
+  data_path_args += '-mprfchw'
+endif
+
 root_include = include_directories('.', 'include')
 threads = dependency('threads')
 libfabric = dependency('libfabric', version: '>=1.17', include_type: 'system')

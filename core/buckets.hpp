@@ -17,7 +17,7 @@ class Buckets {
     return lists_[(key * 0x9E3779B97F4A7C15ULL) >> shift_];
   }
 
-  size_t count() const noexcept { return size_t{1} << (64 - shift_); }
+  size_t count() const noexcept { return count_; }
   std::span<List<T, Tag>> all() noexcept { return {lists_.get(), count()}; }
 
   // Changes nothing if it throws.
@@ -26,6 +26,7 @@ class Buckets {
     const std::span old = all();
     const auto owner = std::exchange(lists_, std::make_unique<List<T, Tag>[]>(2 * count()));
     --shift_;
+    count_ *= 2;
     for (List<T, Tag>& list : old) {
       while (T* item = list.pop_front()) (*this)[key_of(*item)].push_back(*item);
     }
@@ -33,6 +34,7 @@ class Buckets {
 
  private:
   unsigned shift_ = 58;
+  size_t count_ = size_t{1} << (64 - shift_);
   std::unique_ptr<List<T, Tag>[]> lists_ = std::make_unique<List<T, Tag>[]>(count());
 };
 

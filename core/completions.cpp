@@ -1,6 +1,7 @@
 #include "core/completions.hpp"
 
 #include <cstddef>
+#include <mutex>
 
 #include "core/log.hpp"
 
@@ -66,17 +67,16 @@ bool Completions::grow() noexcept {
 
 template <class Entry>
 ssize_t Completions::take(void* buffer, size_t count) noexcept {
+  const size_t most = std::min(count, entries_.size());
   size_t taken = 0;
-  for (; taken < count && !entries_.empty() && entries_.front().status == Status::kOk; ++taken) {
-    std::memcpy(static_cast<Entry*>(buffer) + taken, &entries_.front().entry, sizeof(Entry));
-    entries_.pop();
+  for (; taken < most && entries_[taken].status == Status::kOk; ++taken) {
+    std::memcpy(static_cast<Entry*>(buffer) + taken, &entries_[taken].entry, sizeof(Entry));
   }
+  entries_.pop(taken);
   return static_cast<ssize_t>(taken);
 }
 
-ssize_t Completions::read(void* buffer, size_t count, fi_addr_t* sources) noexcept {
-  const std::lock_guard guard(lock_);
-  if (entries_.empty()) return overrun_ ? -FI_EOVERRUN : -FI_EAGAIN;
+ssize_t Completions::take_any(void* buffer, size_t count, fi_addr_t* sources) noexcept {
   if (entries_.front().status != Status::kOk) return -FI_EAVAIL;
   for (size_t i = 0; sources != nullptr && i < std::min(count, entries_.size()); ++i) {
     if (entries_[i].status != Status::kOk) break;

@@ -3,7 +3,6 @@
 #include <rdma/fi_eq.h>
 
 #include <deque>
-#include <mutex>
 
 #include "core/context.hpp"
 #include "util/address.hpp"
@@ -36,7 +35,7 @@ class Completions {
   Completions(fi_cq_format format, size_t size, LockKind lock, Bell* bell);
 
   // The operation is reported if it asked for a completion, and always if it failed.
-  void report(const Context& context, const Detail& detail) noexcept {
+  [[gnu::always_inline]] void report(const Context& context, const Detail& detail) noexcept {
     if (!context.succeeded() || detail.stranger != nullptr) [[unlikely]] {
       return report_unusual(context, Detail(detail));
     }
@@ -44,18 +43,27 @@ class Completions {
   }
 
   // For a send that ended in the call that posted it.
-  void report_sent(void* user, uint64_t flags) noexcept {
+  [[gnu::always_inline]] void report_sent(void* user, uint64_t flags) noexcept {
     write({{.op_context = user, .flags = flags & kKindFlags}, FI_ADDR_NOTAVAIL});
   }
 
-  void write(const Completion& completion) noexcept {
-    const std::lock_guard guard(lock_);
+  [[gnu::always_inline]] void report_received(fi_cq_tagged_entry entry) noexcept {
+    entry.flags &= kKindFlags | FI_REMOTE_CQ_DATA;
+    write({entry, FI_ADDR_NOTAVAIL});
+  }
+
+  [[gnu::always_inline]] void write(const Completion& completion) noexcept {
+    const Genlock::Guard guard(lock_);
     push(completion);
   }
   bool empty() noexcept;
 
   // These return a count or an error, as fi_cq_read and fi_cq_readerr do.
-  ssize_t read(void* buffer, size_t count, fi_addr_t* sources) noexcept;
+  [[gnu::always_inline]] ssize_t read(void* buffer, size_t count, fi_addr_t* sources) noexcept {
+    const Genlock::Guard guard(lock_);
+    if (entries_.empty()) return overrun_ ? -FI_EOVERRUN : -FI_EAGAIN;
+    return take_any(buffer, count, sources);
+  }
   ssize_t read_error(fi_cq_err_entry& error, uint32_t api_version) noexcept;
 
  private:
@@ -73,7 +81,7 @@ class Completions {
             .tag = context.tag};
   }
 
-  void push(const Completion& completion) noexcept {
+  [[gnu::always_inline]] void push(const Completion& completion) noexcept {
     if (!entries_.full() || grow()) [[likely]] {
       entries_.push() = completion;
     }
@@ -83,6 +91,7 @@ class Completions {
   void write_stranger(Completion completion, const Address& stranger) noexcept;
   void give_error_data(fi_cq_err_entry& error, bool has_size, Bytes data) noexcept;
   bool grow() noexcept;
+  ssize_t take_any(void* buffer, size_t count, fi_addr_t* sources) noexcept;
   template <class Entry>
   ssize_t take(void* buffer, size_t count) noexcept;
 

@@ -21,32 +21,18 @@ inline bool accepts(const Context& receive, const void* source, uint64_t tag) no
 // Receives beyond kPatterns patterns are searched one by one.
 class PostedReceives {
  public:
-  // Changes nothing if it throws.
-  void add(Context& receive) {
-    if (size_ >= buckets_.count()) [[unlikely]] {
-      buckets_.grow([this](const Context& posted) { return key_of(posted); });
-    }
-    receive.order = posted_++;
-    receive.pattern = join_pattern(receive);
-    ++size_;
-    (receive.pattern == kPatterns ? others_ : buckets_[key_of(receive)]).push_back(receive);
+  // Changes nothing if it fails.
+  [[gnu::always_inline]] Status add(Context& receive) noexcept {
+    if (size_ >= buckets_.count() || !patterns_[0].fits(receive)) return add_in_full(receive);
+    link(receive, 0, buckets_[patterns_[0].key(receive.source, receive.tag)]);
+    return Status::kOk;
   }
 
-  Context* find_match(const void* source, uint64_t tag) noexcept {
-    const auto matches = [=](const Context& receive) { return accepts(receive, source, tag); };
-    Context* earliest = others_.find(matches);
-    for (size_t i = 0; i < patterns_in_use_; ++i) {
-      if (patterns_[i].receives == 0) continue;
-      // A list is in posting order, so finding a receive of another pattern does no harm.
-      Context* found = buckets_[patterns_[i].key(source, tag)].find(matches);
-      if (found != nullptr && (earliest == nullptr || found->order < earliest->order)) {
-        earliest = found;
-      }
-    }
-    return earliest;
+  [[gnu::always_inline]] Context* find_match(const void* source, uint64_t tag) noexcept {
+    return patterns_in_use_ == 1 ? find_by(patterns_[0], source, tag) : find_by_each(source, tag);
   }
 
-  void remove(Context& receive) noexcept {
+  [[gnu::always_inline]] void remove(Context& receive) noexcept {
     List<Context>::remove(receive);
     --patterns_[receive.pattern].receives;
     --size_;
@@ -79,35 +65,43 @@ class PostedReceives {
 
   struct Pattern {
     uint64_t key(const void* source, uint64_t tag) const noexcept {
-      return (tag & tag_bits) + (reinterpret_cast<uintptr_t>(source) & source_bits) * 0x10001;
+      return (tag & tag_bits) + reinterpret_cast<uintptr_t>(source) * source_weight;
+    }
+
+    static Pattern of(const Context& receive) noexcept {
+      return {~receive.ignore, receive.source != nullptr ? uint64_t{0x10001} : 0};
+    }
+    bool fits(const Context& receive) const noexcept {
+      return tag_bits == of(receive).tag_bits && source_weight == of(receive).source_weight;
     }
 
     uint64_t tag_bits;
-    uint64_t source_bits;
+    uint64_t source_weight;  // zero if any source will do
     size_t receives;
   };
 
-  uint64_t key_of(const Context& receive) const noexcept {
-    return patterns_[receive.pattern].key(receive.source, receive.tag);
+  // A list is in posting order, so finding a receive of another pattern does no harm.
+  [[gnu::always_inline]] Context* find_by(const Pattern& pattern, const void* source,
+                                          uint64_t tag) noexcept {
+    return buckets_[pattern.key(source, tag)].find(
+        [=](const Context& receive) { return accepts(receive, source, tag); });
   }
+  Context* find_by_each(const void* source, uint64_t tag) noexcept;
 
-  uint8_t join_pattern(const Context& receive) noexcept {
-    const Pattern wanted{~receive.ignore, receive.source != nullptr ? ~uint64_t{0} : 0, 1};
-    for (uint8_t i = 0; i < patterns_in_use_; ++i) {
-      Pattern& pattern = patterns_[i];
-      if (pattern.tag_bits == wanted.tag_bits && pattern.source_bits == wanted.source_bits) {
-        ++pattern.receives;
-        return i;
-      }
-    }
-    return start_pattern(wanted);
+  [[gnu::always_inline]] void link(Context& receive, uint8_t pattern,
+                                   List<Context>& list) noexcept {
+    receive.order = posted_++;
+    ++patterns_[pattern].receives;
+    ++size_;
+    list.push_back(receive);
+    receive.pattern = pattern;
   }
-
-  uint8_t start_pattern(const Pattern& wanted) noexcept;
+  Status add_in_full(Context& receive) noexcept;
+  uint8_t pattern_for(const Context& receive) noexcept;
 
   size_t size_ = 0;
   uint64_t posted_ = 0;
-  uint8_t patterns_in_use_ = 0;
+  size_t patterns_in_use_ = 1;
   Buckets<Context> buckets_;
   List<Context> others_;
   std::array<Pattern, kPatterns + 1> patterns_{};  // the last only counts `others_`

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <utility>
 
 #include "core/context.hpp"
@@ -19,7 +18,7 @@ class Progress {
     Held& operator=(const Held&) = delete;
 
     // The transfer has at most kIovLimit buffers.
-    Context& alloc_context(const Transfer& transfer) {
+    [[gnu::always_inline]] Context& alloc_context(const Transfer& transfer) {
       progress_.lock_.assert_held();
       Context& context = progress_.contexts_.take();
       context.user = transfer.user;
@@ -30,8 +29,8 @@ class Progress {
       context.capacity = total_size(transfer.iovs);
       context.received = 0;
       context.status = Status::kOk;
-      context.iov_count = 0;
-      for (const iovec& iov : transfer.iovs) context.iov[context.iov_count++] = iov;
+      context.iov_count = static_cast<uint8_t>(transfer.iovs.size());
+      for (size_t i = 0; i < transfer.iovs.size(); ++i) context.iov[i] = transfer.iovs[i];
       return context;
     }
 
@@ -58,18 +57,24 @@ class Progress {
       return kept;
     }
 
-    void free_context(Context& context) noexcept {
+    [[gnu::always_inline]] void free_context(Context& context) noexcept {
       progress_.lock_.assert_held();
       WEFT_ASSERT(!context.linked(), "freed a context that is still on a list");
-      context.attachment.reset();
-      if (context.access != nullptr)
-        progress_.accesses_.give(*std::exchange(context.access, nullptr));
+      if (context.attachment || context.access != nullptr) [[unlikely]] {
+        free_extras(context);
+      }
       progress_.contexts_.give(context);
     }
 
    private:
     friend class Progress;
     explicit Held(Progress& progress) noexcept : progress_(progress) {}
+
+    [[gnu::noinline]] void free_extras(Context& context) noexcept {
+      context.attachment.reset();
+      if (context.access != nullptr)
+        progress_.accesses_.give(*std::exchange(context.access, nullptr));
+    }
 
     Progress& progress_;
   };
@@ -80,7 +85,7 @@ class Progress {
 
   template <class Fn>
   [[gnu::always_inline]] auto with_lock(Fn call) {
-    const std::lock_guard guard(lock_);
+    const Genlock::Guard guard(lock_);
     Held held(*this);
     return call(held);
   }

@@ -20,7 +20,8 @@ struct Sinks {
     return (flags & FI_COMPLETION) != 0 || (counting && counter_for(flags) != nullptr);
   }
 
-  void report(const Context& context, const Detail& detail = {}) const noexcept {
+  [[gnu::always_inline]] void report(const Context& context,
+                                     const Detail& detail = {}) const noexcept {
     if (queue != nullptr) queue->report(context, detail);
     if (counting) count(context);
   }
@@ -28,6 +29,12 @@ struct Sinks {
   // For a send that ended in the call that posted it.
   [[gnu::always_inline]] void report_sent(void* user, uint64_t flags) const noexcept {
     if ((flags & FI_COMPLETION) != 0 && queue != nullptr) queue->report_sent(user, flags);
+    if (messages != nullptr) messages->add(1);
+  }
+
+  // For a message that was received whole. The entry has all of its operation's flags.
+  [[gnu::always_inline]] void report_received(fi_cq_tagged_entry entry) const noexcept {
+    if ((entry.flags & FI_COMPLETION) != 0 && queue != nullptr) queue->report_received(entry);
     if (messages != nullptr) messages->add(1);
   }
 

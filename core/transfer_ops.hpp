@@ -50,6 +50,7 @@ template <class T, class... Tag>
 struct TransferForms {
   static constexpr uint64_t kKind = sizeof...(Tag) == 0 ? FI_MSG : FI_TAGGED;
   static constexpr uint64_t kForbidden = kKind == FI_TAGGED ? FI_MULTI_RECV : 0;
+  static constexpr uint64_t kProbing = FI_PEEK | FI_CLAIM | FI_DISCARD;
   using Message = std::conditional_t<kKind == FI_MSG, fi_msg, fi_msg_tagged>;
 
   [[gnu::always_inline]] static Status send_one(T& self, Held& held, const void* buffer,
@@ -113,10 +114,11 @@ struct TransferForms {
     return self.send(held, from_message(*message, flags | self.tx_flags().forced | FI_SEND));
   }
 
-  static Status recv(T& self, Held& held, void* buffer, size_t size, void* descriptor,
-                     fi_addr_t from, Tag... tag, Tag... ignore, void* user) {
+  [[gnu::always_inline]] static Status recv(T& self, Held& held, void* buffer, size_t size,
+                                            void* descriptor, fi_addr_t from, Tag... tag,
+                                            Tag... ignore, void* user) {
     const iovec iov{buffer, size};
-    const uint64_t flags = (self.rx_flags().implied() & ~kForbidden) | kKind | FI_RECV;
+    const uint64_t flags = (self.rx_flags().implied() & ~(kForbidden | kProbing)) | kKind | FI_RECV;
     return self.receive(held, {{&iov, 1}, &descriptor, from, user, flags, 0, tag..., ignore...});
   }
 
@@ -127,7 +129,7 @@ struct TransferForms {
   }
 
   static Status recvmsg(T& self, Held& held, const Message* message, uint64_t flags) {
-    constexpr uint64_t kProbes = kKind == FI_TAGGED ? FI_PEEK | FI_CLAIM | FI_DISCARD : 0;
+    constexpr uint64_t kProbes = kKind == FI_TAGGED ? kProbing : 0;
     const Status status = check(message, flags, (self.rx_flags().allowed & ~kForbidden) | kProbes);
     if (status != Status::kOk) return status;
     return self.receive(held, from_message(*message, flags | self.rx_flags().forced | FI_RECV));

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "softverbs/biased_lock.hpp"
 #include "util/deadline.hpp"
 #include "util/thread.hpp"
 
@@ -49,6 +50,7 @@ void Agent::run() noexcept {
     if (next_tick.never() && tick_requested_) next_tick = Deadline(kTickDelay);
     const int count =
         epoll_wait(epoll_.get(), events.data(), events.size(), next_tick.remaining_milliseconds());
+    if (next_tick.passed()) BiasedLock::allow_bias();
     const std::lock_guard guard(device_mutex_);
     for (int i = 0; i < count; ++i) dispatch(events[i].data.fd);
     if (next_tick.passed()) {

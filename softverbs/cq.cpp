@@ -11,7 +11,8 @@
 namespace weft::softverbs {
 namespace {
 
-// A receiver that stays silent for this many polls leaves the hot set.
+// A receiver that stays silent for this many polls is cooled, and after as many more is dropped
+// from the hot set.
 constexpr uint32_t kPollsPerSweep = 1U << 14;
 
 size_t checked_size(int entries) {
@@ -48,14 +49,39 @@ Cq::~Cq() {
   device_->remove_cq(doorbell_index_);
 }
 
+[[gnu::always_inline]] inline bool Cq::needs_advance() const noexcept {
+  return doorbell_->summary.load(std::memory_order_relaxed) != 0 || !busy_.empty() ||
+         polls_ % kPollsPerSweep == 0;
+}
+
+// With nothing queued before them, plain messages go straight to the caller.
 int Cq::poll(int count, ibv_wc* completions) noexcept {
   const std::lock_guard guard(lock_);
-  if (static_cast<int>(entries_.size()) < count) advance(Caller::kPoller);
-  if (overrun_) [[unlikely]] {
-    return -EOVERFLOW;
+  ++polls_;
+  if (!entries_.empty() || armed_ || overrun_) [[unlikely]] {
+    return poll_in_full(count, completions, 0);
   }
   int taken = 0;
-  for (; taken < count && !entries_.empty(); ++taken, entries_.pop()) {
+  for (size_t i = 0; i < hot_count_; ++i) {
+    Receiver& receiver = *hot_[i];
+    if (!receiver.has_mail()) continue;
+    const int plain = receiver.take_plain(count - taken, completions + taken, polls_);
+    if (plain == 0) return poll_in_full(count, completions, taken);
+    taken += plain;
+  }
+  return needs_advance() ? poll_in_full(count, completions, taken) : taken;
+}
+
+[[gnu::noinline]] int Cq::poll_in_full(int count, ibv_wc* completions, int taken) noexcept {
+  if (static_cast<int>(entries_.size()) < count) advance(Caller::kPoller);
+  if (polls_ % kPollsPerSweep == 0) {
+    cool_idle();
+    if (BiasedLock::is_bias_undecided()) request_tick();
+  }
+  if (overrun_ && taken == 0) [[unlikely]] {
+    return -EOVERFLOW;
+  }
+  for (; taken < count && !entries_.empty() && !overrun_; ++taken, entries_.pop()) {
     const Entry& entry = entries_.front();
     completions[taken] = entry.completion;
     if (entry.sender != nullptr) entry.sender->free_slots(entry.send_slots);
@@ -69,9 +95,6 @@ void Cq::advance(Caller caller) noexcept {
   }
   if (doorbell_->summary != 0) answer_doorbell(caller);
   for (Sender& sender : busy_) advance_sender(sender, caller);
-  if (++polls_ % kPollsPerSweep == 0) [[unlikely]] {
-    cool_idle();
-  }
 }
 
 void Cq::answer_doorbell(Caller caller) noexcept {
@@ -87,10 +110,7 @@ void Cq::answer_doorbell(Caller caller) noexcept {
 void Cq::visit(Qp& qp, Caller caller) noexcept {
   if (qp.recv_cq == this) {
     Receiver& receiver = qp.receiver();
-    if (!receiver.hot() && receiver.has_mail() && !armed_ && hot_count_ < kHotSet) {
-      hot_[hot_count_++] = &receiver;
-      receiver.set_hot(true);
-    }
+    if (!receiver.hot() && !armed_) heat(receiver);
     receiver.advance();
     // What is left (a long backlog, or no posted receive) would not ring again by itself.
     if (!receiver.hot() && receiver.has_mail()) schedule(qp.receive_member());
@@ -129,19 +149,38 @@ void Cq::tick() noexcept {
   if (!tick_requested_.exchange(false)) return;
   const std::lock_guard guard(lock_);
   advance(Caller::kAgent);
+  if (late_looks_ != 0 && --late_looks_ != 0) request_tick();
 }
 
-void Cq::cool(size_t index) noexcept {
-  Receiver& receiver = *hot_[index];
-  hot_[index] = hot_[--hot_count_];
-  receiver.set_hot(false);
-  // The peer may have published while it still believed that we were polling.
-  if (receiver.has_mail()) doorbell_->ring(receiver.qp().receive_member());
+// One that is still in the set may have had its mail taken already.
+void Cq::heat(Receiver& receiver) noexcept {
+  if (std::count(hot_.begin(), hot_.begin() + hot_count_, &receiver) == 0) {
+    if (hot_count_ == kHotSet || !receiver.has_mail()) return;
+    hot_[hot_count_++] = &receiver;
+  }
+  receiver.set_hot(true);
+}
+
+// The peer publishes without a fence, so a slot for which it rang no doorbell may show only in a
+// moment. The ring is still looked at until then: by polls, or for a sleeper by two ticks, of which
+// the second is milliseconds away.
+void Cq::cool(Receiver& receiver) noexcept {
+  if (receiver.hot()) receiver.set_hot(false);
+  if (armed_ && receiver.take_recent_heat()) {
+    late_looks_ = 2;
+    request_tick();
+  }
 }
 
 void Cq::cool_idle() noexcept {
   for (size_t i = hot_count_; i-- > 0;) {
-    if (hot_[i]->idle_since_last_asked()) cool(i);
+    Receiver& receiver = *hot_[i];
+    if (!receiver.idle_since_last_asked()) continue;
+    if (receiver.hot()) {
+      cool(receiver);
+    } else if (!receiver.has_mail()) {
+      hot_[i] = hot_[--hot_count_];
+    }
   }
 }
 
@@ -151,7 +190,7 @@ int Cq::arm(bool solicited_only) noexcept {
   solicited_only_ = solicited_only && (solicited_only_ || !armed_);
   armed_ = true;
   doorbell_->armed = 1;
-  while (hot_count_ > 0) cool(0);
+  for (size_t i = 0; i < hot_count_; ++i) cool(*hot_[i]);
   advance(Caller::kAgent);
   return 0;
 }
@@ -196,7 +235,7 @@ void Cq::leave(Qp& qp, uint32_t member) noexcept {
   const std::lock_guard guard(lock_);
   members_[member] = nullptr;
   const auto hot = std::find(hot_.begin(), hot_.begin() + hot_count_, &qp.receiver());
-  if (hot != hot_.begin() + hot_count_) cool(hot - hot_.begin());
+  if (hot != hot_.begin() + hot_count_) *hot = hot_[--hot_count_];
   if (qp.send_cq == this && qp.sender().linked()) busy_.remove(qp.sender());
   entries_.erase_if([&](const Entry& entry) { return entry.completion.qp_num == qp.qp_num; });
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "softverbs/biased_lock.hpp"
 #include "softverbs/event_queue.hpp"
 #include "softverbs/extensible.hpp"
 #include "softverbs/memory.hpp"
@@ -35,7 +36,7 @@ class Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
   Cq(int entries, void* user_context, CompChannel* events);
   ~Cq();
 
-  Spinlock& lock() noexcept { return lock_; }
+  BiasedLock& lock() noexcept { return lock_; }
   uint32_t doorbell_index() const noexcept { return doorbell_index_; }
 
   // These take the lock.
@@ -53,6 +54,7 @@ class Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
 
   // The rest is called under the lock.
   bool armed() const noexcept { return armed_; }
+  uint32_t polls() const noexcept { return polls_; }
   // Polling the entry frees the sender's slots up to `send_slots`.
   void push(const ibv_wc& completion, bool solicited, Sender* sender = nullptr,
             uint32_t send_slots = 0) noexcept {
@@ -85,10 +87,13 @@ class Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
 
   static constexpr size_t kHotSet = 8;
 
+  bool needs_advance() const noexcept;
+  int poll_in_full(int count, ibv_wc* completions, int taken) noexcept;
   void advance(Caller caller) noexcept;
   void answer_doorbell(Caller caller) noexcept;
   void advance_sender(Sender& sender, Caller caller) noexcept;
-  void cool(size_t index) noexcept;
+  void heat(Receiver& receiver) noexcept;
+  void cool(Receiver& receiver) noexcept;
   void cool_idle() noexcept;
   void notify(bool solicited) noexcept;
   void overrun() noexcept;
@@ -96,11 +101,12 @@ class Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
 
   std::shared_ptr<Device> device_;
   Use<CompChannel> channel_use_;
-  Spinlock lock_;
+  BiasedLock lock_;
   bool armed_ = false;
   bool solicited_only_ = false;
   bool overrun_ = false;
   std::atomic<bool> tick_requested_{false};
+  uint8_t late_looks_ = 0;  // ticks that must still come, for rings that have stopped being polled
   uint32_t polls_ = 0;
   uint32_t doorbell_index_ = 0;
   Doorbell* doorbell_ = nullptr;

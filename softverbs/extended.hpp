@@ -5,6 +5,7 @@
 #include <array>
 #include <deque>
 #include <mutex>
+#include <vector>
 
 #include "softverbs/limits.hpp"
 
@@ -16,7 +17,7 @@ struct RequestBuilder {
   struct Request {
     ibv_send_wr wr;
     std::array<ibv_sge, kMaxSges> sges;
-    std::array<std::byte, kMaxInline> inline_data;
+    std::vector<std::byte> inline_data;
   };
 
   std::mutex mutex;

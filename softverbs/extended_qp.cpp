@@ -44,16 +44,17 @@ void set_sges(ibv_qp_ex* handle, size_t count, const ibv_sge* sges) noexcept {
 }
 
 void set_inline(ibv_qp_ex* handle, size_t count, const ibv_data_buf* buffers) noexcept {
-  uint32_t size = 0;
-  for (const ibv_data_buf& buffer : std::span(buffers, count)) {
-    const bool fits = buffer.length <= kMaxInline - size;
-    RequestBuilder::Request& request = latest(handle, fits);
-    if (!fits) return;
-    copy_bytes(request.inline_data.data() + size, buffer.addr, buffer.length);
-    size += static_cast<uint32_t>(buffer.length);
-  }
+  RequestBuilder& builder = *pair_of(handle).builder;
   RequestBuilder::Request& request = latest(handle);
-  request.sges[0] = {reinterpret_cast<uintptr_t>(request.inline_data.data()), size};
+  std::vector<std::byte>& data = request.inline_data;
+  data.clear();
+  for (const ibv_data_buf& buffer : std::span(buffers, count)) {
+    const auto* bytes = static_cast<const std::byte*>(buffer.addr);
+    if (builder.error == 0 && buffer.length > kMaxInline - data.size()) builder.error = EINVAL;
+    if (builder.error != 0) return;
+    builder.error = errno_of([&] { data.insert(data.end(), bytes, bytes + buffer.length); });
+  }
+  request.sges[0] = {reinterpret_cast<uintptr_t>(data.data()), static_cast<uint32_t>(data.size())};
   request.wr.num_sge = 1;
   request.wr.send_flags |= IBV_SEND_INLINE;
 }

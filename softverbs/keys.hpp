@@ -25,8 +25,8 @@ inline void publish_key(NodeSegment& node, uint32_t pd, const RemoteRange& range
 }
 
 // Whether a live key of this protection domain covers the range with all the rights in `access`.
-inline bool key_allows(NodeSegment& node, uint32_t pd, const RemoteRange& range,
-                       uint32_t access) noexcept {
+[[gnu::always_inline]] inline bool key_allows(NodeSegment& node, uint32_t pd,
+                                              const RemoteRange& range, uint32_t access) noexcept {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   const KeyEntry& entry = entry_of(node, range.key);
   if (entry.key.load() != range.key || entry.pd.load(kRelaxed) != pd || range.key == 0) {
@@ -39,11 +39,36 @@ inline bool key_allows(NodeSegment& node, uint32_t pd, const RemoteRange& range,
 }
 
 // An empty element touches no memory, so its key is not checked.
-inline bool key_allows(NodeSegment& node, uint32_t pd, const ibv_sge& sge,
-                       uint32_t access) noexcept {
+[[gnu::always_inline]] inline bool key_allows(NodeSegment& node, uint32_t pd, const ibv_sge& sge,
+                                              uint32_t access) noexcept {
   return sge.length == 0 ||
          key_allows(node, pd, RemoteRange{sge.addr, sge.length, sge.lkey}, access);
 }
+
+// Checks the elements of one batch, which mostly lie in one region.
+class KeyMemo {
+ public:
+  KeyMemo(NodeSegment& node, uint32_t pd, uint32_t access) noexcept
+      : node_(node), pd_(pd), access_(access) {}
+
+  [[gnu::always_inline]] bool allow(const ibv_sge& sge) noexcept {
+    if (sge.lkey == key_ && sge.addr >= start_ && sge.addr <= end_ && sge.length <= end_ - sge.addr)
+      return true;
+    if (!key_allows(node_, pd_, RemoteRange{sge.addr, sge.length, sge.lkey}, access_)) return false;
+    const KeyEntry& entry = entry_of(node_, key_ = sge.lkey);
+    start_ = entry.address.load(std::memory_order_relaxed);
+    end_ = start_ + entry.length.load(std::memory_order_relaxed);
+    return true;
+  }
+
+ private:
+  NodeSegment& node_;
+  uint32_t pd_;
+  uint32_t access_;
+  uint32_t key_ = 0;
+  uint64_t start_ = 1;
+  uint64_t end_ = 0;
+};
 
 // Hands out the entries of this process's key table. Under the device's mutex.
 class KeyTable {

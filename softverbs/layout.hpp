@@ -9,7 +9,7 @@
 // that are never touched cost nothing. A change here needs a new kLayoutVersion.
 namespace weft::softverbs {
 
-inline constexpr uint32_t kLayoutVersion = 1;
+inline constexpr uint32_t kLayoutVersion = 2;
 inline constexpr size_t kCacheLine = 64;
 
 inline constexpr uint32_t kKeyIndexBits = 18;
@@ -74,6 +74,10 @@ struct Operands {
 struct alignas(kCacheLine) Slot {
   static constexpr size_t kPayload = 52;
   enum Flag : uint8_t { kMore = 1, kImmediate = 2, kSolicited = 4, kInvalidate = 8 };
+
+  bool holds(uint32_t position) const noexcept {
+    return sequence.load(std::memory_order_acquire) == position + 1;
+  }
 
   std::atomic<uint32_t> sequence;  // the slot's position plus one, written last
   Record record;

@@ -33,13 +33,13 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
   if (severed()) own_.down = peer_.down = 1;
 }
 
-void Link::ring_peer() noexcept {
+[[gnu::noinline]] void Link::ring_peer() noexcept {
   Doorbell& doorbell = (*peer_node_)->doorbells[peer_qp_.doorbell];
   doorbell.ring(peer_qp_.member);
   if (doorbell.armed != 0) kick();
 }
 
-void Link::kick() noexcept {
+[[gnu::noinline]] void Link::kick() noexcept {
   if (peer_.kicked.exchange(1) == 0) send(socket(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 

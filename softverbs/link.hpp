@@ -37,12 +37,8 @@ class Link : public ListHook<> {
     return device_.node().offline != 0 || (peer_node_ && (*peer_node_)->offline != 0);
   }
 
-  // Makes sure that the peer will look at the slots published so far.
-  void announce() noexcept {
-    if (peer_.polled.load() == 0) [[unlikely]] {
-      ring_peer();
-    }
-  }
+  // Has a peer that does not poll this ring look at it.
+  void ring_peer() noexcept;
 
   // Wakes the peer's agent, which advances the queue pair there.
   void kick() noexcept;
@@ -78,7 +74,6 @@ class Link : public ListHook<> {
     return allowed;
   }
 
-  void ring_peer() noexcept;
   Copy transfer(bool write, Iovs local, const RemoteRange& remote) noexcept;
 
   Device& device_;

@@ -11,8 +11,12 @@ class Outbox {
   void attach(Link& link) noexcept {
     link_ = &link;
     lane_ = &link.own();
+    peer_ = &link.peer();
   }
   Link* link() const noexcept { return link_; }
+
+  bool peer_polls() const noexcept { return peer_->polled.load(std::memory_order_relaxed) != 0; }
+  bool peer_is_down() const noexcept { return peer_->down.load(std::memory_order_relaxed) != 0; }
 
   uint32_t position() const noexcept { return position_; }
   uint32_t consumed() const noexcept { return consumed_slots_; }
@@ -21,8 +25,8 @@ class Outbox {
   }
 
   void refresh() noexcept {
-    consumed_slots_ = link_->peer().consumed_slots.load(std::memory_order_acquire);
-    consumed_bytes_ = link_->peer().consumed_bytes.load(std::memory_order_acquire);
+    consumed_slots_ = peer_->consumed_slots.load(std::memory_order_acquire);
+    consumed_bytes_ = peer_->consumed_bytes.load(std::memory_order_acquire);
   }
 
   bool drained() noexcept {
@@ -31,7 +35,7 @@ class Outbox {
   }
 
   // The slot that publish() will hand over, or null if the ring is full.
-  Slot* reserve() noexcept {
+  [[gnu::always_inline]] Slot* reserve() noexcept {
     if (position_ - consumed_slots_ >= Lane::kSlots) [[unlikely]] {
       refresh();
       if (position_ - consumed_slots_ >= Lane::kSlots) return nullptr;
@@ -40,7 +44,7 @@ class Outbox {
   }
 
   // Takes room in the data ring for the reserved slot, which must then be published.
-  std::byte* take_chunk(uint32_t length) noexcept {
+  [[gnu::always_inline]] std::byte* take_chunk(uint32_t length) noexcept {
     const Chunk chunk(data_position_, length);
     if (chunk.end - consumed_bytes_ > Lane::kDataBytes) {
       refresh();
@@ -50,15 +54,26 @@ class Outbox {
     return chunk.in(*lane_);
   }
 
-  // The store is sequentially consistent, so that it comes before announce() looks at the peer.
-  void publish(Slot& slot) noexcept {
-    slot.sequence.store(++position_);
-    link_->announce();
+  // A fence here would wait for the cache line. Cq::cool() makes up for its absence.
+  [[gnu::always_inline]] void publish(Slot& slot) noexcept {
+    slot.sequence.store(++position_, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (!peer_polls()) [[unlikely]] {
+      link_->ring_peer();
+    }
+  }
+
+  // Fetches the slot of a later message. That would delay a peer that is waiting at it, so this is
+  // for bursts.
+  void claim_ahead() noexcept {
+    constexpr uint32_t kDistance = 8;
+    __builtin_prefetch(&lane_->slots[(position_ + kDistance) % Lane::kSlots], 1);
   }
 
  private:
   Link* link_ = nullptr;
   Lane* lane_ = nullptr;
+  Lane* peer_ = nullptr;
   uint32_t position_ = 0;
   uint32_t data_position_ = 0;
   uint32_t consumed_slots_ = 0;

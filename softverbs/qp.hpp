@@ -23,12 +23,12 @@ class Qp : public Extensible<ibv_qp, ibv_qp_ex> {
   uint32_t receive_member() const noexcept { return receive_member_; }
   QpInfo info() const noexcept;
 
-  int post_send(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
+  [[gnu::always_inline]] int post_send(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
     if (qp_type == IBV_QPT_UD) [[unlikely]] {
       return post_datagrams(wr, bad);
     }
     const std::lock_guard guard(send_side().lock());
-    return sender_.post(wr, bad);
+    return wr != nullptr && !failed() && sender_.post_plain(*wr) ? 0 : sender_.post(wr, bad);
   }
   // Whether post_send() would take the whole chain.
   int check_all(const ibv_send_wr* wr) noexcept;

@@ -6,12 +6,12 @@
 #include <mutex>
 
 #include "softverbs/async_events.hpp"
+#include "softverbs/biased_lock.hpp"
 #include "softverbs/limits.hpp"
 #include "softverbs/memory.hpp"
 #include "softverbs/profile.hpp"
 #include "softverbs/sges.hpp"
 #include "util/ring.hpp"
-#include "util/spinlock.hpp"
 
 namespace weft::softverbs {
 
@@ -26,39 +26,61 @@ struct Receive {
 // Posted receives, of one queue pair or shared.
 class ReceiveQueue {
  public:
+  struct Entry {
+    uint64_t wr_id;
+    ibv_sge first;
+    uint32_t count;
+  };
+
   ReceiveQueue(uint32_t depth, uint32_t max_sges)
       : depth_(checked(depth, max_sges)),
         max_sges_(max_sges),
-        headers_(depth),
-        sges_(size_t{depth} * max_sges) {}
+        entries_(depth),
+        further_sges_(size_t{depth} * (std::max(max_sges, 1U) - 1)) {}
 
   int post(ibv_recv_wr* wr, ibv_recv_wr** bad) noexcept {
     const std::lock_guard guard(lock_);
-    for (; wr != nullptr; wr = wr->next) {
+    for (size_t room = depth_ - entries_.size(); wr != nullptr; wr = wr->next, --room) {
       const auto count = static_cast<uint32_t>(wr->num_sge);
-      if (count > max_sges_ || headers_.size() == depth_) {
+      if (count > max_sges_ || room == 0) [[unlikely]] {
         *bad = wr;
         return count > max_sges_ ? EINVAL : ENOMEM;
       }
-      headers_.push() = {wr->wr_id, count};
-      for (uint32_t i = 0; i < count; ++i) sges_.push() = wr->sg_list[i];
+      Entry& entry = entries_.push();
+      entry.wr_id = wr->wr_id;
+      entry.count = count;
+      if (count != 0) entry.first = *wr->sg_list;
+      for (uint32_t i = 1; i < count; ++i) further_sges_.push() = wr->sg_list[i];
     }
     return 0;
   }
 
   bool take(Receive& receive) noexcept {
     const std::lock_guard guard(lock_);
-    if (headers_.empty()) return false;
-    receive.wr_id = headers_.front().wr_id;
-    receive.count = headers_.front().count;
-    headers_.pop();
-    for (uint32_t i = 0; i < receive.count; ++i, sges_.pop()) receive.elements[i] = sges_.front();
-    if (headers_.size() < limit_) [[unlikely]] {
+    if (entries_.empty()) return false;
+    const Entry& entry = entries_.front();
+    receive.wr_id = entry.wr_id;
+    receive.count = entry.count;
+    receive.elements[0] = entry.first;
+    entries_.pop();
+    for (uint32_t i = 1; i < receive.count; ++i, further_sges_.pop()) {
+      receive.elements[i] = further_sges_.front();
+    }
+    if (entries_.size() < limit_) [[unlikely]] {
       limit_ = 0;
       raise_event(IBV_EVENT_SRQ_LIMIT_REACHED, armed_by_);
     }
     return true;
   }
+
+  // For a caller that holds lock(): how many receives it may take without raising an event, and
+  // the taking of those that have one element.
+  BiasedLock& lock() noexcept { return lock_; }
+  size_t plain_count() const noexcept {
+    return entries_.size() - std::min<size_t>(entries_.size(), limit_);
+  }
+  const Entry& peek(size_t index) noexcept { return entries_[index]; }
+  void pop_plain(size_t count) noexcept { entries_.pop(count); }
 
   void clear() noexcept {
     for (Receive discarded{}; take(discarded);) {
@@ -80,11 +102,6 @@ class ReceiveQueue {
   }
 
  private:
-  struct Header {
-    uint64_t wr_id;
-    uint32_t count;
-  };
-
   static uint32_t checked(uint32_t depth, uint32_t max_sges) {
     if (depth > profile().max_work_requests || max_sges > profile().max_sges) {
       throw_errno(EINVAL, "receive queue size");
@@ -92,13 +109,13 @@ class ReceiveQueue {
     return depth;
   }
 
-  Spinlock lock_;
+  BiasedLock lock_;
   uint32_t depth_;
   uint32_t max_sges_;
   uint32_t limit_ = 0;
   ibv_srq* armed_by_ = nullptr;
-  Ring<Header> headers_;
-  Ring<ibv_sge> sges_;
+  Ring<Entry> entries_;
+  Ring<ibv_sge> further_sges_;
 };
 
 class Srq : public ibv_srq, public Users {

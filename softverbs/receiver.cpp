@@ -9,6 +9,8 @@ namespace weft::softverbs {
 namespace {
 
 constexpr uint32_t kBatch = 32;
+constexpr uint32_t kBatchBytes = Lane::kDataBytes / 8;  // so that the sender refills meanwhile
+constexpr uint32_t kReadAhead = 4;
 constinit const Slot kNeverFilled{};
 
 RemoteRange range_in(const Slot& slot) noexcept {
@@ -48,11 +50,14 @@ Receiver::Receiver(Qp& qp, Cq& cq, ReceiveQueue& queue, Pd& pd) noexcept
 
 void Receiver::attach(Link& link) noexcept {
   link_ = &link;
-  next_ = link.peer().slots.data();
+  own_ = &link.own();
+  peer_ = &link.peer();
+  next_ = peer_->slots.data();
 }
 
 void Receiver::set_hot(bool hot) noexcept {
   hot_ = hot;
+  was_hot_ = was_hot_ || hot;
   link_->own().polled = hot ? 1 : 0;
 }
 
@@ -74,23 +79,62 @@ void Receiver::flush() noexcept {
   }
 }
 
+[[gnu::always_inline]] inline void Receiver::report_consumed() noexcept {
+  own_->consumed_bytes.store(data_position_, std::memory_order_release);
+  own_->consumed_slots.store(position_, std::memory_order_release);
+  // Unfenced: if this misses a request made just now, the requester's own agent makes up for it.
+  std::atomic<uint32_t>& wants_kick = peer_->wants_kick;
+  if (wants_kick.load(std::memory_order_relaxed) != 0 && wants_kick.exchange(0) != 0) [[unlikely]] {
+    link_->kick();
+  }
+}
+
+// Whatever is unusual or wrong is left for consume().
+[[gnu::noinline]] int Receiver::take_plain(int most, ibv_wc* completions, uint32_t poll) noexcept {
+  if (receiving_ || qp_.failed() || most <= 0) return 0;
+  // After a silence, one message is likely to be all, and the next slot a cache miss.
+  const bool streaming = std::exchange(last_poll_, poll) + 1 == poll;
+  const std::lock_guard guard(queue_.lock());
+  const size_t limit = std::min<size_t>(streaming ? most : 1, queue_.plain_count());
+  const uint32_t data_start = data_position_;
+  const Slot* const slots = peer_->slots.data();
+  const Slot* slot = next_;
+  uint32_t position = position_;
+  KeyMemo keys(node_, queue_pd_, IBV_ACCESS_LOCAL_WRITE);
+  size_t taken = 0;
+  while (taken < limit) {
+    const ReceiveQueue::Entry& receive = queue_.peek(taken);
+    const uint32_t length = slot->length;
+    if (receive.count != 1 || slot->record != Record::kSend || slot->flags != 0 ||
+        length > receive.first.length || length > Lane::kMaxChunk || !keys.allow(receive.first)) {
+      break;
+    }
+    completions[taken++] = {
+        .wr_id = receive.wr_id, .opcode = IBV_WC_RECV, .byte_len = length, .qp_num = qp_.qp_num};
+    const std::byte* data = length <= Slot::kPayload ? slot->payload.data() : next_chunk(length);
+    copy_bytes(memory_of(receive.first), data, length);
+    slot = &slots[++position % Lane::kSlots];
+    if (taken == limit || !slot->holds(position) || data_position_ - data_start > kBatchBytes)
+      break;
+    __builtin_prefetch(&slots[(position + kReadAhead) % Lane::kSlots]);
+  }
+  if (taken == 0) return 0;
+  next_ = slot;
+  position_ = position;
+  queue_.pop_plain(taken);
+  report_consumed();
+  return static_cast<int>(taken);
+}
+
 void Receiver::consume_batch(uint32_t limit) noexcept {
   const uint32_t start = position_;
   Outcome outcome = Outcome::kConsumed;
   while (position_ - start < limit && has_mail()) {
     outcome = consume(*next_);
     if (outcome != Outcome::kConsumed) break;
-    next_ = &link_->peer().slots[++position_ % Lane::kSlots];
+    next_ = &peer_->slots[++position_ % Lane::kSlots];
   }
-  if (position_ != start) {
-    link_->own().consumed_bytes.store(data_position_, std::memory_order_release);
-    link_->own().consumed_slots.store(position_, std::memory_order_release);
-    // Unfenced: if this misses a request made just now, the requester's own agent makes up for it.
-    std::atomic<uint32_t>& wants_kick = link_->peer().wants_kick;
-    if (wants_kick.load(std::memory_order_relaxed) != 0 && wants_kick.exchange(0) != 0) {
-      link_->kick();
-    }
-  }
+  if (position_ != start) report_consumed();
   // After the count above, so that the sender blames the right request.
   if (outcome == Outcome::kRefused || outcome == Outcome::kSenderGaveUp) [[unlikely]] {
     stop();
@@ -176,10 +220,10 @@ Receiver::Outcome Receiver::wait_for_receive() noexcept {
   return Outcome::kSenderGaveUp;
 }
 
-std::byte* Receiver::next_chunk(uint32_t length) noexcept {
+[[gnu::always_inline]] inline std::byte* Receiver::next_chunk(uint32_t length) noexcept {
   const Chunk chunk(data_position_, length);
   data_position_ = chunk.end;
-  return chunk.in(link_->peer());
+  return chunk.in(*peer_);
 }
 
 inline void Receiver::complete(const Slot& slot, ibv_wc_opcode opcode, uint64_t length) noexcept {

@@ -20,12 +20,17 @@ class Receiver {
   Qp& qp() const noexcept { return qp_; }
   void attach(Link& link) noexcept;
 
-  bool has_mail() const noexcept { return next_->sequence.load() == position_ + 1; }
+  bool has_mail() const noexcept { return next_->holds(position_); }
   void advance() noexcept;
+  // For a receiver that has mail: delivers as many whole sends, without flags, as fit receives of
+  // one element, up to `most`. Their completions bypass the CQ.
+  int take_plain(int most, ibv_wc* completions, uint32_t poll) noexcept;
   void receive_datagram(const Datagram::Header& header, Bytes payload) noexcept;
 
   bool hot() const noexcept { return hot_; }
   void set_hot(bool hot) noexcept;
+  // Whether it has been hot since the last call.
+  bool take_recent_heat() noexcept { return std::exchange(was_hot_, hot_); }
   bool idle_since_last_asked() noexcept {
     return std::exchange(position_when_asked_, position_) == position_;
   }
@@ -34,6 +39,7 @@ class Receiver {
   enum class Outcome { kConsumed, kNoReceive, kRefused, kSenderGaveUp };
 
   void consume_batch(uint32_t limit) noexcept;
+  void report_consumed() noexcept;
   Outcome consume(const Slot& slot) noexcept;
   Outcome receive_send(const Slot& slot) noexcept;
   Outcome receive_write_notice(const Slot& slot) noexcept;
@@ -50,8 +56,10 @@ class Receiver {
   const Slot* next_;  // a slot that never fills, before attach() and after stop()
   uint32_t position_ = 0;
   uint32_t data_position_ = 0;
+  uint32_t last_poll_ = 0;  // that found mail
   uint32_t position_when_asked_ = 0;
   bool hot_ = false;
+  bool was_hot_ = false;
   bool receiving_ = false;  // `current_` is taken, and holds `received_` bytes
   uint64_t received_ = 0;
   Qp& qp_;
@@ -60,6 +68,8 @@ class Receiver {
   NodeSegment& node_;
   uint32_t queue_pd_;
   Link* link_ = nullptr;
+  Lane* own_ = nullptr;
+  Lane* peer_ = nullptr;
   Receive current_{};
   bool flushed_ = false;
   uint32_t waiting_at_ = 0;  // the position plus one of the record that `rnr_deadline_` is for

@@ -47,12 +47,25 @@ Sender::Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init)
       opcodes_(opcodes_for(init.qp_type)),
       signal_all_(init.sq_sig_all != 0),
       late_(profile().works_late),
+      plain_length_(std::min(limits_.max_inline_data, Lane::kMaxChunk)),
       requests_(limits_.max_send_wr),
       deferred_(limits_.max_send_wr) {}
+
+void Sender::attach(Link& link) noexcept {
+  transmitter_.outbox().attach(link);
+  allow_plain();
+}
+
+void Sender::allow_plain() noexcept {
+  const bool ready = started_ && transmitter_.outbox().link() != nullptr;
+  const bool ordinary = !signal_all_ && !late_ && !transmitter_.iwarp();
+  plain_sges_ = ready && ordinary ? std::min(limits_.max_send_sge, 2U) : 0;
+}
 
 void Sender::start(std::chrono::nanoseconds patience) noexcept {
   started_ = true;
   patience_ = patience;
+  allow_plain();
 }
 
 void Sender::reset() noexcept {
@@ -60,7 +73,7 @@ void Sender::reset() noexcept {
   while (has_deferred()) deferred_.pop();
   transmitter_ = Transmitter(qp_);
   started_ = false;
-  signaled_ = posted_ = freed_ = 0;
+  plain_sges_ = signaled_ = posted_ = freed_ = 0;
   peer_deadline_ = Deadline();
 }
 
@@ -83,14 +96,27 @@ inline void Sender::record(const ibv_send_wr& wr, uint64_t length) noexcept {
   ++posted_;
 }
 
-int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
+// Setting large inline data aside takes longer than a peer that is polling takes to make room.
+bool Sender::start_now(const ibv_send_wr& wr, uint64_t length) noexcept {
+  constexpr int kMostSpins = 256;
+  if (has_deferred()) return false;
+  const bool worth_waiting = (wr.send_flags & IBV_SEND_INLINE) != 0 && length > Backlog::kInPlace;
+  Transmitter::Result result = transmitter_.execute(wr, length);
+  for (int spins = 0; !result && worth_waiting && spins < kMostSpins; ++spins) {
+    if (!transmitter_.outbox().peer_polls()) break;
+    cpu_relax();
+    result = transmitter_.execute(wr, length);
+  }
+  return result == IBV_WC_SUCCESS;
+}
+
+[[gnu::noinline]] int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
   const Link* link = transmitter_.outbox().link();
   const bool doomed = qp_.failed() || link == nullptr || link->peer().down != 0;
   int error = 0;
   for (uint64_t length = 0; wr != nullptr && (error = check(*wr, length)) == 0; wr = wr->next) {
-    if (doomed || late_ || has_deferred() || transmitter_.execute(*wr, length) != IBV_WC_SUCCESS) {
-      defer(*wr, length);
-    }
+    // A request that fails outright is deferred too, and fails again when it is its turn.
+    if (doomed || late_ || !start_now(*wr, length)) deferred_.push(*wr, length);
     record(*wr, length);
   }
   if (error != 0) *bad = wr;
@@ -103,22 +129,6 @@ void Sender::complete_at_once(const ibv_send_wr& wr, uint64_t length,
                               ibv_wc_status status) noexcept {
   record(wr, length);
   status == IBV_WC_SUCCESS ? retire(status) : fail(status);
-}
-
-// A request that failed outright is deferred too, and fails again when it is its turn.
-void Sender::defer(const ibv_send_wr& wr, uint64_t length) noexcept {
-  Deferred& copy = deferred_.push();
-  copy.wr = wr;
-  copy.wr.sg_list = copy.sges.data();
-  copy.length = length;
-  if ((wr.send_flags & IBV_SEND_INLINE) == 0) {
-    std::copy_n(wr.sg_list, wr.num_sge, copy.sges.begin());
-    return;
-  }
-  read_sges(sges_of(wr), 0, copy.inline_data.data(), length);
-  copy.sges[0] = {reinterpret_cast<uintptr_t>(copy.inline_data.data()),
-                  static_cast<uint32_t>(length), 0};
-  copy.wr.num_sge = 1;
 }
 
 void Sender::advance(Caller caller) noexcept {
@@ -151,7 +161,7 @@ bool Sender::peer_never_came() noexcept {
 
 void Sender::run_deferred() noexcept {
   while (has_deferred()) {
-    const Deferred& next = deferred_.front();
+    const Backlog::Entry& next = deferred_.front();
     const Transmitter::Result result = transmitter_.execute(next.wr, next.length);
     if (!result) return;
     if (*result != IBV_WC_SUCCESS) {
@@ -170,7 +180,7 @@ inline bool Sender::has_finished(const Request& request) noexcept {
 
 void Sender::retire_consumed() noexcept {
   while (requests_.size() > deferred_.size() && has_finished(requests_.front())) {
-    retire(IBV_WC_SUCCESS);
+    requests_.front().signaled ? retire(IBV_WC_SUCCESS) : requests_.pop();
   }
 }
 

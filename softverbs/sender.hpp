@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "softverbs/backlog.hpp"
 #include "softverbs/cq.hpp"
 #include "softverbs/limits.hpp"
 #include "softverbs/transmitter.hpp"
@@ -18,7 +19,7 @@ class Sender : public ListHook<> {
  public:
   Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init);
 
-  void attach(Link& link) noexcept { transmitter_.outbox().attach(link); }
+  void attach(Link& link) noexcept;
 
   // Enters RTS. A peer that is not ready after `patience` (unless zero) counts as absent.
   void start(std::chrono::nanoseconds patience) noexcept;
@@ -31,6 +32,24 @@ class Sender : public ListHook<> {
   // For a checked request that was carried out elsewhere.
   void complete_at_once(const ibv_send_wr& wr, uint64_t length, ibv_wc_status status) noexcept;
 
+  // The path of a lone, unsignaled, inline send, for a queue pair that has not failed. Returns
+  // false, with nothing done, for whatever needs post().
+  [[gnu::always_inline]] bool post_plain(const ibv_send_wr& wr) noexcept {
+    if (wr.opcode != IBV_WR_SEND || wr.send_flags != IBV_SEND_INLINE || wr.next != nullptr ||
+        static_cast<uint32_t>(wr.num_sge) - 1 >= plain_sges_) {
+      return false;
+    }
+    Outbox& outbox = transmitter_.outbox();
+    if (room() == 0 || has_deferred() || outbox.peer_is_down()) return false;
+    const ibv_sge* tail = wr.num_sge == 1 ? nullptr : &wr.sg_list[1];
+    const uint64_t sum = uint64_t{wr.sg_list->length} + (tail != nullptr ? tail->length : 0);
+    const auto length = static_cast<uint32_t>(sum);
+    if (sum > plain_length_ || !transmitter_.send_plain(*wr.sg_list, tail, length)) return false;
+    if (std::exchange(polls_at_post_, cq_.polls()) == cq_.polls()) outbox.claim_ahead();
+    requests_.push() = {wr.wr_id, outbox.position(), length, IBV_WC_SEND, false};
+    ++posted_;
+    return true;
+  }
   int post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
   void advance(Caller caller) noexcept;
   void free_slots(uint32_t up_to) noexcept { freed_ = up_to; }
@@ -49,18 +68,11 @@ class Sender : public ListHook<> {
     bool signaled;
   };
 
-  // A copy of a request that could not finish during the post call.
-  struct Deferred {
-    ibv_send_wr wr;
-    uint64_t length;
-    std::array<ibv_sge, kMaxSges> sges;
-    std::array<std::byte, kMaxInline> inline_data;
-  };
-
+  void allow_plain() noexcept;
   void record(const ibv_send_wr& wr, uint64_t length) noexcept;
   bool has_finished(const Request& request) noexcept;
   bool peer_never_came() noexcept;
-  void defer(const ibv_send_wr& wr, uint64_t length) noexcept;
+  bool start_now(const ibv_send_wr& wr, uint64_t length) noexcept;
   void run_deferred() noexcept;
   void retire_consumed() noexcept;
   void retire(ibv_wc_status status) noexcept;
@@ -75,9 +87,12 @@ class Sender : public ListHook<> {
   bool signal_all_;
   bool late_;
   bool started_ = false;
-  Ring<Request> requests_;   // not yet complete
-  Ring<Deferred> deferred_;  // the newest of those, not yet fully transmitted
-  uint32_t signaled_ = 0;    // among requests_
+  uint32_t plain_sges_ = 0;  // the most that post_plain() takes
+  uint32_t plain_length_;
+  uint32_t polls_at_post_ = 0;
+  Ring<Request> requests_;  // not yet complete
+  Backlog deferred_;        // the newest of those, not yet fully transmitted
+  uint32_t signaled_ = 0;   // among requests_
   uint32_t posted_ = 0;
   uint32_t freed_ = 0;
   uint32_t stalled_at_ = 0;

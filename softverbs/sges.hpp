@@ -11,6 +11,10 @@ namespace weft::softverbs {
 
 using Sges = std::span<const ibv_sge>;
 
+inline Sges sges_of(const ibv_send_wr& wr) noexcept {
+  return {wr.sg_list, static_cast<size_t>(wr.num_sge)};
+}
+
 inline std::byte* memory_of(const ibv_sge& sge) noexcept {
   return reinterpret_cast<std::byte*>(sge.addr);
 }

@@ -31,7 +31,7 @@ Record staged_record(ibv_wr_opcode opcode) noexcept {
 
 }  // namespace
 
-Transmitter::Result Transmitter::execute_any(const ibv_send_wr& wr, uint64_t length) noexcept {
+Transmitter::Result Transmitter::execute(const ibv_send_wr& wr, uint64_t length) noexcept {
   const Result result = dispatch(wr, length);
   if (result) {
     done_ = 0;

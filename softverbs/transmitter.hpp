@@ -9,10 +9,6 @@
 
 namespace weft::softverbs {
 
-inline Sges sges_of(const ibv_send_wr& wr) noexcept {
-  return {wr.sg_list, static_cast<size_t>(wr.num_sge)};
-}
-
 inline bool is_atomic(ibv_wr_opcode opcode) noexcept {
   return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
@@ -35,15 +31,20 @@ class Transmitter {
   bool iwarp() const noexcept { return iwarp_; }
   Outbox& outbox() noexcept { return outbox_; }
 
-  Result execute(const ibv_send_wr& wr, uint64_t length) noexcept {
-    const bool small_inline_send = wr.opcode == IBV_WR_SEND && length <= Slot::kPayload &&
-                                   wr.num_sge == 1 && (wr.send_flags & IBV_SEND_INLINE) != 0;
-    if (!small_inline_send || iwarp_) return execute_any(wr, length);
+  Result execute(const ibv_send_wr& wr, uint64_t length) noexcept;
+
+  // An unsolicited send of one chunk or less. Returns false if the rings are full.
+  [[gnu::always_inline]] bool send_plain(const ibv_sge& head, const ibv_sge* tail,
+                                         uint32_t length) noexcept {
     Slot* slot = outbox_.reserve();
-    if (slot == nullptr) return std::nullopt;
-    copy_bytes(slot->payload.data(), memory_of(*wr.sg_list), length);
-    publish(*slot, Record::kSend, flags_of(wr), length);
-    return IBV_WC_SUCCESS;
+    if (slot == nullptr) return false;
+    std::byte* to = length <= Slot::kPayload ? slot->payload.data() : outbox_.take_chunk(length);
+    if (to == nullptr) return false;
+    head.length <= kCacheLine ? copy_words(to, memory_of(head), head.length)
+                              : copy_bytes(to, memory_of(head), head.length);
+    if (tail != nullptr) copy_bytes(to + head.length, memory_of(*tail), tail->length);
+    publish(*slot, Record::kSend, 0, length);
+    return true;
   }
 
  private:
@@ -51,14 +52,14 @@ class Transmitter {
     return (wr.send_flags & IBV_SEND_SOLICITED) != 0 ? Slot::kSolicited : 0;
   }
 
-  void publish(Slot& slot, Record record, unsigned flags, size_t length) noexcept {
+  [[gnu::always_inline]] void publish(Slot& slot, Record record, unsigned flags,
+                                      size_t length) noexcept {
     slot.record = record;
     slot.flags = static_cast<uint8_t>(flags);
     slot.length = static_cast<uint16_t>(length);
     outbox_.publish(slot);
   }
 
-  Result execute_any(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result dispatch(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result fail_in_order(ibv_wc_status status) noexcept;
   Result send(const ibv_send_wr& wr, uint64_t length) noexcept;

@@ -15,6 +15,7 @@ test_sources = files(
   'provider/wire_test.cpp',
   'support/soft_peer.cpp',
   'unit/atomics_test.cpp',
+  'unit/biased_lock_test.cpp',
   'unit/containers_test.cpp',
   'unit/faults_test.cpp',
   'unit/genlock_test.cpp',

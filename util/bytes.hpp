@@ -28,9 +28,26 @@ Bytes bytes_of(const T& value) noexcept {
   } else if (size - 16 <= 16) {
     std::memcpy(out, in, 16);
     std::memcpy(out + size - 16, in + size - 16, 16);
+  } else if (size - 32 <= 32) {
+    std::memcpy(out, in, 32);
+    std::memcpy(out + size - 32, in + size - 32, 32);
   } else if (size != 0) {
     std::memcpy(out, in, size);
   }
+}
+
+// For at most 64 bytes that have just been written as words. A wider load would wait until all
+// earlier stores have reached the cache, a shared line's too.
+[[gnu::always_inline]] inline void copy_words(std::byte* to, const std::byte* from,
+                                              size_t size) noexcept {
+  if (size < 8) [[unlikely]] {
+    return copy_bytes(to, from, size);
+  }
+  for (size_t done = 0; done < 56; done += 8) {
+    if (done + 8 >= size) break;
+    std::memcpy(to + done, from + done, 8);
+  }
+  std::memcpy(to + size - 8, from + size - 8, 8);
 }
 
 inline iovec make_iov(const void* base, size_t size) noexcept {

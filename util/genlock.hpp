@@ -20,14 +20,14 @@ class Genlock {
 
   bool is_noop() const noexcept { return kind_ == LockKind::kNoop; }
 
-  void lock() noexcept {
+  [[gnu::always_inline]] void lock() noexcept {
     if (!is_noop()) [[unlikely]] {
       kind_ == LockKind::kSpin ? spinlock_.lock() : mutex_.lock();
     }
     enter();
   }
 
-  bool try_lock() noexcept {
+  [[gnu::always_inline]] bool try_lock() noexcept {
     if (!is_noop()) [[unlikely]] {
       if (!(kind_ == LockKind::kSpin ? spinlock_.try_lock() : mutex_.try_lock())) return false;
     }
@@ -35,12 +35,24 @@ class Genlock {
     return true;
   }
 
-  void unlock() noexcept {
+  [[gnu::always_inline]] void unlock() noexcept {
     leave();
     if (!is_noop()) [[unlikely]] {
       kind_ == LockKind::kSpin ? spinlock_.unlock() : mutex_.unlock();
     }
   }
+
+  // For the data path, where a compiler may leave std::lock_guard out of line.
+  class Guard {
+   public:
+    [[gnu::always_inline]] explicit Guard(Genlock& lock) noexcept : lock_(lock) { lock_.lock(); }
+    [[gnu::always_inline]] ~Guard() { lock_.unlock(); }
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+
+   private:
+    Genlock& lock_;
+  };
 
   // The guard for a caller that has already found the kind to be no-op: empty in release builds.
   class NoopGuard {

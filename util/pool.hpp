@@ -11,29 +11,26 @@ namespace weft {
 template <class T, size_t ChunkSize = 128>
 class Pool {
  public:
-  T& take() {
-    if (free_.empty()) [[unlikely]] {
+  [[gnu::always_inline]] T& take() {
+    if (free_count_ == 0) [[unlikely]] {
       grow();
     }
-    T* item = free_.back();
-    free_.pop_back();
-    return *item;
+    return *free_[--free_count_];
   }
 
-  // Cannot allocate: grow() has reserved a place for every object.
-  void give(T& item) noexcept { free_.push_back(&item); }
+  [[gnu::always_inline]] void give(T& item) noexcept { free_[free_count_++] = &item; }
 
-  size_t in_use() const noexcept { return chunks_.size() * ChunkSize - free_.size(); }
+  size_t in_use() const noexcept { return chunks_.size() * ChunkSize - free_count_; }
 
  private:
-  [[gnu::noinline]] void grow() {
-    const size_t total = (chunks_.size() + 1) * ChunkSize;
-    if (free_.capacity() < total) free_.reserve(2 * total);
+  [[gnu::noinline, gnu::cold]] void grow() {
+    free_.resize((chunks_.size() + 1) * ChunkSize);
     T* chunk = chunks_.emplace_back(std::make_unique<T[]>(ChunkSize)).get();
-    for (size_t i = ChunkSize; i-- > 0;) free_.push_back(&chunk[i]);
+    for (size_t i = ChunkSize; i-- > 0;) give(chunk[i]);
   }
 
-  std::vector<T*> free_;
+  size_t free_count_ = 0;
+  std::vector<T*> free_;  // it has a place for every object
   std::vector<std::unique_ptr<T[]>> chunks_;
 };
 

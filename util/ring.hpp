@@ -21,7 +21,7 @@ class Ring {
 
   T& front() noexcept { return items_[head_ & mask_]; }
   T& operator[](size_t index) noexcept { return items_[(head_ + index) & mask_]; }
-  void pop() noexcept { ++head_; }
+  void pop(size_t count = 1) noexcept { head_ += count; }
 
   // Appends an element for the caller to fill in. The ring must not be full.
   T& push() noexcept { return items_[tail_++ & mask_]; }

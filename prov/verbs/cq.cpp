@@ -26,7 +26,8 @@ Cq::Cq(Domain& domain, fi_cq_attr& attr, void* context)
   if (attr.format == FI_CQ_FORMAT_UNSPEC) attr.format = FI_CQ_FORMAT_CONTEXT;
 }
 
-ssize_t Cq::read_from(void* buffer, size_t count, fi_addr_t* sources) {
+[[gnu::always_inline]] inline ssize_t Cq::read_from(void* buffer, size_t count,
+                                                    fi_addr_t* sources) {
   if (buffer == nullptr && count != 0) Log().fail(Status::kInvalid, "buf is null");
   waitable_.drive();
   return completions_.read(buffer, count, sources);

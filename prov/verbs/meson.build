@@ -86,8 +86,7 @@ plugin = shared_library(
   'shared_contexts.cpp',
   'stat_socket.cpp',
   'waitable.cpp',
-  # Packing a pair of counters or pointers into a vector costs more than it saves.
-  cpp_args: '-fno-tree-slp-vectorize',
+  cpp_args: data_path_args,
   dependencies: [core, softverbs, rdma_core],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: plugin_link_args,

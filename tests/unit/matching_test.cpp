@@ -61,7 +61,7 @@ TEST_CASE("a message goes to the earliest posted receive that accepts it") {
       Context& receive = storage.emplace_back();
       traffic.describe(receive);
       receive.user = reinterpret_cast<void*>(traffic.below(500));
-      posted.add(receive);
+      REQUIRE(posted.add(receive) == Status::kOk);
       model.push_back(&receive);
     } else if (traffic.below(10) == 0) {
       const void* user = reinterpret_cast<void*>(traffic.below(500));

@@ -120,6 +120,7 @@ class Connection : public ListHook<OfPeer>,
     credits_ += header.credits;
     return credits_ <= their_window_;
   }
+  bool is_owed(uint32_t credits) const noexcept { return credits_ + credits <= their_window_; }
   bool must_return_credits() const noexcept { return owed_ >= half_window_; }
   // Keeps the credit of the packet just counted. False if the peer cannot have had it.
   bool withhold_credit() noexcept;
@@ -189,10 +190,8 @@ class Connection : public ListHook<OfPeer>,
   Replies replies;
 
  private:
-  // Field by field: a copy of the whole would wait for the narrow stores that built it.
-  void put_header(std::byte* packet, const Header& header) noexcept {
-    const auto credits = static_cast<uint16_t>(std::exchange(owed_, 0));
-    new (packet) Header{header.op, header.flags, credits, header.id, header.tag, header.data};
+  [[gnu::always_inline]] void put_header(std::byte* packet, const Header& header) noexcept {
+    header.write_to(packet, static_cast<uint16_t>(std::exchange(owed_, 0)));
   }
   template <class Fn>
   Status counting_posts(Fn post) noexcept;

@@ -48,7 +48,13 @@ class Endpoint final : public EndpointBase {
   void after_refusal(Held& held) { engine_.post_held(held); }
   size_t atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const;
 
-  Status receive(Held& held, const Transfer& transfer);
+  [[gnu::always_inline]] Status receive(Held& held, const Transfer& transfer) {
+    if (!enabled_ || !rx_.bound || shared_) [[unlikely]] {
+      return shared_ ? refuse_own_receive() : refuse_transfer(rx_);
+    }
+    return Engine::is_probe(transfer) ? engine_.probe(held, transfer)
+                                      : engine_.receive(held, transfer);
+  }
   Status cancel(Held& held, void* user) {
     return engine_.cancel(held, user,
                           (sends() ? FI_SEND : 0) | (receives() && !shared_ ? FI_RECV : 0));

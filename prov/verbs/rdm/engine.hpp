@@ -67,8 +67,16 @@ class Engine final : public Driven, public Observed {
   Status access(Held& held, const Transfer& transfer, const Access& access);
   void post_held(Held& held);
 
-  // receive.cpp
-  Status receive(Held& held, const Transfer& transfer);
+  [[gnu::always_inline]] Status receive(Held& held, const Transfer& transfer) {
+    const Origin* source = nullptr;
+    if (!find_source(transfer.address, source)) return Status::kInvalid;
+    Context* receive = inbox_->make_receive(held, transfer, source);
+    if (receive == nullptr) return Status::kInvalid;
+    if ((transfer.flags & FI_MULTI_RECV) != 0) return post_multi(held, *receive);
+    return inbox_->unexpected((transfer.flags & FI_TAGGED) != 0).empty()
+               ? inbox_->post(held, *receive)
+               : receive_parked(held, *receive);
+  }
 
   // cancel.cpp. `directions` has FI_SEND, FI_RECV or both.
   Status cancel(Held& held, const void* user, uint64_t directions);
@@ -127,7 +135,11 @@ class Engine final : public Driven, public Observed {
   bool request_events() override;
   void poll_members(Held& held);
   bool poll(Held& held);
+  bool poll_once(Held& held);
   bool poll_lane(Held& held, Lane& lane);
+  void on_completions(Held& held, Lane& lane, std::span<const ibv_wc> batch);
+  bool receive_plainly(Held& held, Connection& connection, Bytes packet) noexcept;
+  void on_completion(Held& held, Lane& lane, const ibv_wc& completion);
   void on_own_receive(Held& held, Connection& connection, const ibv_wc& completion);
   // Null for the late completions of a queue pair that is gone.
   [[gnu::always_inline]] Connection* find_connection(Held& held, Lane& lane,
@@ -216,7 +228,14 @@ class Engine final : public Driven, public Observed {
   void send_eager(Held& held, Connection& route, Context& send);
 
   // receive.cpp
-  std::optional<const Origin*> source_of(const Transfer& transfer);
+  // Leaves `source` alone if any will do. False for an address that is not in the AV.
+  [[gnu::always_inline]] bool find_source(fi_addr_t address, const Origin*& source) {
+    if (!directed_ || address == FI_ADDR_UNSPEC) return true;
+    const Peer* peer = peers_.find(address);
+    if (peer != nullptr) source = peer->origin.get();
+    return peer != nullptr;
+  }
+  Status receive_parked(Held& held, Context& receive);
   void on_unusual_message(Held& held, Connection& from, Context* multi, Header header,
                           Bytes payload);
   void answer_silently(Held& held, Connection& from, uint32_t id, Status status);

@@ -28,12 +28,4 @@ Status Endpoint::open_alias(void* argument) {
   return Alias<Endpoint>::open(*this, tx_.flags, rx_.flags, argument);
 }
 
-Status Endpoint::receive(Held& held, const Transfer& transfer) {
-  if (!enabled_ || !rx_.bound || shared_) [[unlikely]] {
-    return shared_ ? refuse_own_receive() : refuse_transfer(rx_);
-  }
-  return Engine::is_probe(transfer) ? engine_.probe(held, transfer)
-                                    : engine_.receive(held, transfer);
-}
-
 }  // namespace weft::verbs::rdm

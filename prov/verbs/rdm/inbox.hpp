@@ -31,14 +31,15 @@ class Inbox {
   }
 
   // Null, with a log line, if the transfer cannot be a receive.
-  Context* make_receive(Held& held, const Transfer& transfer, const Origin* source) const {
+  [[gnu::always_inline]] Context* make_receive(Held& held, const Transfer& transfer,
+                                               const Origin* source) const {
     Context& receive = held.alloc_context(transfer);
     receive.source = source;
     return (transfer.flags & FI_MULTI_RECV) == 0 ? &receive : make_multi(held, receive);
   }
   // Frees the receive if this fails.
-  Status post(Held& held, Context& receive) {
-    const Status status = attempt([&] { posted((receive.flags & FI_TAGGED) != 0).add(receive); });
+  [[gnu::always_inline]] Status post(Held& held, Context& receive) {
+    const Status status = posted((receive.flags & FI_TAGGED) != 0).add(receive);
     if (status != Status::kOk) held.free_context(receive);
     return status;
   }

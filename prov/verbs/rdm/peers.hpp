@@ -62,7 +62,7 @@ class Peers {
     return index < bound && generation_ == av_->generation() ? by_index_[index] : nullptr;
   }
   void sweep();
-  Peer* look_up(fi_addr_t address);
+  [[gnu::cold]] Peer* look_up(fi_addr_t address);
 
   size_t express_indices_ = 0;
   uint64_t generation_ = 0;

@@ -6,7 +6,7 @@ namespace weft::verbs::rdm {
 
 void Engine::drive() {
   note_activity();
-  progress_->with_lock([this](Held& held) { poll(held); });
+  progress_->with_lock([this](Held & held) __attribute__((always_inline)) { poll_once(held); });
 }
 
 bool Engine::request_events() {
@@ -22,8 +22,10 @@ void Engine::poll_members(Held& held) {
   for (Engine* member : inbox_->members) member->poll(held);
 }
 
+bool Engine::poll(Held& held) { return poll_once(held); }
+
 // These return whether there was anything.
-bool Engine::poll(Held& held) {
+[[gnu::always_inline]] inline bool Engine::poll_once(Held& held) {
   bool any = poll_lane(held, lanes_[0]);
   if (lanes_[1].rail != nullptr) any = poll_lane(held, lanes_[1]) || any;
   if (connector_.has_mail()) [[unlikely]] {
@@ -35,7 +37,7 @@ bool Engine::poll(Held& held) {
   return any;
 }
 
-bool Engine::poll_lane(Held& held, Lane& lane) {
+[[gnu::always_inline]] inline bool Engine::poll_lane(Held& held, Lane& lane) {
   if (lane.rail->cq() == nullptr) return poll_chain(held, lane);
   std::array<ibv_wc, kPollBatch> batch;
   const int count = ibv_poll_cq(lane.rail->cq(), kPollBatch, batch.data());
@@ -43,20 +45,71 @@ bool Engine::poll_lane(Held& held, Lane& lane) {
     count == 0 ? lane.rail->repost_early() : fail_lane(lane, count);
     return false;
   }
-  for (const ibv_wc& completion : std::span(batch.data(), count)) {
-    Connection* connection = find_connection(held, lane, completion);
-    if (SendQueue::is_send(completion)) {
-      if (connection != nullptr) on_sent(held, *connection, completion);
-      continue;
-    }
-    if (connection != nullptr && completion.status == IBV_WC_SUCCESS) [[likely]] {
-      on_packet(held, *connection, Rail::packet_of(completion), completion);
-    } else if (connection != nullptr) {
-      fail(*connection, Status::kConnectionReset);
-    }
-    lane.rail->recycle(completion);
-  }
+  on_completions(held, lane, std::span(batch.data(), count));
   return true;
+}
+
+[[gnu::noinline]] void Engine::on_completions(Held& held, Lane& lane,
+                                              std::span<const ibv_wc> batch) {
+  for (auto next = batch.begin(); next != batch.end();) {
+    const uint32_t number = next->qp_num;
+    Connection* connection = lane.by_qp_number.find(number);
+    if (connection != nullptr && !connection->deaf && plain_receives_ && !stopping_) [[likely]] {
+      while (next->qp_num == number && !SendQueue::is_send(*next) &&
+             next->status == IBV_WC_SUCCESS &&
+             receive_plainly(held, *connection, Rail::packet_of(*next))) {
+        lane.rail->recycle(*next);
+        if (++next == batch.end()) return;
+      }
+    }
+    if (next->qp_num == number) on_completion(held, lane, *next++);
+  }
+}
+
+// What on_packet() does for the commonest case: a whole message, which wants no answer, fits a
+// posted receive of one buffer. Returns false, with nothing changed, for any other.
+[[gnu::always_inline]] inline bool Engine::receive_plainly(Held& held, Connection& connection,
+                                                           Bytes packet) noexcept {
+  if (packet.size() < sizeof(Header)) return false;
+  const Header& header = *std::launder(reinterpret_cast<const Header*>(packet.data()));
+  if (header.op != Op::kEager || (header.flags & Header::kWantsDone) != 0) return false;
+  if (!connection.is_owed(header.credits)) return false;
+  PostedReceives& posted = inbox_->posted((header.flags & Header::kTagged) != 0);
+  Context* receive = posted.find_match(connection.origin, header.tag);
+  const Bytes payload = packet.subspan(sizeof header);
+  if (receive == nullptr || (receive->flags & FI_MULTI_RECV) != 0 || receive->iov_count != 1 ||
+      payload.size() > receive->capacity) {
+    return false;
+  }
+  connection.count_arrival({.op = Op::kEager, .credits = header.credits});
+  if (connection.must_return_credits()) [[unlikely]] {
+    stall(connection);
+  }
+  count_message(counters_.received_eager, payload.size());
+  posted.remove(*receive);
+  copy_bytes(receive->iov[0].iov_base, payload.data(), payload.size());
+  const bool has_data = (header.flags & Header::kHasData) != 0;
+  rx_.report_received({.op_context = receive->user,
+                       .flags = receive->flags | (has_data ? FI_REMOTE_CQ_DATA : 0),
+                       .len = payload.size(),
+                       .data = has_data ? header.data : receive->data,
+                       .tag = header.tag});
+  held.free_context(*receive);
+  return true;
+}
+
+[[gnu::noinline]] void Engine::on_completion(Held& held, Lane& lane, const ibv_wc& completion) {
+  Connection* connection = find_connection(held, lane, completion);
+  if (SendQueue::is_send(completion)) {
+    if (connection != nullptr) on_sent(held, *connection, completion);
+    return;
+  }
+  if (connection != nullptr && completion.status == IBV_WC_SUCCESS) [[likely]] {
+    on_packet(held, *connection, Rail::packet_of(completion), completion);
+  } else if (connection != nullptr) {
+    fail(*connection, Status::kConnectionReset);
+  }
+  lane.rail->recycle(completion);
 }
 
 // The buffer is back before tend() can give back its credit.

@@ -46,10 +46,10 @@ Status Engine::probe(Held& held, const Transfer& transfer) {
 // A client that only ever peeks must still see messages arrive.
 Status Engine::peek(Held& held, const Transfer& transfer) {
   poll_members(held);
-  const std::optional<const Origin*> source = source_of(transfer);
-  if (!source) return Status::kInvalid;
+  const Origin* source = nullptr;
+  if (!find_source(transfer.address, source)) return Status::kInvalid;
   Context& peek = held.alloc_context(transfer);
-  peek.source = *source;
+  peek.source = source;
   Parked* message = inbox_->find(peek);
   if (message == nullptr) {
     finish(held, peek, Status::kNoMessage);

@@ -113,7 +113,7 @@ void Rail::prebuild_requests() noexcept {
 
 // The queue has a place for every buffer, so only a failed device refuses.
 void Rail::repost() noexcept {
-  ibv_recv_wr* first = &receives_[kRepostBatch - std::exchange(recycled_, 0)].request;
+  ibv_recv_wr* first = &std::exchange(recycled_, receives_.end())->request;
   ibv_recv_wr* refused = nullptr;
   const int error = ibv_post_srq_recv(srq(), first, &refused);
   if (error == 0) return;
@@ -129,7 +129,7 @@ void Rail::retry_refused() noexcept {
     refused_.pop_back();
     recycle(buffer);
   }
-  if (recycled_ != 0) repost();
+  if (recycled_ != receives_.end()) repost();
 }
 
 }  // namespace weft::verbs::rdm

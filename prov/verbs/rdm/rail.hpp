@@ -111,7 +111,7 @@ class Rail {
   void recycle(const ibv_wc& completion) noexcept { recycle(completion.wr_id); }
   // For an idle moment, when posting a part of a batch delays no message.
   void repost_early() noexcept {
-    if (recycled_ >= kRepostBatch / 2) repost();
+    if (recycled_ <= &receives_[kRepostBatch / 2]) repost();
     if (!refused_.empty()) [[unlikely]] {
       retry_refused();
     }
@@ -129,9 +129,11 @@ class Rail {
   };
 
   void recycle(uintptr_t buffer) noexcept {
-    Prebuilt<ibv_recv_wr>& next = receives_[kRepostBatch - ++recycled_];
-    next.request.wr_id = next.sge.addr = buffer;
-    if (recycled_ == kRepostBatch) repost();
+    Prebuilt<ibv_recv_wr>* next = --recycled_;
+    next->request.wr_id = next->sge.addr = buffer;
+    if (next == receives_.data()) [[unlikely]] {
+      repost();
+    }
   }
   void repost() noexcept;
   void retry_refused() noexcept;
@@ -146,8 +148,8 @@ class Rail {
   ibv_send_wr in_place_{};
   std::array<ibv_sge, kSendSges> in_place_sges_{};
   Prebuilt<ibv_send_wr> buffered_{};
-  size_t recycled_ = 0;
   std::array<Prebuilt<ibv_recv_wr>, kRepostBatch> receives_{};  // a chain, filled from its end
+  Prebuilt<ibv_recv_wr>* recycled_ = receives_.end();           // the start of what is filled
   std::vector<uintptr_t> refused_;  // receive buffers; it has room for all
   bool warned_of_refusal_ = false;
   size_t free_count_ = 0;

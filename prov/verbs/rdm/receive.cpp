@@ -4,24 +4,11 @@
 
 namespace weft::verbs::rdm {
 
-// Null for any source. Nothing for an address that is not in the AV.
-std::optional<const Origin*> Engine::source_of(const Transfer& transfer) {
-  if (!directed_ || transfer.address == FI_ADDR_UNSPEC) return nullptr;
-  const Peer* peer = peers_.find(transfer.address);
-  return peer != nullptr ? std::optional<const Origin*>(peer->origin.get()) : std::nullopt;
-}
-
-Status Engine::receive(Held& held, const Transfer& transfer) {
-  const std::optional<const Origin*> source = source_of(transfer);
-  Context* receive = source ? inbox_->make_receive(held, transfer, *source) : nullptr;
-  if (receive == nullptr) return Status::kInvalid;
-  if ((transfer.flags & FI_MULTI_RECV) != 0) [[unlikely]] {
-    return post_multi(held, *receive);
-  }
-  Parked* message = inbox_->find(*receive);
-  if (message == nullptr) return inbox_->post(held, *receive);
+Status Engine::receive_parked(Held& held, Context& receive) {
+  Parked* message = inbox_->find(receive);
+  if (message == nullptr) return inbox_->post(held, receive);
   inbox_->remove(*message);
-  deliver_now(held, *receive, *message);
+  deliver_now(held, receive, *message);
   return Status::kOk;
 }
 

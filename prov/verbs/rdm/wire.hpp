@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -62,6 +63,18 @@ struct Header {
     const unsigned kind = ((flags & FI_TAGGED) != 0 ? kTagged : 0) |
                           ((flags & FI_REMOTE_CQ_DATA) != 0 ? kHasData : 0);
     return {.op = Op::kEager, .flags = static_cast<uint8_t>(kind), .tag = tag, .data = data};
+  }
+
+  // Word by word: whoever copies the packet would have to wait for any narrower store.
+  [[gnu::always_inline]] void write_to(std::byte* packet, uint16_t given_back) const noexcept {
+    constexpr bool kLittle = std::endian::native == std::endian::little;
+    const auto place = [](auto field, size_t offset) {
+      return static_cast<uint64_t>(field) << 8 * (kLittle ? offset : 8 - offset - sizeof field);
+    };
+    const uint64_t first = place(op, 0) | place(flags, 1) | place(given_back, 2) | place(id, 4);
+    std::memcpy(packet, &first, 8);
+    std::memcpy(packet + 8, &tag, 8);
+    std::memcpy(packet + 16, &data, 8);
   }
 
   Op op;
