@@ -12,6 +12,14 @@ T* contents_of(PyObject* self) {
   return static_cast<T*>(instance->simple_value_holder[0]);
 }
 
+// __new__ alone makes an object with nothing in it.
+template <class T>
+T& require_contents(py::handle self) {
+  T* contents = contents_of<T>(self.ptr());
+  if (contents == nullptr) throw py::type_error("the object has not been initialized");
+  return *contents;
+}
+
 // A cycle can run through a buffer, so the collector has to see those. It is broken in tp_finalize,
 // which runs before anything in the cycle is cleared: clearing an exporter may free its memory.
 template <class T>

@@ -7,6 +7,19 @@
 #include "gil.hpp"
 
 namespace weft::python {
+namespace {
+
+// By Failure::Kind. They are never released, as finalizers can fail after the modules have gone.
+std::array<py::handle, 3> error_classes;
+
+void set_error(const Failure& failure) {
+  const auto details =
+      py::reinterpret_steal<py::object>(Py_BuildValue("is", failure.code, failure.what()));
+  if (!details) return;  // that has set an error of its own
+  PyErr_SetObject(error_classes[static_cast<size_t>(failure.kind)].ptr(), details.ptr());
+}
+
+}  // namespace
 
 void check(ssize_t status, const char* call) {
   if (status >= 0) return;
@@ -18,19 +31,33 @@ void fail_as_closed(const char* noun) {
   throw Failure(FI_EOPBADSTATE, std::string("the ") + noun + " is closed", Failure::Kind::kClosed);
 }
 
-// The classes are never released, as finalizers can fail after the modules have gone.
 void translate_failures() {
   const py::module_ errors = py::module_::import("weft._errors");
   const auto keep = [&](const char* name) { return py::object(errors.attr(name)).release(); };
-  static const std::array by_kind{keep("Error"), keep("TimeoutError"), keep("ClosedError")};
+  error_classes = {keep("Error"), keep("TimeoutError"), keep("ClosedError")};
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
       std::rethrow_exception(std::move(thrown));
     } catch (const Failure& failure) {
-      PyErr_SetObject(by_kind[static_cast<size_t>(failure.kind)].ptr(),
-                      py::make_tuple(failure.code, failure.what()).ptr());
+      set_error(failure);
     }
   });
+}
+
+void raise_in_python() {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    set_error(failure);
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const py::builtin_exception& error) {
+    error.set_error();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
 }
 
 }  // namespace weft::python

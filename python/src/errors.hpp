@@ -22,6 +22,9 @@ struct Failure : std::runtime_error {
 void check(ssize_t status, const char* call);
 [[noreturn]] void fail_as_closed(const char* noun);
 
+// Lets pybind11's functions throw Failure.
 void translate_failures();
+// For other functions, in a handler of std::exception: makes that Python's pending error.
+void raise_in_python();
 
 }  // namespace weft::python

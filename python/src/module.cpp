@@ -2,6 +2,7 @@
 
 #include "arguments.hpp"
 #include "closable.hpp"
+#include "method.hpp"
 #include "request.hpp"
 #include "transfers.hpp"
 
@@ -21,21 +22,58 @@ py::object object_of(const Owner<T>& owner) {
   return py::cast(&owner, py::return_value_policy::reference);
 }
 
+template <class... Handles>
+constexpr size_t arity(OperationPtr (* /*start*/)(Endpoint&, Handles...)) {
+  return sizeof...(Handles);
+}
+
+template <auto Start>
+OperationPtr start_with(Endpoint& endpoint, const Arguments& arguments) {
+  return [&]<size_t... Index>(std::index_sequence<Index...>) {
+    return Start(endpoint, std::get<Index>(arguments)...);
+  }
+  (std::make_index_sequence<arity(Start)>());
+}
+
+template <auto Start>
+py::object run_transfer(py::handle self, const Arguments& arguments) {
+  Endpoint& endpoint = require_contents<Owner<Endpoint>>(self).open();
+  const Deadline deadline = to_deadline(std::get<arity(Start)>(arguments));
+  return complete(endpoint, *start_with<Start>(endpoint, arguments), deadline);
+}
+
+template <auto Start>
+py::object request_transfer(py::handle self, const Arguments& arguments) {
+  const auto& owner = require_contents<Owner<Endpoint>>(self);
+  return py::cast(std::make_unique<Request>(py::reinterpret_borrow<py::object>(self),
+                                            owner.shared(),
+                                            start_with<Start>(owner.open(), arguments)));
+}
+
 // Defines the method `name`, which blocks, and "i" + `name`, which returns a request.
-template <class... Args, class... Names>
-void def_transfer(py::class_<Owner<Endpoint>>& type, const std::string& name, const char* doc,
-                  OperationPtr (*start)(Endpoint&, Args...), const Names&... names) {
-  const auto blocking = [start](const Owner<Endpoint>& self, Args... args, py::handle timeout) {
-    Endpoint& endpoint = self.open();
-    const Deadline deadline = to_deadline(timeout);
-    return complete(endpoint, *start(endpoint, args...), deadline);
-  };
-  const auto immediate = [start](const Owner<Endpoint>& self, Args... args) {
-    return std::make_unique<Request>(object_of(self), self.shared(), start(self.open(), args...));
-  };
-  type.def(name.c_str(), blocking, doc, names..., py::kw_only(), "timeout"_a = py::none());
-  type.def(("i" + name).c_str(), immediate,
-           ("Start a " + name + "(), and return its Request.").c_str(), names...);
+template <auto Start>
+void def_transfer(py::handle type, const std::string& name, std::vector<Parameter> parameters,
+                  const char* summary) {
+  def_method<request_transfer<Start>>(type, "i" + name, parameters,
+                                      "Start a " + name + "(), and return its Request.");
+  parameters.push_back({.name = "timeout", .fallback = py::none(), .keyword_only = true});
+  def_method<run_transfer<Start>>(type, name, parameters, summary);
+}
+
+void define_transfers(py::handle type) {
+  const py::object none = py::none();
+  const py::object zero = py::int_(0);
+  def_transfer<start_send>(type, "send", {{"buffer"}, {"peer"}, {"tag", zero}}, "Send a message.");
+  def_transfer<start_recv>(
+      type, "recv", {{"buffer"}, {"peer", none}, {"tag", none}},
+      "Receive a message into the buffer, and return a Received. None matches any peer or tag.");
+  def_transfer<start_write>(type, "write", {{"buffer"}, {"peer"}, {"handle"}, {"offset", zero}},
+                            "Copy the buffer into the peer's region.");
+  def_transfer<start_read>(type, "read", {{"buffer"}, {"peer"}, {"handle"}, {"offset", zero}},
+                           "Fill the buffer from the peer's region.");
+  def_transfer<start_fetch_add>(
+      type, "fetch_add", {{"value"}, {"peer"}, {"handle"}, {"offset", zero}},
+      "Atomically add to an int64 in the peer's region, and return what it held.");
 }
 
 void define_endpoint(py::module_& module) {
@@ -50,33 +88,22 @@ void define_endpoint(py::module_& module) {
         return self.open().add_peer(to_address(address));
       },
       "add_peer(address): return the number by which this endpoint knows that one.", "address"_a);
-  def_transfer(type, "send", "send(buffer, peer, tag=0, *, timeout=None): send a message.",
-               start_send, "buffer"_a, "peer"_a, "tag"_a = 0);
-  def_transfer(type, "recv",
-               "recv(buffer, peer=None, tag=None, *, timeout=None): receive a message into the "
-               "buffer, and return a Received. None matches any peer or tag.",
-               start_recv, "buffer"_a, "peer"_a = py::none(), "tag"_a = py::none());
-  def_transfer(type, "write",
-               "write(buffer, peer, handle, offset=0, *, timeout=None): copy the buffer into the "
-               "peer's region.",
-               start_write, "buffer"_a, "peer"_a, "handle"_a, "offset"_a = 0);
-  def_transfer(type, "read",
-               "read(buffer, peer, handle, offset=0, *, timeout=None): fill the buffer from the "
-               "peer's region.",
-               start_read, "buffer"_a, "peer"_a, "handle"_a, "offset"_a = 0);
-  def_transfer(type, "fetch_add",
-               "fetch_add(value, peer, handle, offset=0, *, timeout=None): atomically add to an "
-               "int64 in the peer's region, and return what it held.",
-               start_fetch_add, "value"_a, "peer"_a, "handle"_a, "offset"_a = 0);
+  define_transfers(type);
+}
+
+py::object wait_for_request(py::handle self, const Arguments& arguments) {
+  return require_contents<Request>(self).wait(to_deadline(arguments[0]));
+}
+
+py::object test_request(py::handle self, const Arguments& /*arguments*/) {
+  return py::bool_(require_contents<Request>(self).done());
 }
 
 void define_request(py::module_& module) {
   auto type = closable_class<Request>(module, "Request", "An operation that has been started.");
-  type.def(
-      "wait", [](Request& self, py::handle timeout) { return self.wait(to_deadline(timeout)); },
-      "wait(timeout=None): return the operation's result, or raise its error.",
-      "timeout"_a = py::none());
-  type.def("done", &Request::done, "Whether the operation has ended, well or not.");
+  def_method<wait_for_request>(type, "wait", {{"timeout", py::none()}},
+                               "Return the operation's result, or raise its error.");
+  def_method<test_request>(type, "done", {}, "Whether the operation has ended, well or not.");
   type.def("__await__", [](py::handle self) {
     return py::module_::import("weft._aio").attr("result_of")(self).attr("__await__")();
   });

@@ -85,6 +85,26 @@ def test_a_bad_argument_sends_nothing(link, options, error, cause):
     assert link.b.recv(bytearray(3), timeout=PATIENCE).size == 0
 
 
+@pytest.mark.parametrize("args, options, cause", [
+    ((b"",), {}, "is missing the argument 'peer'"),
+    ((), {"peer": 0}, "is missing the argument 'buffer'"),
+    ((b"", 0, 0, 1.0), {}, "takes at most 3 positional arguments, not 4"),
+    ((b"", 0), {"peer": 0}, "got multiple values for argument 'peer'"),
+    ((b"", 0), {"tags": 0}, "got an unexpected keyword argument 'tags'"),
+    ((b"", 0), {"t\xe4g": 0}, "got an unexpected keyword argument 't\xe4g'"),
+])
+def test_a_call_that_does_not_fit_the_signature(link, args, options, cause):
+    with pytest.raises(TypeError, match=r"^send\(\) " + cause):
+        link.a.send(*args, **options)
+
+
+def test_a_transfer_needs_a_real_endpoint(domain):
+    with pytest.raises(TypeError, match="doesn't apply to a .*Domain"):
+        weft.Endpoint.send(domain, b"", 0)
+    with pytest.raises(TypeError, match="has not been initialized"):
+        weft.Endpoint.__new__(weft.Endpoint).send(b"", 0)
+
+
 def test_an_access_must_fit_its_region(link):
     with link.far.register(np.zeros(2)) as region:
         for offset in (9, 17, 2**64 - 1):

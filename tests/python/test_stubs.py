@@ -1,6 +1,7 @@
 """The stubs say what the extension has, which mypy cannot see."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,14 @@ def test_a_method_takes_the_keywords_of_its_stub(domain, method):
     keywords = {argument.arg: None for argument in method.args.args[1:] + method.args.kwonlyargs}
     with pytest.raises(weft.ClosedError):  # a keyword that it lacks would be a TypeError
         getattr(endpoint, method.name)(**keywords)
+
+
+@pytest.mark.parametrize("owner, method", [
+    pytest.param(name, method, id=method.name) for name in ("Endpoint", "Request")
+    for method in CLASSES[name]
+    if not (method.decorator_list or method.name.startswith(("_", "add_peer")))])
+def test_a_method_has_the_signature_of_its_stub(owner, method):
+    for argument in method.args.args + method.args.kwonlyargs:
+        argument.annotation = None
+    actual = str(inspect.signature(getattr(getattr(weft, owner), method.name)))
+    assert actual.replace(", /", "") == f"({ast.unparse(method.args)})"
