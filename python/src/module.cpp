@@ -169,9 +169,9 @@ void define_module(py::module_& module) {
   py::options options;
   options.disable_function_signatures();  // they would call every argument a handle
   translate_failures();
+  import_received();
   watch_process();
   module.attr("VERSION") = WEFT_VERSION;
-  module.attr("Received") = py::handle(reinterpret_cast<PyObject*>(received_type()));
   module.def("devices", list_devices, "The names of the usable devices, best first.");
   define_domain(module);
   define_endpoint(module);

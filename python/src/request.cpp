@@ -3,6 +3,8 @@
 namespace weft::python {
 namespace {
 
+PyTypeObject* received_class = nullptr;  // never released
+
 std::string title_of(const Operation& operation) {
   if (operation.peer == FI_ADDR_UNSPEC) return operation.name();
   return operation.name() + (" with peer " + std::to_string(operation.peer));
@@ -24,15 +26,18 @@ std::string cause_of(const Operation& operation) {
                 Failure::Kind::kTimeout);
 }
 
-py::object describe_message(const Operation& receive) {
-  auto message = py::reinterpret_steal<py::object>(PyStructSequence_New(received_type()));
-  if (!message) throw py::error_already_set();
+// A named tuple has a tuple's layout, so a new tuple can be given its class. Calling the class, or
+// using a struct sequence, would take as long as the rest of the receive.
+py::tuple describe_message(const Operation& receive) {
+  py::tuple message(3);
   const auto set = [&](Py_ssize_t index, py::object field) {
-    PyStructSequence_SetItem(message.ptr(), index, field.release().ptr());
+    PyTuple_SET_ITEM(message.ptr(), index, field.release().ptr());
   };
   set(0, py::int_(receive.size));
   set(1, py::int_(receive.tag));
   set(2, receive.source == FI_ADDR_NOTAVAIL ? py::object(py::none()) : py::int_(receive.source));
+  Py_INCREF(received_class);
+  Py_SET_TYPE(message.ptr(), received_class);
   return message;
 }
 
@@ -58,16 +63,9 @@ void give_up(Endpoint& endpoint, Operation& operation) {
 
 }  // namespace
 
-PyTypeObject* received_type() {
-  static PyStructSequence_Field fields[] = {
-      {"size", "The message's length in bytes."},
-      {"tag", "The message's tag."},
-      {"peer", "The sender, or None if add_peer() has not been given its address."},
-      {}};
-  static PyStructSequence_Desc description{"weft.Received", "What a receive returns.", fields, 3};
-  static PyTypeObject* const type = PyStructSequence_NewType(&description);
-  if (type == nullptr) throw py::error_already_set();
-  return type;
+void import_received() {
+  py::object type = py::module_::import("weft._received").attr("Received");
+  received_class = reinterpret_cast<PyTypeObject*>(type.release().ptr());
 }
 
 py::object complete(Endpoint& endpoint, Operation& operation, Deadline deadline) {

@@ -4,8 +4,8 @@
 
 namespace weft::python {
 
-// The class weft.Received.
-PyTypeObject* received_type();
+// Finds the class weft.Received. It must come before any receive.
+void import_received();
 
 // The rest of a blocking call: returns the operation's result, or throws its failure.
 py::object complete(Endpoint& endpoint, Operation& operation, Deadline deadline);

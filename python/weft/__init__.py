@@ -3,10 +3,11 @@
 from weft import _loading
 from weft._errors import ClosedError, Error, TimeoutError
 from weft._handle import RegionHandle
+from weft._received import Received
 
 with _loading.keeping_signal_handlers():
     from weft import _native
-    from weft._native import Domain, Endpoint, Received, Region, Request, devices
+    from weft._native import Domain, Endpoint, Region, Request, devices
 
 __version__: str = _native.VERSION
 __all__ = ["ClosedError", "Domain", "Endpoint", "Error", "Received", "Region", "RegionHandle",

@@ -2,9 +2,10 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from types import GenericAlias
-from typing import Any, Generic, NamedTuple, SupportsIndex, TypeAlias, TypeVar, final
+from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar, final
 
 from weft._handle import RegionHandle
+from weft._received import Received
 
 _T = TypeVar("_T", covariant=True)
 _Self = TypeVar("_Self")
@@ -16,12 +17,6 @@ VERSION: str
 
 
 def devices() -> list[str]: ...
-
-
-class Received(NamedTuple):
-    size: int
-    tag: int
-    peer: int | None
 
 
 class _Closable:

@@ -6,6 +6,7 @@ package_files = [
   '_handle.py',
   '_loading.py',
   '_native.pyi',
+  '_received.py',
   'py.typed',
 ]
 python.install_sources(package_files, pure: false, subdir: 'weft')

@@ -41,6 +41,13 @@ def test_a_stranger_has_no_number(link, domain):
     assert link.b.recv(bytearray(1), timeout=PATIENCE) == (1, 0, None)
 
 
+def test_a_receive_returns_the_named_tuple_that_its_type_promises(link):
+    link.a.send(b"ab", link.to_b, 5, timeout=PATIENCE)
+    got = link.b.recv(bytearray(2), timeout=PATIENCE)
+    assert type(got) is weft.Received and hash(got) == hash((2, 5, link.to_a))
+    assert pickle.loads(pickle.dumps(got))._asdict() == {"size": 2, "tag": 5, "peer": link.to_a}
+
+
 def test_a_peer_keeps_its_number(link):
     assert link.a.add_peer(bytearray(link.b.address)) == link.to_b
 
