@@ -62,7 +62,7 @@ void Endpoint::refuse(Operation& operation, ssize_t status) {
 // The caller has a reference of its own to the operation.
 void Endpoint::retire(Operation& operation) noexcept {
   if (!operation.place) return;
-  in_flight_.erase(*std::exchange(operation.place, std::nullopt));
+  in_flight_.remove(operation);
   operation.buffer.release();
 }
 
@@ -81,11 +81,12 @@ void Endpoint::close_fids() noexcept {
 }
 
 void Endpoint::release_buffers() noexcept {
-  while (!in_flight_.empty()) retire(*OperationPtr(in_flight_.front()));
+  const std::vector<OperationPtr>& left = in_flight_.operations();
+  while (!left.empty()) retire(*OperationPtr(left.back()));
 }
 
 int Endpoint::traverse(visitproc visit, void* arg) const {
-  for (const OperationPtr& operation : in_flight_) {
+  for (const OperationPtr& operation : in_flight_.operations()) {
     if (const int result = operation->buffer.traverse(visit, arg)) return result;
   }
   return 0;

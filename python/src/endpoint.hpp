@@ -6,8 +6,7 @@
 #include <map>
 
 #include "domain.hpp"
-#include "operation.hpp"
-#include "sleeper.hpp"
+#include "flight.hpp"
 
 namespace weft::python {
 
@@ -43,10 +42,11 @@ class Endpoint final : public Resource {
   struct Harvest {
     const Operation* awaited = nullptr;  // left out, which saves an allocation
     std::vector<OperationPtr> others;
+    bool any_large = false;  // among the others
+
+    void add(Operation& operation);
   };
 
-  // A call that may copy more than this runs without the GIL.
-  static constexpr size_t kBriefCopy = 16384;
   // So that the buffers of dropped requests do not pile up.
   static constexpr size_t kPostsPerHarvest = 256;
 
@@ -61,7 +61,7 @@ class Endpoint final : public Resource {
   [[noreturn]] void refuse(Operation& operation, ssize_t status);
 
   // Without the GIL.
-  bool spin(Harvest& found, Deadline deadline);
+  bool spin(Harvest& found, Deadline busy_until, Deadline deadline);
   void sleep(Harvest& found, std::shared_ptr<Sleeper>& sleeper, Deadline deadline);
 
   // Under the mutex.
@@ -77,7 +77,7 @@ class Endpoint final : public Resource {
 
   // Under the GIL.
   std::map<std::string, fi_addr_t> peers_;
-  Operation::List in_flight_;
+  Flight in_flight_;
   size_t posts_since_harvest_ = 0;
 
   std::mutex mutex_;
@@ -101,7 +101,7 @@ template <class Call>
 void Endpoint::post(const OperationPtr& operation, Call call) {
   if (++posts_since_harvest_ > kPostsPerHarvest) harvest(false);
   require_open();
-  operation->place = in_flight_.insert(in_flight_.end(), operation);
+  in_flight_.add(operation);
   const ssize_t status = with_mutex(operation->buffer.size() <= kBriefCopy, [&]() -> ssize_t {
     return closed() ? -FI_EOPBADSTATE : call(endpoint_.get());
   });

@@ -3,7 +3,6 @@
 #include <rdma/fabric.h>
 
 #include <atomic>
-#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,11 +11,13 @@
 
 namespace weft::python {
 
+// A transfer of more bytes is large. A call that may copy one runs without the GIL.
+inline constexpr size_t kBriefCopy = 16384;
+
 // One transfer, and its libfabric context. The endpoint holds it while it is in flight, whatever
 // becomes of the request.
 struct Operation : std::enable_shared_from_this<Operation> {
   enum class Kind { kSend, kRecv, kWrite, kRead, kFetchAdd };
-  using List = std::list<std::shared_ptr<Operation>>;
 
   explicit Operation(Kind which) noexcept : kind(which) {}
 
@@ -26,6 +27,10 @@ struct Operation : std::enable_shared_from_this<Operation> {
   }
   // Whether a wait for it is over.
   bool settled() const noexcept { return done || abandoned; }
+  // For one that has completed.
+  bool was_large() const noexcept {
+    return (kind == Kind::kRecv ? size : buffer.size()) > kBriefCopy;
+  }
 
   const Kind kind;
   fi_addr_t peer = FI_ADDR_UNSPEC;
@@ -34,7 +39,7 @@ struct Operation : std::enable_shared_from_this<Operation> {
 
   // Under the GIL.
   Buffer buffer;
-  std::optional<List::iterator> place;  // in the endpoint's list
+  std::optional<size_t> place;  // in the endpoint's Flight
 
   // Written under the endpoint's mutex, before `done`.
   size_t size = 0;  // of the message, even if it did not fit

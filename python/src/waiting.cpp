@@ -1,5 +1,7 @@
 // Reading an endpoint's CQ, and waiting for it. Any thread may take any operation's completion.
 
+#include <sched.h>
+
 #include <algorithm>
 
 #include "endpoint.hpp"
@@ -7,8 +9,6 @@
 namespace weft::python {
 namespace {
 
-// Longer than a peer takes to wake, or two processes would keep sending each other to sleep.
-constexpr std::chrono::microseconds kSpin{200};
 constexpr int kPollsPerClockRead = 16;
 // A signal interrupts a sleep only if it goes to the sleeping thread, and after the sleep began.
 constexpr std::chrono::milliseconds kSignalCheck{100};
@@ -20,13 +20,16 @@ Operation& record(void* context, size_t size, uint64_t tag) noexcept {
   return operation;
 }
 
+}  // namespace
+
 // Once it is done, another thread may retire it.
-void mark_done(Operation& operation, const Operation* awaited, std::vector<OperationPtr>& others) {
-  if (&operation != awaited) others.push_back(operation.shared_from_this());
+void Endpoint::Harvest::add(Operation& operation) {
+  if (&operation != awaited) {
+    others.push_back(operation.shared_from_this());
+    any_large = any_large || operation.was_large();
+  }
   operation.done.store(true, std::memory_order_release);
 }
-
-}  // namespace
 
 void Endpoint::read_cq(Harvest& found) {
   constexpr ssize_t kBatch = 16;
@@ -39,7 +42,7 @@ void Endpoint::read_cq(Harvest& found) {
     for (ssize_t i = 0; i < count; ++i) {
       Operation& operation = record(entries[i].op_context, entries[i].len, entries[i].tag);
       operation.source = sources[i];
-      mark_done(operation, found.awaited, found.others);
+      found.add(operation);
     }
     wake_sleepers();
     more = found.awaited == nullptr || !found.awaited->done;
@@ -56,7 +59,7 @@ void Endpoint::read_error(Harvest& found) {
     operation.device_error =
         fi_cq_strerror(cq_.get(), entry.prov_errno, entry.err_data, text, sizeof text);
   }
-  mark_done(operation, found.awaited, found.others);
+  found.add(operation);
 }
 
 bool Endpoint::is_over(Harvest& found) {
@@ -81,23 +84,27 @@ void Endpoint::wake_sleepers() noexcept {
   sleepers_.clear();
 }
 
-// Returns whether the wait is over.
-bool Endpoint::spin(Harvest& found, Deadline deadline) {
-  const Deadline end = std::min(deadline, Clock::now() + kSpin);
-  do {
+// Returns whether the wait is over. A long spin gives way, as the peer may be waiting for this CPU.
+bool Endpoint::spin(Harvest& found, Deadline busy_until, Deadline deadline) {
+  const Deadline short_end = Clock::now() + Flight::kSpin;
+  const Deadline end = std::min(deadline, std::max(short_end, busy_until));
+  for (;;) {
     for (int i = 0; i < kPollsPerClockRead; ++i) {
       const std::lock_guard lock(mutex_);
       if (is_over(found)) return true;
     }
-  } while (Clock::now() < end);
-  return false;
+    const Deadline now = Clock::now();
+    if (now >= end) return false;
+    if (now >= short_end) sched_yield();
+  }
 }
 
+// The end of a large transfer calls for more spinning, and so ends this.
 void Endpoint::sleep(Harvest& found, std::shared_ptr<Sleeper>& sleeper, Deadline deadline) {
   const Deadline end = std::min(deadline, Clock::now() + kSignalCheck);
   while (Clock::now() < end) {
     std::unique_lock lock(mutex_);
-    if (is_over(found)) return;
+    if (is_over(found) || found.any_large) return;
     if (!sleeper) sleeper = std::make_shared<Sleeper>(wait_descriptor_);
     if (!may_sleep(sleeper)) continue;
     lock.unlock();
@@ -114,17 +121,18 @@ void Endpoint::harvest(bool brief, const Operation* awaited) {
 // Reading the CQ can move the data of any operation in flight, so it is brief only for a small one
 // that is alone. That spares a small send from giving up the GIL.
 bool Endpoint::wait(Operation& operation, Deadline deadline) {
-  if (!operation.done && in_flight_.size() == 1 && operation.buffer.size() <= kBriefCopy) {
-    harvest(true, &operation);
-  }
+  const bool alone = in_flight_.operations().size() == 1;
+  if (!operation.done && alone && operation.buffer.size() <= kBriefCopy) harvest(true, &operation);
   std::shared_ptr<Sleeper> sleeper;
   for (bool first = true; !operation.settled() && !closed(); first = false) {
     if (!first && PyErr_CheckSignals() != 0) throw py::error_already_set();
     if (!first && Clock::now() >= deadline) return false;
+    const Deadline busy_until = in_flight_.busy_until();
+    const bool spins = first || Clock::now() < busy_until;
     Harvest found{&operation};
     {
       const WithoutGil released;
-      if (!first || !spin(found, deadline)) sleep(found, sleeper, deadline);
+      if (!spins || !spin(found, busy_until, deadline)) sleep(found, sleeper, deadline);
     }
     retire(found);
   }
