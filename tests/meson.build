@@ -47,6 +47,7 @@ test(
 
 subdir('conformance')
 subdir('memory')
+subdir('costs')
 if mgmt.found()
   subdir('mgmt')
 endif

@@ -8,18 +8,6 @@
 namespace weft::memory_test {
 namespace {
 
-void ok(ssize_t status, const char* call) {
-  if (status < 0) throw Refused(call, status);
-}
-
-// Calls `open` with a place for the new object.
-template <class T, class Open>
-Opened<T> opened(const char* call, Open open) {
-  T* object = nullptr;
-  ok(open(&object), call);
-  return Opened<T>(object);
-}
-
 fi_info* find_info(Path path) {
   const std::unique_ptr<fi_info, void (*)(fi_info*)> hints(fi_allocinfo(), fi_freeinfo);
   hints->ep_attr->type = path >= Path::kMsg ? FI_EP_MSG : FI_EP_RDM;
@@ -57,14 +45,6 @@ fi_eq_cm_entry expect_event(fid_eq* eq, uint32_t wanted) {
 }
 
 }  // namespace
-
-Refused::Refused(const char* call, ssize_t code)
-    : runtime_error(std::string(call) + ": " + fi_strerror(static_cast<int>(-code))),
-      status(code) {}
-
-void Closer::operator()(void* object) const noexcept {
-  if (fi_close(static_cast<fid*>(object)) != 0) std::abort();
-}
 
 Domain::Domain(Path way) : path(way), info(find_info(way), fi_freeinfo) {
   fi_eq_attr attr{.wait_obj = FI_WAIT_UNSPEC};

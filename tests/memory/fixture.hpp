@@ -7,26 +7,14 @@
 #include <array>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 
 #include "tests/memory/host.hpp"
+#include "tests/memory/opened.hpp"
 #include "tests/memory/pages.hpp"
 #include "util/address.hpp"
 
 // Endpoints, through the public API. Failures are exceptions, so any thread may use these.
 namespace weft::memory_test {
-
-// A call returned an error code.
-struct Refused : std::runtime_error {
-  Refused(const char* call, ssize_t code);
-  ssize_t status;
-};
-
-struct Closer {
-  void operator()(void* object) const noexcept;
-};
-template <class T>
-using Opened = std::unique_ptr<T, Closer>;
 
 // The ways in which a buffer reaches the cache.
 enum class Path { kRdm, kWrite, kRead, kMsg, kMsgWithRegions };

@@ -1,14 +1,13 @@
 #include "tests/memory/spy.hpp"
 
-#include <dlfcn.h>
 #include <rdma/rdma_cma.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <mutex>
 
 #include "tests/memory/host.hpp"
+#include "tests/memory/interpose.hpp"
 
 namespace weft::memory_test::spy {
 namespace {
@@ -50,11 +49,6 @@ class Locked {
 
   std::lock_guard<std::recursive_mutex> guard_{state().mutex};
 };
-
-template <class Function>
-Function* next_definition(const char* name, const char* version) {
-  return reinterpret_cast<Function*>(dlvsym(RTLD_NEXT, name, version));
-}
 
 void break_qp(ibv_qp* qp) {
   ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
@@ -202,10 +196,7 @@ extern "C" {
 
 ibv_context** rdma_get_devices(int* count) {
   ibv_context** list = next_definition<ibv_context**(int*)>(__func__, "RDMACM_1.0")(count);
-  if (list != nullptr && *list != nullptr && device_name() == "standin0") {
-    std::strncpy((*list)->device->name, "standin0", IBV_SYSFS_NAME_MAX);
-  }
-  return list;
+  return device_name() == kStandIn ? pose_as_nic(list) : list;
 }
 
 int rdma_create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) {
