@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <utility>
 
+#include "util/cache_line.hpp"
 #include "util/list.hpp"
 
 namespace weft {
@@ -24,7 +24,7 @@ class Buckets {
   template <class KeyOf>
   [[gnu::noinline]] void grow(KeyOf key_of) {
     const std::span old = all();
-    const auto owner = std::exchange(lists_, std::make_unique<List<T, Tag>[]>(2 * count()));
+    const auto owner = std::exchange(lists_, make_line_array<List<T, Tag>>(2 * count()));
     --shift_;
     count_ *= 2;
     for (List<T, Tag>& list : old) {
@@ -35,7 +35,7 @@ class Buckets {
  private:
   unsigned shift_ = 58;
   size_t count_ = size_t{1} << (64 - shift_);
-  std::unique_ptr<List<T, Tag>[]> lists_ = std::make_unique<List<T, Tag>[]>(count());
+  LineArray<List<T, Tag>> lists_ = make_line_array<List<T, Tag>>(count());
 };
 
 }  // namespace weft

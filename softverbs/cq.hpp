@@ -31,7 +31,7 @@ enum class Caller { kPoller, kAgent };
 
 // A completion queue, and the engine of the queue pairs that use it: polling it is what moves
 // their messages. Its lock also guards their senders (send CQ) and receivers (receive CQ).
-class Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
+class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
  public:
   Cq(int entries, void* user_context, CompChannel* events);
   ~Cq();

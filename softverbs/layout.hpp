@@ -5,12 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "util/cache_line.hpp"
+
 // What soft0 keeps in shared memory. Every structure is valid when it is all zeros, and pages
 // that are never touched cost nothing. A change here needs a new kLayoutVersion.
 namespace weft::softverbs {
 
 inline constexpr uint32_t kLayoutVersion = 2;
-inline constexpr size_t kCacheLine = 64;
 
 inline constexpr uint32_t kKeyIndexBits = 18;
 inline constexpr uint32_t kKeyGenerationBits = 32 - kKeyIndexBits;

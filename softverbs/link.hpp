@@ -92,7 +92,7 @@ struct Chunk {
   Chunk(uint32_t position, uint32_t length) noexcept : start(position) {
     const uint32_t room = Lane::kDataBytes - position % Lane::kDataBytes;
     if (length > room) start += room;
-    end = start + static_cast<uint32_t>((length + kCacheLine - 1) / kCacheLine * kCacheLine);
+    end = start + static_cast<uint32_t>(whole_lines(length));
   }
   std::byte* in(Lane& lane) const noexcept { return &lane.data[start % Lane::kDataBytes]; }
 

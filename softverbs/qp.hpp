@@ -12,7 +12,7 @@ namespace weft::softverbs {
 
 // An RC or UD queue pair. Its two halves are under different locks when its CQs differ, and meet
 // only in the `failed` flag. Its state and attributes are under the device's mutex.
-class Qp : public Extensible<ibv_qp, ibv_qp_ex> {
+class alignas(kCacheLine) Qp : public Extensible<ibv_qp, ibv_qp_ex> {
  public:
   Qp(Pd& domain, const ibv_qp_init_attr& init);
   ~Qp();

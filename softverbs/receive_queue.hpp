@@ -118,7 +118,7 @@ class ReceiveQueue {
   Ring<ibv_sge> further_sges_;
 };
 
-class Srq : public ibv_srq, public Users {
+class alignas(kCacheLine) Srq : public ibv_srq, public Users {
  public:
   Srq(Pd& domain, const ibv_srq_init_attr& init)
       : ibv_srq{.context = domain.context, .srq_context = init.srq_context, .pd = &domain},

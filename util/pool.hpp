@@ -1,8 +1,9 @@
 #pragma once
 
-#include <cstddef>
-#include <memory>
+#include <array>
 #include <vector>
+
+#include "util/cache_line.hpp"
 
 namespace weft {
 
@@ -23,15 +24,17 @@ class Pool {
   size_t in_use() const noexcept { return chunks_.size() * ChunkSize - free_count_; }
 
  private:
+  struct alignas(kCacheLine) Chunk : std::array<T, ChunkSize> {};
+
   [[gnu::noinline, gnu::cold]] void grow() {
-    free_.resize((chunks_.size() + 1) * ChunkSize);
-    T* chunk = chunks_.emplace_back(std::make_unique<T[]>(ChunkSize)).get();
+    free_ = make_line_array<T*>((chunks_.size() + 1) * ChunkSize);
+    Chunk& chunk = *chunks_.emplace_back(std::make_unique<Chunk>());
     for (size_t i = ChunkSize; i-- > 0;) give(chunk[i]);
   }
 
   size_t free_count_ = 0;
-  std::vector<T*> free_;  // it has a place for every object
-  std::vector<std::unique_ptr<T[]>> chunks_;
+  LineArray<T*> free_;  // it has a place for every object
+  std::vector<std::unique_ptr<Chunk>> chunks_;
 };
 
 }  // namespace weft

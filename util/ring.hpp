@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <memory>
+
+#include "util/cache_line.hpp"
 
 namespace weft {
 
@@ -13,7 +14,7 @@ class Ring {
  public:
   explicit Ring(size_t capacity)
       : mask_(std::bit_ceil(std::max<size_t>(capacity, 1)) - 1),
-        items_(std::make_unique_for_overwrite<T[]>(mask_ + 1)) {}
+        items_(make_line_array<T>(mask_ + 1)) {}
 
   size_t size() const noexcept { return tail_ - head_; }
   bool empty() const noexcept { return tail_ == head_; }
@@ -45,7 +46,7 @@ class Ring {
   size_t head_ = 0;
   size_t tail_ = 0;
   size_t mask_;
-  std::unique_ptr<T[]> items_;
+  LineArray<T> items_;
 };
 
 }  // namespace weft

@@ -8,7 +8,7 @@
 namespace weft::verbs {
 
 // A completion queue. Reading it drives the progress of whatever is bound to it.
-class Cq : public Object<fid_cq> {
+class alignas(kCacheLine) Cq : public Object<fid_cq> {
  public:
   Cq(Domain& domain, fi_cq_attr& attr, void* context);
 

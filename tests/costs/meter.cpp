@@ -74,10 +74,15 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* first, ibv_recv_wr** refused) {
   return meter->driver.context.ops.post_srq_recv(srq, first, refused);
 }
 
+// Like a NIC, it gives all that has arrived. soft0 may stop after the first.
 int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
   const Locked meter;
-  const int count = meter->driver.context.ops.poll_cq(cq, most, completions);
-  for (const ibv_wc& completion : std::span(completions, std::max(count, 0))) {
+  int count = 0;
+  for (int found = 1; found != 0 && count < most; count += found) {
+    found = meter->driver.context.ops.poll_cq(cq, most - count, completions + count);
+    if (found < 0) return found;
+  }
+  for (const ibv_wc& completion : std::span(completions, count)) {
     if (completion.status != IBV_WC_SUCCESS || (completion.opcode & IBV_WC_RECV) != 0) continue;
     meter->bill.send_completions.push_back(completion);
     meter->reads_completed += completion.opcode == IBV_WC_RDMA_READ ? 1 : 0;

@@ -78,14 +78,15 @@ TEST_CASE("under the no-op lock each queue pair has a thread domain of its own",
   on_nic([] { REQUIRE(thread_domains_of_a_pair(FI_THREAD_DOMAIN) == 2); });
 }
 
-TEST_CASE("under a real lock there are no thread domains", "[nic][resources]") {
+TEST_CASE("so it has under a real lock, which makes the driver's needless too",
+          "[nic][resources]") {
   on_nic([] {
-    REQUIRE(thread_domains_of_a_pair(FI_THREAD_SAFE) == 0);
-    REQUIRE(thread_domains_of_a_pair(FI_THREAD_DOMAIN, FI_PROGRESS_AUTO) == 0);
+    REQUIRE(thread_domains_of_a_pair(FI_THREAD_SAFE) == 2);
+    REQUIRE(thread_domains_of_a_pair(FI_THREAD_DOMAIN, FI_PROGRESS_AUTO) == 2);
     for (const char* lock : {"mutex", "spin"}) {
       CAPTURE(lock);
       setenv("FI_WEFT_LOCK", lock, 1);
-      REQUIRE(thread_domains_of_a_pair(FI_THREAD_DOMAIN) == 0);
+      REQUIRE(thread_domains_of_a_pair(FI_THREAD_DOMAIN) == 2);
     }
   });
 }

@@ -26,12 +26,12 @@ using Packets = std::vector<std::vector<std::byte>>;
 
 // One queue pair to a peer: its credits, and the operations under way on it. The connection thread
 // prepares it; from its hand-over on, it is under the endpoint's Progress.
-class Connection : public ListHook<OfPeer>,
-                   public ListHook<Stalled>,
-                   public ListHook<Watched>,
-                   public ListHook<Throttled>,
-                   public ListHook<Open>,
-                   public ListHook<Successor> {
+class alignas(kCacheLine) Connection : public ListHook<OfPeer>,
+                                       public ListHook<Stalled>,
+                                       public ListHook<Watched>,
+                                       public ListHook<Throttled>,
+                                       public ListHook<Open>,
+                                       public ListHook<Successor> {
  public:
   static size_t depth_on(const Device& device) noexcept {
     return std::min({256, device.limits.max_qp_wr, device.limits.max_cqe / 2});

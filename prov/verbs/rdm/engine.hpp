@@ -14,7 +14,7 @@ namespace weft::verbs::rdm {
 //
 // Handling a completion never posts anything. It puts its connection on the stalled list, and
 // tend() then does whatever those connections are waiting to do.
-class Engine final : public Driven, public Observed {
+class alignas(kCacheLine) Engine final : public Driven, public Observed {
  public:
   Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t number);
 

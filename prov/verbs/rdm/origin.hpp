@@ -1,12 +1,13 @@
 #pragma once
 
 #include "core/av.hpp"
+#include "util/cache_line.hpp"
 
 namespace weft::verbs::rdm {
 
 // A sender, as matching knows it: one object for each address, whichever of its contexts sends, and
 // whether or not it is in the AV.
-class Origin : public Users {
+class alignas(kCacheLine) Origin : public Users {
  public:
   explicit Origin(const Address& address) noexcept : address_(address) {}
 

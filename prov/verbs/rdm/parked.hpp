@@ -10,7 +10,7 @@ class Connection;
 class Engine;
 
 // What the unexpected messages of one connection have in common. It lasts as long as either.
-struct Inlet : Sender {
+struct alignas(kCacheLine) Inlet : Sender {
   Inlet(const Origin& from, Engine& to, Connection& over) noexcept
       : Sender{&from}, origin(&from), engine(to), connection(&over) {}
 

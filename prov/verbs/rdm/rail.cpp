@@ -5,7 +5,6 @@
 namespace weft::verbs::rdm {
 namespace {
 
-constexpr size_t kCacheLine = 64;
 constexpr size_t kMostRequests = 8192;
 constexpr size_t kLeastReceiveBuffers = 64;
 constexpr size_t kLeastSendBuffers = 16;
@@ -40,7 +39,7 @@ Rail::Rail(const Protection& protection, const Settings& settings, ibv_comp_chan
       receive_buffers_(std::min(settings.receive_buffers, most_shared_buffers(device()))),
       eager_size_(std::min(settings.eager_size, device().max_message - uint32_t{sizeof(Header)})),
       credits_(std::min(settings.credits, most_credits(device()))),
-      stride_((sizeof(Header) + eager_size_ + kCacheLine - 1) / kCacheLine * kCacheLine),
+      stride_(whole_lines(sizeof(Header) + eager_size_)),
       memory_((receive_buffers_ + kSendBuffers) * stride_) {
   register_buffers();
   prebuild_requests();

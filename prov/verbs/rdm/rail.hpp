@@ -26,7 +26,7 @@ struct SendBuffer : ListHook<> {
 //
 // Idle connections keep whatever their last, unsignaled sends hold. So that this never adds up to
 // everything, every send is signaled while less than half of a resource is free.
-class Rail {
+class alignas(kCacheLine) Rail {
  public:
   // The CQ has room for this many beyond has_room(): those that the connection thread posts.
   static constexpr size_t kMostEarlyRequests = 1024;

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <type_traits>
+
+namespace weft {
+
+// What a small message writes to has whole cache lines to itself, so that the heap cannot put two
+// threads' endpoints on the same one.
+inline constexpr size_t kCacheLine = 64;
+
+constexpr size_t whole_lines(size_t bytes) noexcept {
+  return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+}
+
+template <class T>
+struct LineArrayDeleter {
+  void operator()(T* items) const noexcept {
+    std::destroy_n(items, count);
+    ::operator delete (items, std::align_val_t{kCacheLine});
+  }
+
+  size_t count = 0;
+};
+
+template <class T>
+using LineArray = std::unique_ptr<T[], LineArrayDeleter<T>>;
+
+// As std::make_unique_for_overwrite, on lines of its own.
+template <class T>
+LineArray<T> make_line_array(size_t count) {
+  static_assert(std::is_nothrow_default_constructible_v<T>);
+  auto* items = static_cast<T*>(
+      ::operator new (whole_lines(count * sizeof(T)), std::align_val_t{kCacheLine}));
+  std::uninitialized_default_construct_n(items, count);
+  return {items, {count}};
+}
+
+}  // namespace weft
