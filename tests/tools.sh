@@ -13,7 +13,7 @@ tool_tests() {
 
 tool_steps() {
     local name
-    for name in doctor ports run bench stat install manual; do
+    for name in doctor ports run bench stat install manual compare; do
         step "tools: $name" tool_tests "${name}_test.py"
     done
 }
