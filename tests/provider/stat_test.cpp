@@ -77,6 +77,20 @@ TEST_CASE("an endpoint counts its messages by protocol") {
   CHECK(received.received_rendezvous.bytes == 100000);
 }
 
+TEST_CASE("a message with an answer to wait for counts as eager") {
+  const Rdm sender;
+  const Rdm receiver;
+  const fi_addr_t peer = sender.insert(receiver.name());
+  sender.deliver(receiver, peer, 8);
+  std::array<char, 1000> data{};
+  const iovec piece{data.data(), data.size()};
+  const fi_msg_tagged message{.msg_iov = &piece, .iov_count = 1, .addr = peer};
+  REQUIRE(fi_tsendmsg(sender.ep, &message, FI_DELIVERY_COMPLETE) == 0);
+  CHECK(counters_of(sender.ep).sent_eager.bytes == 1008);
+  CHECK(eventually(
+      [&] { return receiver.drive(), counters_of(receiver.ep).received_eager.bytes == 1008; }));
+}
+
 TEST_CASE("an endpoint counts stalls, queue depths and errors") {
   const Rdm sender;
   const Rdm receiver;

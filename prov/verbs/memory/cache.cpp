@@ -20,7 +20,11 @@ void RegistrationCache::set_bounds(size_t entries, size_t bytes) noexcept {
 
 RegistrationCache::Entry* RegistrationCache::pin(Shelf& shelf, const Range& range) {
   const std::lock_guard guard(mutex_);
-  if ((!monitor_ && !start_monitor()) || !monitor_->catch_up()) return ++misses_, nullptr;
+  if (!monitor_ && !start_monitor()) return ++misses_, nullptr;
+  // soft0 pins no pages and copies by address, so its registrations cannot be stale.
+  const bool current =
+      shelf.device->host_only ? monitor_->catch_up_roughly() : monitor_->catch_up();
+  if (!current) return ++misses_, nullptr;
   if (monitor_->has_news()) apply_news();
   Entry* entry = by_start_[key_of(range)].find(
       [&](const Entry& known) { return known.shelf == &shelf && known.range.covers(range); });

@@ -94,6 +94,11 @@ bool Monitor::catch_up() const noexcept {
   return fault_fd.load(std::memory_order_relaxed) == descriptor_ && (is_quiet() || becomes_quiet());
 }
 
+bool Monitor::catch_up_roughly() const noexcept {
+  return fault_fd.load(std::memory_order_relaxed) == descriptor_ &&
+         (!__atomic_load_n(&shared_.reading, __ATOMIC_SEQ_CST) || becomes_quiet());
+}
+
 [[gnu::noinline]] bool Monitor::becomes_quiet() const noexcept {
   constexpr int kMostTries = 16;
   for (int i = 0; i < kMostTries; ++i) {

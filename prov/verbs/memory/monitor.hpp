@@ -33,6 +33,8 @@ class Monitor {
   // The kernel lets an address be mapped again before it tells us, but refuses write protection
   // from then until we have read the event.
   bool catch_up() const noexcept;
+  // The same with no system call, but it may miss an unmapping that has not returned yet.
+  bool catch_up_roughly() const noexcept;
 
   bool has_news() const noexcept {
     return __atomic_load_n(&shared_.written, __ATOMIC_RELAXED) !=
