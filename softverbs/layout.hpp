@@ -57,6 +57,7 @@ enum class Record : uint8_t {
   kStagedRead,
   kCompareSwap,  // atomics are always the target's work; their Operands follow the range
   kFetchAdd,
+  kInvitation,  // to take a share in a direct read; nothing waits for it to be consumed
 };
 
 struct RemoteRange {
@@ -70,8 +71,21 @@ struct Operands {
   uint64_t swap;
 };
 
+// The two buffers of a read, named as its initiator sees them.
+struct Invitation {
+  RemoteRange local;
+  RemoteRange remote;
+};
+
+// The pieces of a shared read that neither side has taken yet.
+struct alignas(8) Ticket {
+  uint16_t front;
+  uint16_t back;
+  uint32_t position;  // of its invitation
+};
+
 // A small message and its header share one cache line; a larger payload is in Lane::data.
-// The payload of a record other than kSend is a RemoteRange.
+// The payload of a record other than kSend starts with a RemoteRange.
 struct alignas(kCacheLine) Slot {
   static constexpr size_t kPayload = 52;
   enum Flag : uint8_t { kMore = 1, kImmediate = 2, kSolicited = 4, kInvalidate = 8 };
@@ -87,7 +101,7 @@ struct alignas(kCacheLine) Slot {
   uint32_t immediate;  // or the key to invalidate
   std::array<std::byte, kPayload> payload;
 };
-static_assert(sizeof(Slot) == kCacheLine);
+static_assert(sizeof(Slot) == kCacheLine && sizeof(Invitation) <= Slot::kPayload);
 
 // One end of a connection: its state, and the rings that it sends on.
 struct Lane {
@@ -111,9 +125,14 @@ struct Lane {
   alignas(kCacheLine) std::atomic<uint32_t> consumed_slots;
   std::atomic<uint32_t> consumed_bytes;
 
-  // The key that this end is copying through, or zero: one of the other end's, and its own.
+  // The keys that this end is copying through, or zero. Only `serving` is one of its own.
   alignas(kCacheLine) std::atomic<uint32_t> copying;
   std::atomic<uint32_t> serving;
+  std::atomic<uint32_t> helping;
+
+  // The shared read that this end has started. The other end writes these too.
+  alignas(kCacheLine) std::atomic<Ticket> ticket;
+  std::atomic<uint32_t> pieces_helped;
 
   std::array<Slot, kSlots> slots;
   std::array<std::byte, kDataBytes> data;

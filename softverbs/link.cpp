@@ -44,19 +44,16 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
 }
 
 Link::Copy Link::copy(bool write, Iovs local, const RemoteRange& remote) noexcept {
-  Copy result = Copy::kRefused;
-  const uint32_t access = write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
-  if ((peer_.access & access) == 0) return result;
-  use_key(**peer_node_, peer_qp_, remote, access, own_.copying,
-          [&] { result = peer_.down != 0 ? Copy::kPeerDown : transfer(write, local, remote); });
-  return result;
+  const iovec far{reinterpret_cast<void*>(remote.address), remote.length};
+  return with_peer_key(remote, write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ,
+                       [&] { return transfer(write, local, far); });
 }
 
-Link::Copy Link::transfer(bool write, Iovs local, const RemoteRange& remote) noexcept {
-  const iovec far{reinterpret_cast<void*>(remote.address), remote.length};
+Link::Copy Link::transfer(bool write, Iovs local, const iovec& remote) noexcept {
   const auto call = write ? process_vm_writev : process_vm_readv;
-  const ssize_t copied = call(peer_pid_, local.data(), local.size(), &far, 1, 0);
-  if (copied >= 0) return static_cast<size_t>(copied) == remote.length ? Copy::kDone : Copy::kFault;
+  const ssize_t copied = call(peer_pid_, local.data(), local.size(), &remote, 1, 0);
+  if (copied >= 0)
+    return static_cast<size_t>(copied) == remote.iov_len ? Copy::kDone : Copy::kFault;
   if (errno == ESRCH) return Copy::kPeerDown;
   if (errno == EFAULT || errno == ENOMEM) return Copy::kFault;
   can_copy_ = false;
@@ -68,7 +65,7 @@ void Link::wait_for_copy(uint32_t key) noexcept {
   const auto uses = [key](uint32_t used) { return used != 0 && (key == 0 || used == key); };
   poll_until(Deadline(), [&] {
     if (uses(own_.serving)) return false;
-    if (!uses(peer_.copying)) return true;
+    if (!uses(peer_.copying) && !uses(peer_.helping)) return true;
     pollfd hangup{.fd = socket(), .events = POLLRDHUP};
     return poll(&hangup, 1, 0) > 0;
   });

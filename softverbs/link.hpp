@@ -37,6 +37,9 @@ class Link : public ListHook<> {
     return device_.node().offline != 0 || (peer_node_ && (*peer_node_)->offline != 0);
   }
 
+  bool peer_sleeps() const noexcept {
+    return (*peer_node_)->doorbells[peer_qp_.doorbell].armed != 0;
+  }
   // Has a peer that does not poll this ring look at it.
   void ring_peer() noexcept;
 
@@ -44,9 +47,26 @@ class Link : public ListHook<> {
   void kick() noexcept;
 
   enum class Copy { kDone, kRefused, kFault, kPeerDown, kForbidden };
-  bool can_copy() const noexcept { return can_copy_; }
+  bool can_copy() const noexcept { return can_copy_.load(std::memory_order_relaxed); }
   // RDMA without the target's help. kForbidden means that the kernel does not allow it.
   Copy copy(bool write, Iovs local, const RemoteRange& remote) noexcept;
+
+  // The two halves of copy(), for one that is made in pieces.
+  template <class Fn>
+  Copy with_peer_key(const RemoteRange& range, uint32_t access, Fn copy) noexcept {
+    Copy result = Copy::kRefused;
+    if ((peer_.access & access) == 0) return result;
+    use_key(**peer_node_, peer_qp_, range, access, own_.copying,
+            [&] { result = peer_.down != 0 ? Copy::kPeerDown : copy(); });
+    return result;
+  }
+  Copy transfer(bool write, Iovs local, const iovec& remote) noexcept;
+
+  // Calls `copy` if the range is one that the peer's own requests may fill.
+  template <class Fn>
+  void use_peer_buffer(const RemoteRange& range, Fn copy) noexcept {
+    use_key(**peer_node_, peer_qp_, range, IBV_ACCESS_LOCAL_WRITE, own_.helping, copy);
+  }
 
   // Calls `copy` if one of this process's keys gives the peer `access` to the range.
   template <class Fn>
@@ -74,8 +94,6 @@ class Link : public ListHook<> {
     return allowed;
   }
 
-  Copy transfer(bool write, Iovs local, const RemoteRange& remote) noexcept;
-
   Device& device_;
   Fd socket_;
   Segment<LinkSegment> segment_;
@@ -84,7 +102,7 @@ class Link : public ListHook<> {
   std::shared_ptr<Device::Node> peer_node_;
   QpInfo peer_qp_{};
   pid_t peer_pid_;
-  bool can_copy_;
+  std::atomic<bool> can_copy_;
 };
 
 // Where a chunk starts in a lane's data ring. Chunks never wrap, and both ends compute the place.

@@ -28,6 +28,7 @@ softverbs = declare_dependency(
     'qp_states.cpp',
     'receiver.cpp',
     'sender.cpp',
+    'shared_read.cpp',
     'transmitter.cpp',
     'verbs_calls.cpp',
     'window.cpp',

@@ -17,6 +17,9 @@ class Outbox {
 
   bool peer_polls() const noexcept { return peer_->polled.load(std::memory_order_relaxed) != 0; }
   bool peer_is_down() const noexcept { return peer_->down.load(std::memory_order_relaxed) != 0; }
+  bool peer_is_copying() const noexcept {
+    return peer_->copying.load(std::memory_order_relaxed) != 0;
+  }
 
   uint32_t position() const noexcept { return position_; }
   uint32_t consumed() const noexcept { return consumed_slots_; }
@@ -29,9 +32,11 @@ class Outbox {
     consumed_bytes_ = peer_->consumed_bytes.load(std::memory_order_acquire);
   }
 
+  // What the peer must have consumed for everything so far to have arrived.
+  uint32_t end() const noexcept { return position_ == invitations_end_ ? invitations_ : position_; }
   bool drained() noexcept {
-    if (consumed_slots_ != position_) refresh();
-    return consumed_slots_ == position_;
+    if (!has_consumed(end())) refresh();
+    return has_consumed(end());
   }
 
   // The slot that publish() will hand over, or null if the ring is full.
@@ -63,6 +68,18 @@ class Outbox {
     }
   }
 
+  // Null unless the peer has been taking up its invitations.
+  Slot* reserve_invitation() noexcept {
+    constexpr uint32_t kMostUnread = 4;
+    if (position_ - consumed_slots_ >= kMostUnread) refresh();
+    return position_ - consumed_slots_ < kMostUnread ? reserve() : nullptr;
+  }
+  void publish_invitation(Slot& slot) noexcept {
+    invitations_ = end();
+    publish(slot);
+    invitations_end_ = position_;
+  }
+
   // Fetches the slot of a later message. That would delay a peer that is waiting at it, so this is
   // for bursts.
   void claim_ahead() noexcept {
@@ -78,6 +95,8 @@ class Outbox {
   uint32_t data_position_ = 0;
   uint32_t consumed_slots_ = 0;
   uint32_t consumed_bytes_ = 0;
+  uint32_t invitations_ = 0;  // where the latest run of them starts
+  uint32_t invitations_end_ = 0;
 };
 
 }  // namespace weft::softverbs

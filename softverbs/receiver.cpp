@@ -150,6 +150,9 @@ inline Receiver::Outcome Receiver::consume(const Slot& slot) noexcept {
     case Record::kStagedRead: return serve(slot, IBV_ACCESS_REMOTE_READ);
     case Record::kCompareSwap:
     case Record::kFetchAdd: return serve(slot, IBV_ACCESS_REMOTE_ATOMIC);
+    case Record::kInvitation:
+      help_with_read(*link_, qp_.info(), slot, position_);
+      return Outcome::kConsumed;
   }
   return refuse(IBV_WC_REM_INV_REQ_ERR);
 }

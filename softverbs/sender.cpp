@@ -90,7 +90,7 @@ int Sender::check(const ibv_send_wr& wr, uint64_t& length) const noexcept {
 
 inline void Sender::record(const ibv_send_wr& wr, uint64_t length) noexcept {
   const bool signaled = signal_all_ || (wr.send_flags & IBV_SEND_SIGNALED) != 0;
-  requests_.push() = {wr.wr_id, transmitter_.outbox().position(), static_cast<uint32_t>(length),
+  requests_.push() = {wr.wr_id, transmitter_.outbox().end(), static_cast<uint32_t>(length),
                       kCompletionOpcodes[wr.opcode], signaled};
   signaled_ += signaled ? 1 : 0;
   ++posted_;
@@ -168,7 +168,7 @@ void Sender::run_deferred() noexcept {
       retire_consumed();
       return fail(*result);
     }
-    requests_[requests_.size() - deferred_.size()].end = transmitter_.outbox().position();
+    requests_[requests_.size() - deferred_.size()].end = transmitter_.outbox().end();
     deferred_.pop();
   }
 }
@@ -199,6 +199,7 @@ void Sender::retire(ibv_wc_status status) noexcept {
 
 // The oldest request gets `status`; all after it, signaled or not, are flushed.
 void Sender::fail(ibv_wc_status status) noexcept {
+  transmitter_.abandon();
   while (has_deferred()) deferred_.pop();
   for (; !requests_.empty(); status = IBV_WC_WR_FLUSH_ERR) retire(status);
   qp_.fail();
@@ -210,7 +211,7 @@ void Sender::hurry_peer(Caller caller) noexcept {
   if (caller == Caller::kAgent) return outbox.link()->kick();
   if (++stalled_polls_ % kPollsPerClockRead != 0) return;
   const Clock::time_point now = Clock::now();
-  if (stalled_polls_ == kPollsPerClockRead) {
+  if (stalled_polls_ == kPollsPerClockRead || outbox.peer_is_copying()) {
     next_kick_ = now + kFirstKick;
   } else if (now >= next_kick_) {
     next_kick_ = now + kLaterKicks;

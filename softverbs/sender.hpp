@@ -24,6 +24,8 @@ class Sender : public ListHook<> {
   // Enters RTS. A peer that is not ready after `patience` (unless zero) counts as absent.
   void start(std::chrono::nanoseconds patience) noexcept;
   void reset() noexcept;
+  // Before the link is let go of.
+  void abandon() noexcept { transmitter_.abandon(); }
 
   uint32_t opcodes() const noexcept { return opcodes_; }  // a bit for each that it takes
   uint32_t room() const noexcept { return limits_.max_send_wr - (posted_ - freed_); }

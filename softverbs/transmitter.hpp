@@ -6,6 +6,7 @@
 #include "softverbs/outbox.hpp"
 #include "softverbs/profile.hpp"
 #include "softverbs/sges.hpp"
+#include "softverbs/shared_read.hpp"
 
 namespace weft::softverbs {
 
@@ -32,6 +33,10 @@ class Transmitter {
   Outbox& outbox() noexcept { return outbox_; }
 
   Result execute(const ibv_send_wr& wr, uint64_t length) noexcept;
+  // Returns once the peer has stopped writing to the buffer of an unfinished request.
+  void abandon() noexcept {
+    if (shared_.under_way()) shared_.abandon(*outbox_.link());
+  }
 
   // An unsolicited send of one chunk or less. Returns false if the rings are full.
   [[gnu::always_inline]] bool send_plain(const ibv_sge& head, const ibv_sge* tail,
@@ -65,12 +70,15 @@ class Transmitter {
   Result send(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result rdma(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
   Result copy_directly(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
+  Result conclude_copy(const ibv_send_wr& wr, uint64_t length,
+                       std::optional<Link::Copy> copy) noexcept;
   Result stage(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result change_window(const ibv_send_wr& wr) noexcept;
   bool may_speak() noexcept;
   Result notify_write(const ibv_send_wr& wr, uint64_t length) noexcept;
 
   Outbox outbox_;
+  SharedRead shared_;
   bool iwarp_;
   bool staging_ = false;  // the current request goes through the ring
   const ibv_qp* qp_;

@@ -21,6 +21,7 @@ test_sources = files(
   'unit/genlock_test.cpp',
   'unit/matching_test.cpp',
   'unit/other_user_test.cpp',
+  'unit/shared_read_test.cpp',
   'unit/softverbs_test.cpp',
 )
 if get_option('b_sanitize') == 'none'

@@ -1,10 +1,6 @@
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-
 #include <numeric>
 
+#include "tests/support/seccomp.hpp"
 #include "tests/support/soft_peer.hpp"
 
 namespace weft::test {
@@ -24,20 +20,6 @@ struct SoftPair {
   SoftPeer client;
   SoftPeer server;
 };
-
-// As Yama, or a container's profile, would.
-bool forbid_cross_process_copies() {
-  std::array<sock_filter, 5> program{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-  }};
-  const sock_fprog filter{program.size(), program.data()};
-  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
-}
 
 // The target never polls.
 bool write_and_read_back(size_t size) {
@@ -84,7 +66,8 @@ TEST_CASE("soft0 does RDMA while the target sleeps") { CHECK(write_and_read_back
 
 TEST_CASE("soft0 does RDMA where the kernel forbids cross-process copies") {
   CHECK(Child([] {
-          return forbid_cross_process_copies() && write_and_read_back(300001);
+          return forbid_system_call(SYS_process_vm_readv) &&
+                 forbid_system_call(SYS_process_vm_writev) && write_and_read_back(300001);
         }).status() == 0);
 }
 
