@@ -40,16 +40,28 @@ class Backlog {
   }
 
   void pop() noexcept {
-    if (entries_.front().on_heap) heap_.pop_front();
+    if (entries_.front().on_heap) {
+      spare_.splice(spare_.begin(), heap_, heap_.begin());
+      if (spare_.size() > kMostSpare) spare_.pop_back();
+    }
     entries_.pop();
   }
 
  private:
+  static constexpr size_t kMostSpare = 4;
+
+  std::byte* take_block(size_t length) {
+    if (spare_.empty()) spare_.emplace_back();
+    spare_.front().resize(length);
+    heap_.splice(heap_.end(), spare_, spare_.begin());
+    return heap_.back().data();
+  }
+
   // Without memory for its data, the request is left with no key, and fails when it is its turn.
   void keep_data(Entry& copy) noexcept {
     std::byte* data = copy.inline_data.data();
     if (copy.length > kInPlace) {
-      copy.on_heap = errno_of([&] { data = heap_.emplace_back(copy.length).data(); }) == 0;
+      copy.on_heap = errno_of([&] { data = take_block(copy.length); }) == 0;
       if (!copy.on_heap) copy.wr.send_flags &= ~unsigned{IBV_SEND_INLINE};
     }
     if ((copy.wr.send_flags & IBV_SEND_INLINE) != 0)
@@ -60,6 +72,7 @@ class Backlog {
 
   Ring<Entry> entries_;
   std::list<std::vector<std::byte>> heap_;
+  std::list<std::vector<std::byte>> spare_;
 };
 
 }  // namespace weft::softverbs
