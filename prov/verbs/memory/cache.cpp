@@ -18,7 +18,9 @@ void RegistrationCache::set_bounds(size_t entries, size_t bytes) noexcept {
   return monitor_ != nullptr;
 }
 
-RegistrationCache::Entry* RegistrationCache::pin(Shelf& shelf, const Range& range) {
+// This and release() are not inlined, so that scripts/bench can count a hit's instructions.
+[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::pin(Shelf& shelf,
+                                                                   const Range& range) {
   const std::lock_guard guard(mutex_);
   if (!monitor_ && !start_monitor()) return ++misses_, nullptr;
   // soft0 pins no pages and copies by address, so its registrations cannot be stale.
@@ -41,7 +43,7 @@ RegistrationCache::Entry* RegistrationCache::pin(Shelf& shelf, const Range& rang
                                                                            : nullptr;
 }
 
-void RegistrationCache::release(Entry& entry) noexcept {
+[[gnu::noinline]] void RegistrationCache::release(Entry& entry) noexcept {
   const std::lock_guard guard(mutex_);
   if (--entry.users != 0) return;
   entry.shelf != nullptr ? idle_.push_back(entry) : delete &entry;
