@@ -78,12 +78,14 @@ pytest_cases() {
     sed -n 's/^\([0-9]*\) passed in .*/\1 passed, 0 failed/p' <<<"$output" | grep .
 }
 
-# The interpreter is not instrumented, so the runtime is preloaded.
+# The interpreter is not instrumented, so the runtime is preloaded. Its record of dynamic
+# thread-local storage can be wrong, which crashes the leak check; without it, no leak is hidden.
 sanitized_python() {
     local runtime
     runtime=$(clang++ -print-file-name="libclang_rt.asan-$(uname -m).so")
     timeout 900 setarch --addr-no-randomize env -u FI_PROVIDER_PATH LD_PRELOAD="$runtime" \
-        ASAN_OPTIONS=malloc_context_size=2 PYTHONMALLOC=malloc PYTHONPATH="$PWD/build/asan/python" \
+        ASAN_OPTIONS=malloc_context_size=2:intercept_tls_get_addr=0 \
+        PYTHONMALLOC=malloc PYTHONPATH="$PWD/build/asan/python" \
         LSAN_OPTIONS="print_suppressions=0:suppressions=$PWD/tests/python/leaks.supp" \
         /usr/bin/python3 -B "$@"
 }

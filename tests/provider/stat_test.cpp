@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <fstream>
+#include <set>
 
 #include "tests/provider/fixture.hpp"
 #include "util/fd.hpp"
@@ -68,7 +69,8 @@ TEST_CASE("an endpoint counts its messages by protocol") {
   const fi_weft_counters received = counters_of(receiver.ep);
   CHECK(sent.sent_inline.messages + sent.sent_eager.messages == 3);
   CHECK(sent.sent_inline.bytes + sent.sent_eager.bytes == 1016);
-  CHECK(sent.sent_eager.bytes == 8);  // the first had to wait for its connection
+  // The first had to wait for its connection. Which others go inline is up to the device.
+  CHECK(std::set<uint64_t>{8, 1008, 1016}.contains(sent.sent_eager.bytes));
   CHECK(sent.sent_rendezvous.bytes == 100000);
   CHECK(sent.connections == 1);
   CHECK(sent.errors == 0);

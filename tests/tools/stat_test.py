@@ -34,6 +34,11 @@ int main(int argc, char** argv) {
 """
 
 
+def sent_whole(endpoint):
+    return {unit: endpoint["sent_inline"][unit] + endpoint["sent_eager"][unit]
+            for unit in ("messages", "bytes")}
+
+
 class Stat(Case):
     def hang(self, *arguments):
         """Returns the launcher, and the ranks' process ids."""
@@ -60,7 +65,9 @@ class Stat(Case):
         first, second = (self.endpoint(pid, lambda found: len(found["waits"]) == 2) for pid in pids)
         self.assertEqual((first["type"], first["device"]), ("RDM", "soft0"))
         self.assertEqual(first["connections"], 1)
-        self.assertEqual(first["sent_eager"], {"messages": 1000, "bytes": 1000000})
+        self.assertEqual(sent_whole(first), {"messages": 1000, "bytes": 1000000})
+        self.assertGreater(first["sent_inline"]["messages"], 0)
+        self.assertGreater(first["sent_eager"]["messages"], 0)  # the first, for its connection
         self.assertEqual(first["sent_rendezvous"], {"messages": 1, "bytes": 100000})
         self.assertEqual(second["received_rendezvous"], first["sent_rendezvous"])
         self.assertEqual((second["posted_receives"], second["unexpected_messages"]), (1, 1))
@@ -80,7 +87,7 @@ class Stat(Case):
         _, pids = self.hang("asleep")
         asleep = self.endpoint(pids[1])
         self.assertEqual((asleep["progressing"], asleep["waits"]), (False, []))
-        self.assertEqual(asleep["sent_eager"]["messages"], 1000)
+        self.assertEqual(sent_whole(asleep)["messages"], 1000)
         os.kill(pids[1], signal.SIGSTOP)
         self.addCleanup(os.kill, pids[1], signal.SIGCONT)
         self.assertRegex(self.weft(1, "stat").stdout, f"Process {pids[1]} .* may be stopped")
