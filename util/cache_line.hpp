@@ -32,8 +32,8 @@ using LineArray = std::unique_ptr<T[], LineArrayDeleter<T>>;
 template <class T>
 LineArray<T> make_line_array(size_t count) {
   static_assert(std::is_nothrow_default_constructible_v<T>);
-  auto* items = static_cast<T*>(
-      ::operator new (whole_lines(count * sizeof(T)), std::align_val_t{kCacheLine}));
+  const size_t bytes = count * sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+  auto* items = static_cast<T*>(::operator new (whole_lines(bytes), std::align_val_t{kCacheLine}));
   std::uninitialized_default_construct_n(items, count);
   return {items, {count}};
 }

@@ -59,7 +59,7 @@ def install_peers() -> bool:
 
 
 def run_again_isolated(arguments: list[str]) -> None:
-    """ucx_perftest, perftest and mpirun listen on every interface, so they get none that is real."""
+    """ucx_perftest, perftest and mpirun listen on every interface, so they get no real one."""
     unshare = ["unshare", "--net", "--map-root-user"]
     try:
         run([*unshare, "true"])

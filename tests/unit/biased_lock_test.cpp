@@ -11,7 +11,7 @@ namespace weft::test {
 // The intruder waits each time until the favourite has had long enough to get its bias back.
 TEST_CASE("a biased lock keeps out a thread that comes now and then") {
   constexpr size_t kIntrusions = 200;
-  constexpr size_t kTurnsBetween = 3 * 4096;
+  constexpr size_t kTurnsBetween = size_t{3} * 4096;
   softverbs::BiasedLock::allow_bias();
   softverbs::BiasedLock lock;
   std::atomic<size_t> turns = 0;
