@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .host import FABTESTS, NAMESPACE_ADDRESS, PLUGIN, SOFT, Host
+from .host import FABTESTS, LOCAL_HINTS, NAMESPACE_ADDRESS, PLUGIN, SOFT, Host
 from .processes import run, run_pair
 from .work import COLLECTIVE_RANKS, WINDOW, Failure, Work
 
@@ -66,7 +66,8 @@ class Provider:
 
     def through_mpi(self, host: Host, works: Works) -> list[float]:
         transport = {"pml": "cm", "mtl": "ofi", "mtl_ofi_provider_include": self.name}
-        return mpi(host, works, transport, self.settings(host), self.launcher(host))
+        preload = {"LD_PRELOAD": str(host.built(LOCAL_HINTS))} if self.name == "shm" else {}
+        return mpi(host, works, transport, self.settings(host) | preload, self.launcher(host))
 
 
 def mpi(host: Host, works: Works, transport: dict[str, str], settings: dict[str, str],

@@ -22,6 +22,7 @@ FABTESTS = "fabtests/weft-fabtests"
 PLUGIN = "prov/verbs/libweft-fi.so"
 PRELOAD = "softverbs/preload/libsoftverbs-preload.so"
 MPI_BENCH = "tests/mpi/weft-mpi-bench"
+LOCAL_HINTS = "tests/mpi/libweft-local-hints.so"
 PACKAGES = ("catch2 libcli11-dev libfmt-dev libibumad-dev libibmad-dev nlohmann-json3-dev "
             "iproute2 perftest python3-matplotlib")
 
@@ -38,7 +39,7 @@ def check_device(name: str) -> None:
 
 def build_release() -> None:
     script = (f"source scripts/lib/setup.sh && require_packages {PACKAGES} && "
-              f"build release {FABTESTS} {PLUGIN} {PRELOAD} {MPI_BENCH}")
+              f"build release {FABTESTS} {PLUGIN} {PRELOAD} {MPI_BENCH} {LOCAL_HINTS}")
     if subprocess.run(["bash", "-c", script], cwd=ROOT, stdout=sys.stderr).returncode != 0:
         raise Failure("the release build failed")
 

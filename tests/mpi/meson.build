@@ -22,8 +22,6 @@ mpi_test = executable(
 # scripts/compare compiles this again, for the MPI that it installs.
 executable('weft-mpi-bench', 'bench/main.cpp', dependencies: mpi)
 
-shared_module(
-  'weft-census',
-  'census.cpp',
-  dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), threads],
-)
+libfabric_headers = libfabric.partial_dependency(compile_args: true, includes: true)
+shared_module('weft-local-hints', 'bench/local_hints.cpp', dependencies: libfabric_headers)
+shared_module('weft-census', 'census.cpp', dependencies: [libfabric_headers, threads])

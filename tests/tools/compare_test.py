@@ -36,8 +36,11 @@ class Command(Case):
                              set(ElementTree.parse(self.folder / "a.svg").getroot().itertext()))
 
     def test_through_mpi(self):
-        self.compare(0, "--mpi", "--contenders", "weft", "--kinds", "rate", "--json", "a.json")
-        self.assertEqual([(row["group"], row["kind"]) for row in self.results()], [("MPI", "rate")])
+        names = ["weft", "rxm", "shm"]
+        self.compare(0, "--mpi", "--contenders", ",".join(names), "--kinds", "rate", "--json",
+                     "a.json")
+        self.assertEqual([(row["group"], row["kind"], list(row["seconds"]))
+                          for row in self.results()], [("MPI", "rate", names)])
 
     def test_bad_input_is_named(self):
         for status, arguments, words in ((2, ["--sizes", "8,1G"], "'1G' is not a size"),
