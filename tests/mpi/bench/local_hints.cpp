@@ -1,5 +1,5 @@
-// Open MPI asks every provider for FI_REMOTE_COMM, so it never selects shm. Preloading this drops
-// that hint, which lets scripts/compare run MPI over shm. No transfer passes through here.
+// Open MPI asks for FI_LOCAL_COMM and FI_REMOTE_COMM, so it never selects shm. Preloading this
+// drops those hints, which lets scripts/compare run MPI over shm. No transfer passes through here.
 #include <dlfcn.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
@@ -13,6 +13,6 @@ extern "C" int fi_getinfo(uint32_t version, const char* node, const char* servic
   dlclose(library);
   if (hints == nullptr) return query(version, node, service, flags, hints, info);
   fi_info local = *hints;
-  local.caps &= ~FI_REMOTE_COMM;
+  local.caps &= ~(FI_LOCAL_COMM | FI_REMOTE_COMM);
   return query(version, node, service, flags, &local, info);
 }
