@@ -65,19 +65,6 @@ class Loops {
     drain();
   }
 
-  // A slot is used again as soon as it is free, and only the last message is answered.
-  void flow(size_t messages) {
-    if (client_) receive(0);
-    for (size_t i = 0, slot = 0; i < messages; ++i, slot = slot + 1 == window_ ? 0 : slot + 1) {
-      const Slot& next = client_ ? sends_[slot] : receives_[slot];
-      for (size_t polls = 1; next.busy; ++polls) poll(polls);
-      client_ ? send(slot) : receive(slot);
-    }
-    drain();
-    if (!client_) send(0);
-    drain();
-  }
-
   // Checks the last message in each buffer that `messages` reached, and empties the buffers.
   void verify(size_t messages) {
     for (size_t slot = 0; slot < std::min(in_.size(), messages); ++slot) {
@@ -87,11 +74,6 @@ class Loops {
   }
 
  private:
-  struct Slot {
-    fi_context2 context;
-    bool busy;
-  };
-
   void send(size_t slot) {
     if (inject_) {
       post("fi_tinject", [&] { return fi_tinject(ep_, out_.data(), out_.size(), peer_, tag); });
@@ -100,7 +82,6 @@ class Loops {
     post("fi_tsend", [&] {
       return fi_tsend(ep_, out_.data(), out_.size(), out_.descriptor(), peer_, tag, &sends_[slot]);
     });
-    sends_[slot].busy = true;
     ++outstanding_;
   }
 
@@ -110,7 +91,6 @@ class Loops {
       return fi_trecv(ep_, in.data(), in.size(), in.descriptor(), FI_ADDR_UNSPEC, tag, 0,
                       &receives_[slot]);
     });
-    receives_[slot].busy = true;
     ++outstanding_;
   }
 
@@ -134,7 +114,6 @@ class Loops {
     const ssize_t count = fi_cq_read(cq_, entries_, std::size(entries_));
     if (count > 0) {
       outstanding_ -= count;
-      for (ssize_t i = 0; i < count; ++i) static_cast<Slot*>(entries_[i].op_context)->busy = false;
     } else if (count != -FI_EAGAIN) {
       fi_cq_err_entry error{};
       if (count == -FI_EAVAIL && fi_cq_readerr(cq_, &error, 0) == 1) {
@@ -159,8 +138,8 @@ class Loops {
   Buffer out_;
   std::vector<Buffer> in_;
   const Buffer* buffer_of_[max_window]{};
-  Slot sends_[max_window]{};
-  Slot receives_[max_window]{};
+  fi_context2 sends_[max_window]{};
+  fi_context2 receives_[max_window]{};
   fi_cq_tagged_entry entries_[16]{};
 };
 
@@ -269,13 +248,11 @@ double seconds_per_message(const Link& link, Benchmark benchmark, size_t size) {
   const size_t window = latency ? 1 : window_for(link.node, size);
   const size_t reply_size = latency ? size : 0;
   Loops loops(link, link.client ? size : reply_size, link.client ? reply_size : size, window);
-  const auto stream = link.node.side.options.continuous ? &Loops::flow : &Loops::stream;
-  const auto run = latency ? &Loops::ping_pong : stream;
   double elapsed = 0;
   for (size_t count : {std::max(iterations / 10, window), iterations}) {  // warm up, then time
     link.node.barrier();
     const double start = now_seconds();
-    (loops.*run)(count);
+    latency ? loops.ping_pong(count) : loops.stream(count);
     elapsed = now_seconds() - start;
     restart_deadline();
     loops.verify(count);
@@ -286,9 +263,8 @@ double seconds_per_message(const Link& link, Benchmark benchmark, size_t size) {
 }
 
 int run_benchmark(const Options& options) {
-  std::string plan =
-      fmt::format("{} {} {} {} {}", static_cast<int>(options.benchmark), options.continuous,
-                  options.buffers, options.unmatched, options.unexpected);
+  std::string plan = fmt::format("{} {} {} {}", static_cast<int>(options.benchmark),
+                                 options.buffers, options.unmatched, options.unexpected);
   for (size_t size : sizes_for(options)) {
     plan += fmt::format(" {}x{}", size, iterations_for(options, options.benchmark, size));
   }

@@ -73,7 +73,6 @@ void add_bench_options(CLI::App& bench, Options& options) {
   bench
       .add_option("--buffers", options.buffers, "Receive a stream into this many buffers, in turn")
       ->check(CLI::Range(1, 64));
-  bench.add_flag("--continuous", options.continuous, "Answer only a stream's last message");
   bench.add_option("--unmatched", options.unmatched, "Measure behind this many posted receives")
       ->check(at_least(0));
   bench.add_option("--unexpected", options.unexpected, "Measure behind this many waiting messages")

@@ -34,7 +34,6 @@ struct Options {
   std::map<size_t, size_t> iterations_by_size;
   std::vector<unsigned> cpus;
   size_t buffers = 0;  // 0: one for each message of a window
-  bool continuous = false;
   size_t unmatched = 0;
   size_t unexpected = 0;
 };

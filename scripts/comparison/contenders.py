@@ -52,10 +52,8 @@ class Provider:
         return ["-s", NAMESPACE_ADDRESS] if host.device == SOFT else ["-d", host.device]
 
     def directly(self, host: Host, works: Works) -> list[float]:
-        """ucx_perftest and perftest stream into one buffer without a pause, so this does too."""
         output = run([*self.launcher(host), host.built(FABTESTS), "bench", works[0].kind,
-                      "-p", self.name, *self.place(host), *self.options,
-                      "--buffers", 1, "--continuous",
+                      "-p", self.name, *self.place(host), *self.options, "--buffers", 1,
                       "--cpus", "{},{}".format(*host.cpus),
                       "--sizes", ",".join(str(work.size) for work in works), "--iterations",
                       ",".join(str(work.iterations(host.duration)) for work in works)],
