@@ -6,9 +6,12 @@
 namespace weft::softverbs {
 namespace {
 
-constexpr uint64_t kLeastShared = 12 << 10;
+constexpr uint64_t kLeastShared = 32 << 10;
 // From here on it also pays to ring for a target that has stopped looking at this ring.
 constexpr uint64_t kLeastRungFor = 128 << 10;
+// A target that shares its core seems to poll, and never helps. Cutting a read for it costs a
+// system call, so each time that happens, twice as many of the shorter reads go by uncut.
+constexpr uint32_t kLongestRest = 63;
 // Added to Lane::pieces_helped for a piece that could not be copied.
 constexpr uint32_t kSpoiled = 1U << 16;
 
@@ -51,6 +54,10 @@ bool SharedRead::start(Outbox& outbox, const ibv_sge& local, const RemoteRange& 
   Link& link = *outbox.link();
   const bool pays = outbox.peer_polls() ? local.length >= kLeastShared
                                         : local.length >= kLeastRungFor && !link.peer_sleeps();
+  if (pays && local.length < kLeastRungFor && rest_ != 0) {
+    --rest_;
+    return false;
+  }
   Slot* slot = pays ? outbox.reserve_invitation() : nullptr;
   if (slot == nullptr) return false;
   read_ = {{local.addr, local.length, local.lkey}, remote};
@@ -61,6 +68,8 @@ bool SharedRead::start(Outbox& outbox, const ibv_sge& local, const RemoteRange& 
   std::memcpy(slot->payload.data(), &read_, sizeof read_);
   outbox.publish_invitation(*slot);
   copy_own_share(link, position);
+  rest_ = left_to_target_ == 0 ? next_rest_ : 0;
+  next_rest_ = left_to_target_ == 0 ? std::min(2 * rest_ + 1, kLongestRest) : 0;
   return under_way_ = true;
 }
 

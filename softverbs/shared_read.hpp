@@ -24,6 +24,8 @@ class SharedRead {
   void copy_own_share(Link& link, uint32_t position) noexcept;
 
   bool under_way_ = false;
+  uint32_t rest_ = 0;  // reads to go before the next invitation
+  uint32_t next_rest_ = 0;
   Invitation read_{};
   uint32_t left_to_target_ = 0;
   Link::Copy result_ = Link::Copy::kDone;

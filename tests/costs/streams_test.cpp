@@ -141,6 +141,22 @@ TEST_CASE("a tagged message with CQ data has at most 24 bytes of header", "[nic]
   });
 }
 
+TEST_CASE("on soft0 the poll that finds a large message also completes it", "[stream]") {
+  on_devices("soft0", [] {
+    const Domain domain;
+    Endpoint sender(domain);
+    Endpoint receiver(domain);
+    deliver(sender, receiver, 16 * kKiB);  // the first one has the device's windows tried
+    const Batch batch(1, 16 * kKiB);
+    batch.post_receives(receiver);
+    ok(sender.send(receiver.address, batch.messages[0]), "fi_tsendmsg");
+    fi_cq_tagged_entry entry{};
+    REQUIRE(fi_cq_read(receiver.rx_cq, &entry, 1) == 1);
+    REQUIRE(batch.arrived());
+    complete(sender, 1, receiver, 0);
+  });
+}
+
 TEST_CASE("the reads of 8 large messages are all posted before one completes", "[nic][stream]") {
   on_nic([] {
     constexpr size_t kCount = 8;

@@ -1,9 +1,22 @@
 // RDMA reads on soft0 whose target is polling, and so copies a share.
 
+#include <sys/uio.h>
+
 #include <atomic>
 
 #include "tests/support/seccomp.hpp"
 #include "tests/support/soft_peer.hpp"
+
+namespace {
+std::atomic<size_t> kernel_reads;
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are reserved
+ssize_t process_vm_readv(pid_t process, const iovec* local, size_t locals, const iovec* remote,
+                         size_t remotes, unsigned long flags) noexcept {
+  ++kernel_reads;
+  return syscall(SYS_process_vm_readv, process, local, locals, remote, remotes, flags);
+}
 
 namespace weft::test {
 namespace {
@@ -97,7 +110,7 @@ struct Reader {
 
 TEST_CASE("a shared read is whole when it completes") {
   Reader reader(Fate::kCopies);
-  for (const size_t size : {1000003, 524289, 524287, 65535, 12289, 12288}) {
+  for (const size_t size : {1000003, 524289, 524287, 65535, 32769, 32768}) {
     for (size_t offset = 0; offset < 20; ++offset) {
       reader.start(size, offset);
       REQUIRE(reader.client.completion().status == IBV_WC_SUCCESS);
@@ -105,6 +118,26 @@ TEST_CASE("a shared read is whole when it completes") {
       REQUIRE(reader.holds(size, offset));
     }
   }
+}
+
+TEST_CASE("reads are seldom cut for a target that polls only between them") {
+  constexpr size_t kReads = 200;
+  SoftPeer reader;
+  SoftPeer target;
+  reader.connect(target);
+  REQUIRE(target.receive(target.piece(0, 1)) == 0);
+  REQUIRE(reader.send(reader.piece(0, 1), 0) == 0);
+  REQUIRE(target.completion().status == IBV_WC_SUCCESS);
+  kernel_reads = 0;
+  for (size_t i = 0; i < kReads; ++i) {
+    REQUIRE(reader.rdma(IBV_WR_RDMA_READ, reader.piece(0, 64 << 10), target.memory.data(),
+                        target.mr->rkey) == 0);
+    REQUIRE(reader.completion().status == IBV_WC_SUCCESS);
+    ibv_wc none{};
+    REQUIRE(ibv_poll_cq(target.cq, 1, &none) == 0);
+  }
+  CHECK(kernel_reads >= kReads);
+  CHECK(kernel_reads <= kReads + kReads / 4);
 }
 
 TEST_CASE("a shared read that its key does not allow touches nothing") {

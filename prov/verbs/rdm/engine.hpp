@@ -159,6 +159,8 @@ class alignas(kCacheLine) Engine final : public Driven, public Observed {
     if (!connection.ListHook<Stalled>::linked()) stalled_.push_back(connection);
   }
   void tend(Held& held);
+  bool tend_and_follow_up(Held& held);
+  bool poll_lanes(Held& held);
   bool flush(Held& held, Connection& connection);
   void close_chain(Held& held, Connection& connection) noexcept;
   void send_control(Connection& connection, const Header& header) noexcept;
@@ -305,6 +307,7 @@ class alignas(kCacheLine) Engine final : public Driven, public Observed {
   bool plain_receives_ = true;  // they need no source, and no forced flags
   bool sending_ = false;
   bool stopping_ = false;
+  bool has_pulled_ = false;  // since tend_and_follow_up() last looked
   uint64_t forced_on_receives_ = 0;
   size_t backlog_limit_;
   size_t handed_early_ = 0;  // over all peers

@@ -26,15 +26,28 @@ bool Engine::poll(Held& held) { return poll_once(held); }
 
 // These return whether there was anything.
 [[gnu::always_inline]] inline bool Engine::poll_once(Held& held) {
-  bool any = poll_lane(held, lanes_[0]);
-  if (lanes_[1].rail != nullptr) any = poll_lane(held, lanes_[1]) || any;
+  bool any = poll_lanes(held);
   if (connector_.has_mail()) [[unlikely]] {
     read_mail(held);
     any = true;
   }
-  if (!stalled_.empty()) tend(held);
+  if (!stalled_.empty()) any = tend_and_follow_up(held) || any;
   if (!any) cache_.tidy();
   return any;
+}
+
+// A read may be over as soon as it is posted. A caller that is told of nothing may yield its core,
+// and would leave the sender waiting for its answer meanwhile.
+[[gnu::noinline]] bool Engine::tend_and_follow_up(Held& held) {
+  tend(held);
+  if (!std::exchange(has_pulled_, false) || !poll_lanes(held)) return false;
+  tend(held);
+  return true;
+}
+
+[[gnu::always_inline]] inline bool Engine::poll_lanes(Held& held) {
+  const bool any = poll_lane(held, lanes_[0]);
+  return (lanes_[1].rail != nullptr && poll_lane(held, lanes_[1])) || any;
 }
 
 [[gnu::always_inline]] inline bool Engine::poll_lane(Held& held, Lane& lane) {

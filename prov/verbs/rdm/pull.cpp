@@ -48,6 +48,7 @@ bool Engine::post_pulls(Connection& connection) {
       fail(connection, status);
     } else if (receive.access->posted == receive.access->size) {
       connection.await(*connection.pulls.pop_front());
+      has_pulled_ = true;
     }
   }
   return connection.pulls.empty();

@@ -144,7 +144,9 @@ std::vector<Job> parse(const std::vector<std::string_view>& arguments, int ranks
 
 double seconds_each(const Job& job, int rank, int ranks) {
   Patterns patterns(rank, ranks, job.size);
-  const int warm_up = std::max(job.iterations / 10, job.name == "stream" ? window : 1);
+  // Among many ranks, each connection carries few messages, and takes longer to touch its pages.
+  const int warm_up =
+      ranks > 2 ? job.iterations : std::max(job.iterations / 10, job.name == "stream" ? window : 1);
   double elapsed = 0;
   for (int count : {warm_up, job.iterations}) {
     MPI_Barrier(MPI_COMM_WORLD);
