@@ -31,6 +31,11 @@ class BiasedLock {
     favourite_inside_.store(false, std::memory_order_release);
   }
 
+  // A glance, which leaves the bias alone.
+  bool seems_held() const noexcept {
+    return favourite_inside_.load(std::memory_order_relaxed) || spinlock_.seems_held();
+  }
+
  private:
   static constexpr uint32_t kRunForBias = 4096;
 

@@ -115,7 +115,9 @@ void Cq::visit(Qp& qp, Caller caller) noexcept {
     // What is left (a long backlog, or no posted receive) would not ring again by itself.
     if (!receiver.hot() && receiver.has_mail()) schedule(qp.receive_member());
   }
-  if (qp.send_cq == this) advance_sender(qp.sender(), caller);
+  if (qp.send_cq != this) return;
+  if (caller == Caller::kAgent && qp.sender().has_deferred() && is_attended()) return;
+  advance_sender(qp.sender(), caller);
 }
 
 void Cq::advance_sender(Sender& sender, Caller caller) noexcept {
@@ -131,7 +133,10 @@ void Cq::advance_sender(Sender& sender, Caller caller) noexcept {
 // and for anything that a sleeper is waiting for.
 void Cq::add_busy(Sender& sender) noexcept {
   if (!sender.linked()) busy_.push_back(sender);
-  if (sender.has_deferred() || armed_) request_tick();
+  if ((!sender.has_deferred() && !armed_) || tick_requested_.load(std::memory_order_relaxed))
+    return;
+  polls_at_standby_ = polls_;
+  request_tick();
 }
 
 void Cq::schedule(uint32_t member) noexcept {
@@ -147,7 +152,11 @@ void Cq::request_tick() noexcept {
 
 void Cq::tick() noexcept {
   if (!tick_requested_.exchange(false)) return;
+  if (lock_.seems_held()) return request_tick();
   const std::lock_guard guard(lock_);
+  const bool attended = is_attended();
+  polls_at_standby_ = polls_;
+  if (attended && !busy_.empty()) return request_tick();
   advance(Caller::kAgent);
   if (late_looks_ != 0 && --late_looks_ != 0) request_tick();
 }

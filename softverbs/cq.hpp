@@ -92,6 +92,9 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
   void advance(Caller caller) noexcept;
   void answer_doorbell(Caller caller) noexcept;
   void advance_sender(Sender& sender, Caller caller) noexcept;
+  // While the application polls, the agent leaves deferred requests to it, and looks again at its
+  // next tick. It would only take their copying to another core, where the peer does its share.
+  bool is_attended() const noexcept { return !armed_ && polls_ != polls_at_standby_; }
   void heat(Receiver& receiver) noexcept;
   void cool(Receiver& receiver) noexcept;
   void cool_idle() noexcept;
@@ -108,6 +111,7 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
   std::atomic<bool> tick_requested_{false};
   uint8_t late_looks_ = 0;  // ticks that must still come, for rings that have stopped being polled
   uint32_t polls_ = 0;
+  uint32_t polls_at_standby_ = 0;  // when the agent began to wait for its next tick
   uint32_t doorbell_index_ = 0;
   Doorbell* doorbell_ = nullptr;
   Ring<Entry> entries_;

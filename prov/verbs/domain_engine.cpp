@@ -12,7 +12,7 @@ constexpr size_t kUsualCqSize = 16384;
 }  // namespace
 
 void DomainEngine::drive() {
-  note_activity();
+  const Visit visit(*this);
   progress_.with_lock([this](Held& held) { poll(held); });
 }
 

@@ -21,8 +21,12 @@ class Driven {
 
   // Does all the work that there is, or else leaves a descriptor readable.
   void arm();
-  // Whether the application has driven the engine since the last call.
-  bool take_activity() noexcept { return active_.exchange(false, std::memory_order_relaxed); }
+  // Whether the application has been driving the engine at any time since the last call.
+  bool take_activity() noexcept {
+    Activity seen = Activity::kOver;
+    return activity_.compare_exchange_strong(seen, Activity::kNone, std::memory_order_relaxed) ||
+           seen == Activity::kUnderWay;
+  }
 
  protected:
   static constexpr int kMostPollsWhenArming = 64;
@@ -30,14 +34,29 @@ class Driven {
   explicit Driven(std::span<const Protection> rails);
   ~Driven() = default;
 
-  void note_activity() noexcept { active_.store(true, std::memory_order_relaxed); }
+  // Spans a poll by the application. One that copies large messages can take milliseconds.
+  class Visit {
+   public:
+    explicit Visit(Driven& engine) noexcept : engine_(engine) {
+      engine_.activity_.store(Activity::kUnderWay, std::memory_order_relaxed);
+    }
+    ~Visit() { engine_.activity_.store(Activity::kOver, std::memory_order_relaxed); }
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+
+   private:
+    Driven& engine_;
+  };
+
   // Requests an event from each CQ, and then polls. Returns whether there was anything.
   virtual bool request_events() = 0;
 
  private:
+  enum class Activity : uint8_t { kNone, kUnderWay, kOver };
+
   void clear();
 
-  std::atomic<bool> active_{false};
+  std::atomic<Activity> activity_{Activity::kNone};
   std::span<const Protection> rails_;
   Signal signal_;
   std::vector<Handle<ibv_comp_channel>> channels_;

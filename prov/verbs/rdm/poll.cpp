@@ -5,7 +5,7 @@
 namespace weft::verbs::rdm {
 
 void Engine::drive() {
-  note_activity();
+  const Visit visit(*this);
   progress_->with_lock([this](Held & held) __attribute__((always_inline)) { poll_once(held); });
 }
 
