@@ -21,14 +21,13 @@ class ProgressThread {
 
  private:
   void run();
-  void take_turn(Driven& engine);
+  bool take_turn(Driven& engine);
 
   Driven& domain_engine_;
   Roster& roster_;
   std::atomic<bool> stopping_{false};
   Signal wake_;
   std::vector<pollfd> sources_;
-  int timeout_ = 0;
   std::thread thread_;
 };
 
