@@ -21,11 +21,13 @@ class Driven {
 
   // Does all the work that there is, or else leaves a descriptor readable.
   void arm();
-  // Whether the application has been driving the engine at any time since the last call.
-  bool take_activity() noexcept {
+
+  // The application's polling since the last call.
+  enum class Activity : uint8_t { kNone, kOver, kUnderWay };
+  Activity take_activity() noexcept {
     Activity seen = Activity::kOver;
-    return activity_.compare_exchange_strong(seen, Activity::kNone, std::memory_order_relaxed) ||
-           seen == Activity::kUnderWay;
+    activity_.compare_exchange_strong(seen, Activity::kNone, std::memory_order_relaxed);
+    return seen;
   }
 
  protected:
@@ -52,8 +54,6 @@ class Driven {
   virtual bool request_events() = 0;
 
  private:
-  enum class Activity : uint8_t { kNone, kUnderWay, kOver };
-
   void clear();
 
   std::atomic<Activity> activity_{Activity::kNone};

@@ -8,9 +8,15 @@
 namespace weft::verbs {
 namespace {
 
-// Each look interrupts a core, so they get rarer while the application keeps polling.
-constexpr int kShortestPauseMilliseconds = 1;
-constexpr int kLongestPauseMilliseconds = 4;
+using Activity = Driven::Activity;
+
+// In milliseconds. Each look interrupts a core, so they get rarer while the application is found in
+// the middle of a poll.
+int next_pause(int last, Activity activity) noexcept {
+  constexpr int kLongest = 8;
+  if (activity == Activity::kNone) return -1;
+  return activity == Activity::kOver ? 1 : std::clamp(2 * last, 1, kLongest);
+}
 
 }  // namespace
 
@@ -28,25 +34,23 @@ ProgressThread::~ProgressThread() {
 void ProgressThread::run() {
   int pause = -1;
   while (wake_.clear(), !stopping_) {
-    bool any_left = false;
+    Activity most = Activity::kNone;
     const Status status = attempt([&] {
       sources_.assign(1, {.fd = wake_.fd(), .events = POLLIN});
-      any_left = !take_turn(domain_engine_);
-      roster_.for_each([&](Driven& engine) { any_left = !take_turn(engine) || any_left; });
+      most = take_turn(domain_engine_);
+      roster_.for_each([&](Driven& engine) { most = std::max(most, take_turn(engine)); });
     });
-    pause = any_left || status != Status::kOk
-                ? std::clamp(2 * pause, kShortestPauseMilliseconds, kLongestPauseMilliseconds)
-                : -1;
+    pause = next_pause(pause, status == Status::kOk ? most : Activity::kOver);
     poll(sources_.data(), sources_.size(), pause);
   }
 }
 
-// Returns false for an engine that is left to the application.
-bool ProgressThread::take_turn(Driven& engine) {
-  if (engine.take_activity()) return false;
+Activity ProgressThread::take_turn(Driven& engine) {
+  const Activity activity = engine.take_activity();
+  if (activity != Activity::kNone) return activity;
   engine.arm();
   for (const int descriptor : engine.descriptors()) sources_.push_back({descriptor, POLLIN});
-  return true;
+  return activity;
 }
 
 }  // namespace weft::verbs

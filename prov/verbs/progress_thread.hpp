@@ -21,7 +21,7 @@ class ProgressThread {
 
  private:
   void run();
-  bool take_turn(Driven& engine);
+  Driven::Activity take_turn(Driven& engine);
 
   Driven& domain_engine_;
   Roster& roster_;
