@@ -116,7 +116,7 @@ void Cq::visit(Qp& qp, Caller caller) noexcept {
     if (!receiver.hot() && receiver.has_mail()) schedule(qp.receive_member());
   }
   if (qp.send_cq != this) return;
-  if (caller == Caller::kAgent && qp.sender().has_deferred() && is_attended()) return;
+  if (caller == Caller::kAgent && is_attended() && qp.sender().only_lags()) return;
   advance_sender(qp.sender(), caller);
 }
 

@@ -39,9 +39,11 @@ void Pairing::Offer::on_readable() {
     link->peer().down = 1;
   }
   if (!in_use) return;
+  // An iWARP connection is a TCP stream, whose end reaches even an idle queue pair. The sender sees
+  // that end first, so that a refused request gets its own status.
+  const bool ended = profile().iwarp && link->peer().down != 0;
   pairing.qp_.advance();
-  // An iWARP connection is a TCP stream, whose end reaches even an idle queue pair.
-  if (profile().iwarp && link->peer().down != 0) pairing.qp_.fail_and_flush();
+  if (ended) pairing.qp_.fail_and_flush();
 }
 
 std::shared_ptr<Link> Pairing::link_to(uint32_t peer, std::unique_lock<std::mutex>& guard) {

@@ -154,6 +154,11 @@ void Sender::advance(Caller caller) noexcept {
   if (busy()) hurry_peer(caller);
 }
 
+bool Sender::only_lags() noexcept {
+  const Outbox& outbox = transmitter_.outbox();
+  return has_deferred() && !qp_.failed() && outbox.link() != nullptr && !outbox.peer_is_down();
+}
+
 bool Sender::peer_never_came() noexcept {
   if (peer_deadline_.never() && patience_.count() != 0) peer_deadline_ = Deadline(patience_);
   return peer_deadline_.passed();

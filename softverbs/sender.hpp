@@ -57,6 +57,8 @@ class Sender : public ListHook<> {
   void free_slots(uint32_t up_to) noexcept { freed_ = up_to; }
 
   bool has_deferred() const noexcept { return !deferred_.empty(); }
+  // Whether it has requests to start, and no failure to report.
+  bool only_lags() noexcept;
   bool busy() const noexcept { return has_deferred() || signaled_ != 0; }
 
  private:
