@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "tests/memory/interpose.hpp"
+#include "tests/support/locked.hpp"
 
 namespace weft::cost_test::meter {
 namespace {
@@ -28,19 +29,7 @@ struct State {
   std::map<const ibv_mr*, memory_test::Span> regions;
 };
 
-// The state, locked.
-class Locked {
- public:
-  State* operator->() const { return &state(); }
-
- private:
-  static State& state() {
-    static State& all = *new State;
-    return all;
-  }
-
-  std::lock_guard<std::recursive_mutex> guard_{state().mutex};
-};
+using Locked = test::Locked<State>;
 
 Request describe(const ibv_send_wr& request) {
   size_t bytes = 0;

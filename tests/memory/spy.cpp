@@ -8,6 +8,7 @@
 
 #include "tests/memory/host.hpp"
 #include "tests/memory/interpose.hpp"
+#include "tests/support/locked.hpp"
 
 namespace weft::memory_test::spy {
 namespace {
@@ -36,19 +37,7 @@ struct State {
   bool hides_remote_invalidation = false;
 };
 
-// The state, locked.
-class Locked {
- public:
-  State* operator->() const { return &state(); }
-
- private:
-  static State& state() {
-    static State& all = *new State;
-    return all;
-  }
-
-  std::lock_guard<std::recursive_mutex> guard_{state().mutex};
-};
+using Locked = test::Locked<State>;
 
 void break_qp(ibv_qp* qp) {
   ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
