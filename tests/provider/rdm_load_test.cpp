@@ -2,7 +2,9 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <list>
+#include <map>
 
 #include "tests/provider/fixture.hpp"
 
@@ -69,12 +71,18 @@ TEST_CASE("peers that use all of their credits at once overrun nothing") {
       REQUIRE(fi_tsendmsg(route.first->ep, &route.second, FI_DELIVERY_COMPLETE) == 0);
     }
   }
-  for (const Rdm& spoke : spokes) {
-    for (size_t i = 0; i < kCount; ++i) {
-      REQUIRE(spoke.next(&hub).err == 0);
-      REQUIRE(hub.next(&spoke).err == 0);
+  // Any spoke may still owe the hub an answer, so all are polled to the end.
+  std::map<const Rdm*, size_t> owed;
+  for (const auto& route : routes) owed[route.first] += kCount;
+  REQUIRE(eventually([&] {
+    for (auto& [side, count] : owed) {
+      fi_cq_tagged_entry entry{};
+      ssize_t status = 0;
+      while ((status = fi_cq_read(side->cq, &entry, 1)) == 1) REQUIRE(count-- != 0);
+      REQUIRE(status == -FI_EAGAIN);
     }
-  }
+    return std::all_of(owed.begin(), owed.end(), [](const auto& left) { return left.second == 0; });
+  }));
 }
 
 TEST_CASE("connections that fail, one after another, leave nothing in the way") {
