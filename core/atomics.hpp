@@ -17,6 +17,16 @@ bool is_valid_atomic(AtomicForm form, fi_datatype datatype, fi_op op) noexcept;
 // came later stand for "none".
 bool is_known_atomic(uint32_t api_version, fi_datatype datatype, fi_op op) noexcept;
 
+inline constexpr size_t kMaxAtomicSize = 65536;
+
+// How many elements one atomic may have if the target's CPU does it, or zero.
+inline size_t served_atomic_limit(uint32_t api_version, AtomicForm form, fi_datatype datatype,
+                                  fi_op op) noexcept {
+  const bool valid =
+      is_known_atomic(api_version, datatype, op) && is_valid_atomic(form, datatype, op);
+  return valid ? kMaxAtomicSize / size_of(datatype) : 0;
+}
+
 struct AtomicBuffers {
   std::byte* target;
   const std::byte* operand;  // null for FI_ATOMIC_READ

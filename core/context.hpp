@@ -24,7 +24,7 @@ struct Transfer {
   uint64_t ignore;
 };
 
-// What only a large operation needs, such as registrations. It ends with its context.
+// What a lower layer keeps for as long as an operation or an object lasts, such as registrations.
 class Attachment {
  public:
   virtual ~Attachment() = default;

@@ -20,6 +20,10 @@ const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info
 // which the application may have edited.
 const char* find_excess(const fi_info& offer, const fi_info& wanted) noexcept;
 
+inline size_t default_queue_size(fi_ep_type type) noexcept {
+  return type == FI_EP_RDM ? 4096 : 384;
+}
+
 // The DSCP of a traffic class; a label gets that of RFC 4594's nearest class. Nothing if unknown.
 std::optional<uint8_t> dscp_of(uint32_t tclass) noexcept;
 

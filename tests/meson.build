@@ -12,6 +12,7 @@ test_sources = files(
   'provider/rdm_load_test.cpp',
   'provider/rdm_test.cpp',
   'provider/stat_test.cpp',
+  'provider/waiting_test.cpp',
   'provider/wire_test.cpp',
   'support/soft_peer.cpp',
   'unit/atomics_test.cpp',

@@ -5,6 +5,7 @@
 #include <climits>
 #include <compare>
 #include <cstdint>
+#include <ctime>
 
 namespace weft {
 
@@ -29,6 +30,11 @@ class Deadline {
     if (never()) return -1;
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(end_ - Clock::now());
     return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
+  }
+
+  timespec on_monotonic_clock() const noexcept {
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(end_);
+    return {seconds.time_since_epoch().count(), std::chrono::nanoseconds(end_ - seconds).count()};
   }
 
  private:

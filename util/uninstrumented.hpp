@@ -13,7 +13,8 @@ namespace weft {
 
 // Reads a statistic that another thread may be changing. As an atomic, it would cost that thread
 // three instructions where one does.
-[[gnu::noinline]] WEFT_UNINSTRUMENTED inline uint64_t glance(const uint64_t& statistic) noexcept {
+[[gnu::noinline]] WEFT_UNINSTRUMENTED inline uint64_t load_relaxed(
+    const uint64_t& statistic) noexcept {
   return __atomic_load_n(&statistic, __ATOMIC_RELAXED);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "prov/verbs/endpoint_base.hpp"
+#include "core/endpoint_base.hpp"
+#include "prov/verbs/domain.hpp"
 
 namespace weft::verbs {
 
@@ -8,40 +9,41 @@ namespace weft::verbs {
 // them.
 class DirectEndpoint : public EndpointBase, public Observed {
  public:
-  Progress& progress() noexcept { return engine_.progress(); }
+  Progress& progress() noexcept { return engine_.shared_progress(); }
 
  protected:
   DirectEndpoint(Domain& domain, const fi_info& info, fi_ops& common_ops, void* context)
       : EndpointBase(domain, info, common_ops, context), engine_(domain.engine()) {}
   ~DirectEndpoint() = default;
 
-  std::mutex& cm_mutex() const noexcept { return domain_->fabric().cm().mutex(); }
-  const Device& device() const noexcept { return domain_->rails()[0].device; }
+  Domain& domain() const noexcept { return static_cast<Domain&>(*domain_); }
+  std::mutex& cm_mutex() const noexcept { return domain().fabric().cm().mutex(); }
+  const Device& device() const noexcept { return domain().rails()[0].device; }
 
   void start_reporting() {
     progress().with_lock([this](Held& /*held*/) {
       tx_sinks_ = tx_.sinks();
       rx_sinks_ = rx_.sinks();
     });
-    for (Waitable* waitable : waitables()) waitable->add_domain_engine();
+    for (Waitable* waitable : waitables()) waitable->add(engine_);
   }
 
   // The derived class must be whole from the first of these to the second.
   void show_to_stat() {
     const std::lock_guard guard(cm_mutex());
-    domain_->fabric().cm().stat().add(*this);
+    domain().fabric().cm().stat().add(*this);
   }
   void hide_from_stat() noexcept {
     const std::lock_guard guard(cm_mutex());
-    domain_->fabric().cm().stat().remove(*this);
+    domain().fabric().cm().stat().remove(*this);
   }
   void ask_for_waits() noexcept override { engine_.ask_for_waits(); }
   fi_weft_counters common_counters() const noexcept {
-    fi_weft_counters counters = glance_at(counters_);
-    domain_->rails()[0].cache().add_statistics(counters);
+    fi_weft_counters counters = load_relaxed(counters_);
+    domain().rails()[0].cache().add_statistics(counters);
     return counters;
   }
-  // Under the CmService's mutex. Those of no operations are left out.
+  // Those of no operations are left out.
   void set_waits_for(const std::string& peer,
                      std::initializer_list<std::pair<Wait::Kind, size_t>> counts) {
     std::vector<Wait> waits;

@@ -11,12 +11,13 @@ constexpr size_t kUsualCqSize = 16384;
 
 }  // namespace
 
-void DomainEngine::drive() {
-  const Visit visit(*this);
+void DomainEngine::progress() {
+  const Polling polling(*this);
   progress_.with_lock([this](Held& held) { poll(held); });
 }
 
-bool DomainEngine::request_events() {
+bool DomainEngine::rearm_and_poll() {
+  channel_.clear();
   return progress_.with_lock([this](Held& held) {
     for (DeviceCq& cq : cqs_) ibv_req_notify_cq(cq.handle.get(), 0);
     int polls = 0;
@@ -100,7 +101,7 @@ ibv_cq* DomainEngine::reserve(Held& /*held*/, const Demand& demand) {
   if (cq == cqs_.end()) {
     const size_t size = std::max(demand.own + demand.shared,
                                  std::min<size_t>(kUsualCqSize, device_.limits.max_cqe));
-    cq = cqs_.insert(cq, {device_.create_cq(size, channel(0)), size});
+    cq = cqs_.insert(cq, {device_.create_cq(size, channel_.get()), size});
   }
   const size_t cost = cq->cost(demand);
   ++cq->sharers[demand.shared_queue];

@@ -5,7 +5,9 @@
 #include <optional>
 
 #include "core/progress.hpp"
-#include "prov/verbs/driven.hpp"
+#include "core/progress_source.hpp"
+#include "prov/verbs/completion_channel.hpp"
+#include "prov/verbs/protection.hpp"
 #include "prov/verbs/ticker.hpp"
 #include "util/id_map.hpp"
 
@@ -21,7 +23,7 @@ class Endpoint;
 // Polls for all the MSG and DGRAM endpoints of a domain, under the domain's Progress. They share as
 // few device CQs as their queues fit in, so an empty poll does not grow with their number, and none
 // can overrun whatever size the application gave its own CQs.
-class DomainEngine final : public Driven {
+class DomainEngine final : public ProgressSource {
  public:
   // The completions that one endpoint can have waiting. A shared queue counts once in each CQ.
   struct Demand {
@@ -31,10 +33,12 @@ class DomainEngine final : public Driven {
   };
 
   DomainEngine(const Protection& rail, LockKind lock)
-      : Driven({&rail, 1}), device_(rail.device), cache_(rail.cache()), progress_(lock) {}
+      : device_(rail.device), cache_(rail.cache()), channel_(device_), progress_(lock) {
+    add_descriptor(channel_.fd());
+  }
 
-  Progress& progress() noexcept { return progress_; }
-  void drive();
+  Progress& shared_progress() noexcept { return progress_; }
+  void progress() override;
 
   // Returns whether there was anything.
   bool poll(Held& held);
@@ -64,12 +68,13 @@ class DomainEngine final : public Driven {
     bool broken = false;
   };
 
-  bool request_events() override;
+  bool rearm_and_poll() override;
   bool poll_cqs(Held& held);
   void dispatch(Held& held, const ibv_wc& completion);
 
   const Device& device_;
   RegistrationCache& cache_;
+  CompletionChannel channel_;
   Progress progress_;
   std::list<DeviceCq> cqs_;
   IdMap<msg::Endpoint> by_qp_number_;

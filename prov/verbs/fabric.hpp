@@ -11,16 +11,11 @@ namespace weft::verbs {
 
 class Fabric : public Object<fid_fabric> {
  public:
-  Fabric(const fi_fabric_attr& attr, void* context);
+  Fabric(const fi_fabric_attr& attr, fi_ops_fabric& table, void* context);
 
   CmService& cm() noexcept { return *cm_; }
   // Here, because a request outlives its passive endpoint until the application answers it.
   msg::Requests& requests() noexcept { return requests_; }
-
-  void open_domain(fi_info* info, fid_domain** domain, void* context);
-  void open_passive_endpoint(fi_info* info, fid_pep** endpoint, void* context);
-  void open_eq(fi_eq_attr* attr, fid_eq** eq, void* context);
-  Status try_wait(struct fid** objects, int count);
 
  private:
   std::shared_ptr<CmService> cm_;

@@ -92,11 +92,11 @@ void Mr::bind(struct fid* object, uint64_t flags) {
   if (counter == nullptr || counter_)
     Log().fail(Status::kInvalid, "a region takes one counter, and nothing else");
   if (flags != FI_REMOTE_WRITE) Log().fail(Status::kBadFlags, "a region counts FI_REMOTE_WRITE");
-  if (&counter->waitable().domain() != domain_.get())
+  if (&counter->domain() != domain_.get())
     Log().fail(Status::kWrongDomain, "cannot bind a counter of another domain");
   if (!domain_->serves_rma())
     Log().fail(Status::kInvalid, "counting remote writes needs a domain with FI_RMA_EVENT");
-  counter->drive_whole_domain();
+  counter->poll_whole_domain();
   counter_ = Use(counter);
   if (listed_) domain_->regions().count_writes_in(key, counter->tally());
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "prov/verbs/counter.hpp"
+#include "core/counter.hpp"
+#include "prov/verbs/domain.hpp"
 
 namespace weft::verbs {
 

@@ -140,19 +140,10 @@ Info make_offer(const Interface& interface, fi_ep_type type) {
   return info;
 }
 
-size_t served_atomic_limit(uint32_t api_version, AtomicForm form, fi_datatype datatype,
-                           fi_op op) noexcept {
-  const bool valid =
-      is_known_atomic(api_version, datatype, op) && is_valid_atomic(form, datatype, op);
-  return valid ? kMaxAtomicSize / size_of(datatype) : 0;
-}
-
 size_t device_atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) noexcept {
   const bool native = (datatype == FI_UINT64 || datatype == FI_INT64) &&
                       (op == FI_SUM || op == FI_CSWAP || op == FI_ATOMIC_READ);
   return native && is_valid_atomic(form, datatype, op) ? 1 : 0;
 }
-
-size_t default_queue_size(fi_ep_type type) noexcept { return type == FI_EP_RDM ? 4096 : 384; }
 
 }  // namespace weft::verbs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/atomics.hpp"
+#include "core/hints.hpp"
 #include "core/info.hpp"
 #include "prov/verbs/interfaces.hpp"
 
@@ -12,13 +13,8 @@ Info make_offer(const Interface& interface, fi_ep_type type);
 
 fid_nic* describe_nic(const Interface& interface);
 
-// How many elements one atomic may have, or zero: done by the target's CPU, or by its device.
-inline constexpr size_t kMaxAtomicSize = 65536;
-size_t served_atomic_limit(uint32_t api_version, AtomicForm form, fi_datatype datatype,
-                           fi_op op) noexcept;
+// How many elements one atomic may have if the device does it, or zero.
 size_t device_atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) noexcept;
-
-size_t default_queue_size(fi_ep_type type) noexcept;
 
 // fi_getinfo: a list with an entry for each endpoint type, device and address that suits the
 // arguments. Null if there is none.

@@ -10,10 +10,10 @@ namespace weft::verbs {
 //
 // It asks the device once a second. Asynchronous events would not do: librdmacm has one context for
 // the whole process, and each event goes to only one of its readers.
-class PortWatch {
+class PortWatch final : public Attachment {
  public:
   PortWatch(CmService& cm, const Device& device, Eq& eq, struct fid& about);
-  ~PortWatch();
+  ~PortWatch() override;
 
  private:
   void look();

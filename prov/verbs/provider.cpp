@@ -1,6 +1,7 @@
 // The plug-in's one exported symbol, and the calls that libfabric makes without a fid.
 
 #include "prov/verbs/fabric.hpp"
+#include "prov/verbs/factories.hpp"
 #include "prov/verbs/offers.hpp"
 
 namespace weft::verbs {
@@ -16,7 +17,7 @@ int getinfo(uint32_t version, const char* node, const char* service, uint64_t fl
 
 int open_fabric(fi_fabric_attr* attr, fid_fabric** fabric, void* context) {
   return bridge::contain<int>(
-      [&] { open_object<Fabric>(fabric, required(attr, "attr"), context); });
+      [&] { open_object<Fabric>(fabric, required(attr, "attr"), fabric_ops, context); });
 }
 
 }  // namespace

@@ -1,21 +1,10 @@
 #include "prov/verbs/stat_socket.hpp"
 
-#include <algorithm>
-#include <bit>
 #include <chrono>
 
 #include "core/log.hpp"
-#include "util/uninstrumented.hpp"
 
 namespace weft::verbs {
-
-fi_weft_counters glance_at(const fi_weft_counters& counters) noexcept {
-  std::array<uint64_t, sizeof counters / sizeof(uint64_t)> copy{};
-  for (size_t i = 0; i < copy.size(); ++i) {
-    copy[i] = glance(reinterpret_cast<const uint64_t*>(&counters)[i]);
-  }
-  return std::bit_cast<fi_weft_counters>(copy);
-}
 
 // The time tells it from a socket that a forked child has kept, or that of another container.
 StatSocket::StatSocket() : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
@@ -32,8 +21,8 @@ StatSocket::StatSocket() : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)
 }
 
 void StatSocket::add(Observed& endpoint) {
-  if (endpoint.id_ == 0) endpoint.id_ = ++last_id_;
-  endpoints_[endpoint.id_] = &endpoint;
+  if (endpoint.stat_id == 0) endpoint.stat_id = ++last_id_;
+  endpoints_[endpoint.stat_id] = &endpoint;
 }
 
 void StatSocket::answer() {
@@ -56,14 +45,7 @@ void StatSocket::answer() {
 stat_wire::Answer::Outcome StatSocket::look_up(uint64_t from, stat_wire::Answer& answer) {
   const auto found = endpoints_.lower_bound(from);
   if (found == endpoints_.end()) return stat_wire::Answer::Outcome::kNoMore;
-  Observed& endpoint = *found->second;
-  endpoint.fill_in(answer);
-  answer.id = endpoint.id_;
-  answer.listings = endpoint.listings_;
-  answer.wait_count = endpoint.waits_.size();
-  std::copy_n(endpoint.waits_.begin(), std::min(answer.wait_count, answer.waits.size()),
-              answer.waits.begin());
-  endpoint.ask_for_waits();
+  found->second->answer_stat(answer);
   return stat_wire::Answer::Outcome::kEndpoint;
 }
 

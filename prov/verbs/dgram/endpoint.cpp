@@ -1,7 +1,7 @@
 #include "prov/verbs/dgram/endpoint.hpp"
 
+#include "core/alias.hpp"
 #include "core/hints.hpp"
-#include "prov/verbs/alias.hpp"
 #include "util/backoff.hpp"
 #include "util/uninstrumented.hpp"
 
@@ -75,8 +75,8 @@ void Endpoint::enable() {
 
 fi_weft_counters Endpoint::counters() noexcept {
   fi_weft_counters counters = common_counters();
-  counters.posted_receives = glance(mailbox().receive_count());
-  counters.unexpected_messages = glance(mailbox().arrival_count());
+  counters.posted_receives = load_relaxed(mailbox().receive_count());
+  counters.unexpected_messages = load_relaxed(mailbox().arrival_count());
   counters.unexpected_bytes = counters.unexpected_messages * stride_;
   return counters;
 }
@@ -89,7 +89,6 @@ void Endpoint::fill_in(stat_wire::Answer& answer) {
 }
 
 void Endpoint::list_waits(Held& /*held*/) {
-  const std::lock_guard guard(cm_mutex());
   set_waits_for("", {{Wait::Kind::kDevice, backlog_size_},
                      {Wait::Kind::kReceive, mailbox().receive_count()},
                      {Wait::Kind::kUnexpected, mailbox().arrival_count()}});

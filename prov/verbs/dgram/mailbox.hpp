@@ -1,6 +1,7 @@
 #pragma once
 
-#include "prov/verbs/shared_contexts.hpp"
+#include "core/shared_contexts.hpp"
+#include "prov/verbs/domain.hpp"
 
 namespace weft::verbs::dgram {
 

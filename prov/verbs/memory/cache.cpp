@@ -50,8 +50,8 @@ void RegistrationCache::set_bounds(size_t entries, size_t bytes) noexcept {
 }
 
 void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcept {
-  counters.cache_hits = glance(hits_);
-  counters.cache_misses = glance(misses_);
+  counters.cache_hits = load_relaxed(hits_);
+  counters.cache_misses = load_relaxed(misses_);
 }
 
 // It takes in the entries that it overlaps, or buffers that overlap would keep evicting each other.

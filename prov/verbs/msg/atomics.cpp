@@ -15,14 +15,14 @@ uint64_t first_word(Iovs iovs) noexcept {
 }  // namespace
 
 size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
-  return domain_->has_device_atomics() ? device_atomic_limit(form, datatype, op) : 0;
+  return domain().has_device_atomics() ? device_atomic_limit(form, datatype, op) : 0;
 }
 
 // The device always returns the old value, so each place in the send queue has a word for it.
 void Endpoint::open_results(size_t depth) {
-  if ((info_->caps & FI_ATOMIC) == 0 || !domain_->has_device_atomics()) return;
+  if ((info_->caps & FI_ATOMIC) == 0 || !domain().has_device_atomics()) return;
   results_.assign(depth, 0);
-  results_region_ = domain_->rails()[0].register_memory(results_.data(), depth * sizeof(uint64_t),
+  results_region_ = domain().rails()[0].register_memory(results_.data(), depth * sizeof(uint64_t),
                                                         IBV_ACCESS_LOCAL_WRITE);
 }
 

@@ -20,9 +20,9 @@ constinit fi_ops_cm endpoint_cm_ops = [] {
 
 // The queue pair is created before the peer is known, so the id needs a device, not a wildcard.
 void Endpoint::bind_address(const Address& address) {
-  const Address local = domain_->interface().narrow(address);
+  const Address local = domain().interface().narrow(address);
   if (id_ && id_.local() == local) return;
-  CmId id(domain_->fabric().cm(), device().api, *this, *dscp_of(info_->tx_attr->tclass));
+  CmId id(domain().fabric().cm(), device().api, *this, *dscp_of(info_->tx_attr->tclass));
   id.bind(local);
   id_ = std::move(id);
 }
@@ -52,7 +52,7 @@ Status Endpoint::get_peer(void* address, size_t* size) {
 Status Endpoint::connect(const void* address, const void* data, size_t size) {
   const ConnectionData greeting(data, size);
   const std::optional<Address> peer =
-      address != nullptr ? parse_address(address, domain_->interface().address.size())
+      address != nullptr ? parse_address(address, domain().interface().address.size())
                          : destination_of(*info_);
   if (!peer) return Log().refuse(Status::kInvalid, "neither addr nor the info names a peer");
   if (device().host_only && !peer->is_local()) return refuse_remote_peer(*peer);
@@ -78,7 +78,7 @@ void Endpoint::accept(const void* data, size_t size) {
 }
 
 // Connecting has no deadline, as the listening application may accept whenever it likes.
-void Endpoint::limit_waiting() { id_.limit_retries(2 * domain_->settings().tick()); }
+void Endpoint::limit_waiting() { id_.limit_retries(2 * domain().settings().tick()); }
 
 // Also flushes the queue pair. A silent host would never answer the disconnect with an event.
 void Endpoint::end_connection() {

@@ -1,6 +1,6 @@
 #include "prov/verbs/msg/endpoint.hpp"
 
-#include "prov/verbs/alias.hpp"
+#include "core/alias.hpp"
 #include "prov/verbs/msg/passive_endpoint.hpp"
 #include "util/backoff.hpp"
 #include "util/uninstrumented.hpp"
@@ -30,7 +30,7 @@ void Endpoint::adopt_handle(struct fid* handle) {
   if (auto* passive = object_cast<PassiveEndpoint>(handle)) {
     return bind_address(passive->surrender_address());
   }
-  id_ = domain_->fabric().requests().take(handle);
+  id_ = domain().fabric().requests().take(handle);
   id_.set_handler(*this);
   state_ = State::kRequested;
 }
@@ -72,10 +72,10 @@ Status Endpoint::get_option(int level, int name, void* value, size_t* size) cons
 
 void Endpoint::enable() {
   if (enabled_) return;
-  if (!eq_ && domain_->eq() == nullptr) Log().fail(Status::kNoEq, "no EQ is bound");
+  if (!eq_ && domain().eq() == nullptr) Log().fail(Status::kNoEq, "no EQ is bound");
   if (!eq_) {
     const std::lock_guard guard(cm_mutex());
-    eq_ = Use(domain_->eq());
+    eq_ = Use(domain().eq());
   }
   require_bindings(static_cast<bool>(shared_));
   start_reporting();
@@ -86,7 +86,7 @@ void Endpoint::enable() {
 fi_weft_counters Endpoint::counters() noexcept {
   fi_weft_counters counters = common_counters();
   counters.connections = state_ == State::kConnected ? 1 : 0;
-  counters.posted_receives = glance(receives().count());
+  counters.posted_receives = load_relaxed(receives().count());
   return counters;
 }
 
@@ -116,11 +116,11 @@ void Endpoint::create_qp(Held& held) {
   const auto send_sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
   const auto receive_sges = static_cast<uint32_t>(shared_ ? 0 : info_->rx_attr->iov_limit);
   demand_ = {depth + receive_depth, shared_.get(), shared_ ? receives().depth() : 0};
-  engine_.start_ticking(held, domain_->fabric().cm(), domain_->settings().tick());
+  engine_.start_ticking(held, domain().fabric().cm(), domain().settings().tick());
   ibv_cq* cq = engine_.reserve(held, demand_);
   const std::lock_guard guard(cm_mutex());
   try {
-    ibv_qp* qp = id_.create_qp(device(), domain_->rails()[0].pd.get(),
+    ibv_qp* qp = id_.create_qp(device(), domain().rails()[0].pd.get(),
                                {.send_cq = cq,
                                 .recv_cq = cq,
                                 .srq = shared_ ? shared_->srq() : nullptr,

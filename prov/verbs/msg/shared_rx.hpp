@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/shared_contexts.hpp"
 #include "prov/verbs/msg/receive_queue.hpp"
-#include "prov/verbs/shared_contexts.hpp"
 
 namespace weft::verbs::msg {
 

@@ -64,7 +64,7 @@ Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request
   const bool read = request.opcode == IBV_WR_RDMA_READ;
   const bool in_line = !read && size <= device().small_inline();
   Buffers buffers = in_line ? Buffers(transfer.iovs)
-                            : Buffers(*domain_, transfer, read ? device().read_target_access() : 0);
+                            : Buffers(domain(), transfer, read ? device().read_target_access() : 0);
   buffers.put_in(request);
   request.imm_data = htobe32(static_cast<uint32_t>(transfer.data));
   const bool signal = !receipt && (observed || buffers.registrations);

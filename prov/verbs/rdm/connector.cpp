@@ -21,7 +21,7 @@ uint64_t new_instance() {
 }  // namespace
 
 Connector::Connector(CmService& cm, const Settings& settings, const Rails& rails, const Port& port,
-                     Driven& engine, uint16_t context, bool serves_rma)
+                     ProgressSource& engine, uint16_t context, bool serves_rma)
     : cm_(cm),
       settings_(settings),
       rails_(rails),

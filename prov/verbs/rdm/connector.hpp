@@ -31,7 +31,7 @@ class Connector {
  public:
   // `context` is the engine's number at its port. Mail wakes the engine.
   Connector(CmService& cm, const Settings& settings, const Rails& rails, const Port& port,
-            Driven& engine, uint16_t context, bool serves_rma);
+            ProgressSource& engine, uint16_t context, bool serves_rma);
   ~Connector();
 
   PeerName name() const noexcept { return {port_.name(), ours_.from_context}; }
@@ -138,7 +138,7 @@ class Connector {
   const Settings& settings_;
   const Rails& rails_;
   const Port& port_;
-  Driven& engine_;
+  ProgressSource& engine_;
   Hello ours_;  // without what depends on the link
   bool warned_of_remote_peer_ = false;
   std::array<uint32_t, kMaxRails> thread_domains_{};  // how many are in use

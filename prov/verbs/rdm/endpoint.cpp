@@ -41,7 +41,7 @@ void Endpoint::bind(struct fid* object, uint64_t flags) {
   if (!bind_as(shared_, object, "a shared receive context")) bind_common(object, flags);
   if (enabled_) return start_reporting();
   if (shared_ || shared_tx_) {
-    progress_ = &domain_->engine().progress();
+    progress_ = &domain_->shared_progress();
     engine_.share(*progress_, shared_ ? &shared_->inbox() : nullptr);
   }
 }
@@ -70,7 +70,7 @@ Status Endpoint::set_option(int level, int name, const void* value, size_t size)
 }
 
 size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
-  return served_atomic_limit(domain_->fabric().api_version, form, datatype, op);
+  return served_atomic_limit(domain_->api_version(), form, datatype, op);
 }
 
 // The engine has its queues before a progress thread can find anything to report.

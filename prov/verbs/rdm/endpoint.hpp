@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/atomics.hpp"
-#include "prov/verbs/endpoint_base.hpp"
+#include "core/endpoint_base.hpp"
 #include "prov/verbs/rdm/scalable.hpp"
 #include "prov/verbs/rdm/shared_rx.hpp"
 
@@ -77,7 +77,7 @@ class Endpoint final : public EndpointBase {
   size_t number_ = 0;
   std::unique_ptr<Station> own_station_;
   Engine& engine_;
-  Progress* progress_ = &engine_.progress();
+  Progress* progress_ = &engine_.lock();
   std::vector<Waitable*> drivers_;
 };
 

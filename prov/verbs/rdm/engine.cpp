@@ -8,11 +8,11 @@
 namespace weft::verbs::rdm {
 namespace {
 
-Rails open_rails(const Domain& domain, const Driven& driven) {
+Rails open_rails(const Domain& domain, std::list<CompletionChannel>& channels) {
   Rails rails;
   for (const Protection& protection : domain.rails()) {
-    rails.push_back(
-        std::make_unique<Rail>(protection, domain.settings(), driven.channel(rails.size())));
+    rails.push_back(std::make_unique<Rail>(protection, domain.settings(),
+                                           channels.emplace_back(protection.device).get()));
   }
   return rails;
 }
@@ -20,8 +20,7 @@ Rails open_rails(const Domain& domain, const Driven& driven) {
 }  // namespace
 
 Engine::Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t number)
-    : Driven(domain.rails()),
-      own_progress_(domain.lock_kind()),
+    : own_progress_(domain.lock_kind()),
       directed_((info.caps & FI_DIRECTED_RECV) != 0),
       names_sources_((info.caps & FI_SOURCE) != 0),
       reports_strangers_((info.caps & FI_SOURCE_ERR) != 0),
@@ -29,9 +28,10 @@ Engine::Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t n
       most_open_(domain.settings().connections),
       domain_(domain),
       cache_(domain.rails()[0].cache()),
-      rails_(open_rails(domain, *this)),
+      rails_(open_rails(domain, channels_)),
       connector_(domain.fabric().cm(), domain.settings(), rails_, port, *this, number,
                  domain.serves_rma() || (info.caps & FI_RMA_EVENT) != 0) {
+  for (const CompletionChannel& channel : channels_) add_descriptor(channel.fd());
   for (size_t i = 0; i < rails_.size(); ++i) lanes_[i].rail = rails_[i].get();
 }
 

@@ -14,11 +14,11 @@ namespace weft::verbs::rdm {
 //
 // Handling a completion never posts anything. It puts its connection on the stalled list, and
 // tend() then does whatever those connections are waiting to do.
-class alignas(kCacheLine) Engine final : public Driven, public Observed {
+class alignas(kCacheLine) Engine final : public ProgressSource, public Observed {
  public:
   Engine(Domain& domain, const fi_info& info, const Port& port, uint16_t number);
 
-  Progress& progress() noexcept { return *progress_; }
+  Progress& lock() noexcept { return *progress_; }
   Connector& connector() noexcept { return connector_; }
   std::atomic<size_t>& min_multi_receive() noexcept { return inbox_->min_multi_receive; }
 
@@ -36,7 +36,7 @@ class alignas(kCacheLine) Engine final : public Driven, public Observed {
   void stop_receiving();
 
   // poll.cpp
-  void drive();
+  void progress() override;
 
   // The connection for a send that can leave at once, without a context. Otherwise null.
   [[gnu::always_inline]] Connection* express_route(const Transfer& transfer) const noexcept {
@@ -132,7 +132,7 @@ class alignas(kCacheLine) Engine final : public Driven, public Observed {
   void flush_sends();
 
   // poll.cpp
-  bool request_events() override;
+  bool rearm_and_poll() override;
   void poll_members(Held& held);
   bool poll(Held& held);
   bool poll_once(Held& held);
@@ -325,6 +325,7 @@ class alignas(kCacheLine) Engine final : public Driven, public Observed {
   Inbox* inbox_ = &own_inbox_;
   Inbox own_inbox_;
   BlockCache reply_blocks_;
+  std::list<CompletionChannel> channels_;
   Rails rails_;
   Connector connector_;
 };

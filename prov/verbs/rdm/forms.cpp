@@ -1,6 +1,6 @@
 // The operation tables of an RDM endpoint and of its aliases.
 
-#include "prov/verbs/alias.hpp"
+#include "core/alias.hpp"
 #include "prov/verbs/rdm/endpoint.hpp"
 
 namespace weft::verbs::rdm {

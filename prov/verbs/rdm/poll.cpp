@@ -4,12 +4,13 @@
 
 namespace weft::verbs::rdm {
 
-void Engine::drive() {
-  const Visit visit(*this);
+void Engine::progress() {
+  const Polling polling(*this);
   progress_->with_lock([this](Held & held) __attribute__((always_inline)) { poll_once(held); });
 }
 
-bool Engine::request_events() {
+bool Engine::rearm_and_poll() {
+  for (CompletionChannel& channel : channels_) channel.clear();
   return progress_->with_lock([this](Held& held) {
     for (const auto& rail : rails_) rail->request_events();
     int polls = 0;

@@ -12,7 +12,7 @@ Status refuse_without_members() {
 
 }  // namespace
 
-SharedRx::SharedRx(Domain& domain, const fi_rx_attr& attr, void* context)
+SharedRx::SharedRx(DomainBase& domain, const fi_rx_attr& attr, void* context)
     : SharedRxBase(domain, attr, fid_ops<SharedRx>, context),
       directed_((attr.caps & FI_DIRECTED_RECV) != 0) {
   ops = &ep_ops<SharedRx>;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/shared_contexts.hpp"
 #include "prov/verbs/rdm/engine.hpp"
-#include "prov/verbs/shared_contexts.hpp"
 
 namespace weft::verbs::rdm {
 
@@ -9,7 +9,7 @@ namespace weft::verbs::rdm {
 // them looks up sources, and reports what concerns no message, such as a cancelled receive.
 class SharedRx : public SharedRxBase {
  public:
-  SharedRx(Domain& domain, const fi_rx_attr& attr, void* context);
+  SharedRx(DomainBase& domain, const fi_rx_attr& attr, void* context);
   ~SharedRx();
 
   Inbox& inbox() noexcept { return inbox_; }

@@ -71,12 +71,12 @@ void add_inbox(Waits& waits, Inbox& inbox, bool tagged) {
 }  // namespace
 
 fi_weft_counters Engine::counters() const noexcept {
-  fi_weft_counters counters = glance_at(counters_);
+  fi_weft_counters counters = load_relaxed(counters_);
   for (const bool tagged : {false, true}) {
-    counters.posted_receives += glance(inbox_->posted(tagged).size());
-    counters.unexpected_messages += glance(inbox_->unexpected(tagged).size());
+    counters.posted_receives += load_relaxed(inbox_->posted(tagged).size());
+    counters.unexpected_messages += load_relaxed(inbox_->unexpected(tagged).size());
   }
-  counters.unexpected_bytes = glance(inbox_->parked_bytes());
+  counters.unexpected_bytes = load_relaxed(inbox_->parked_bytes());
   cache_.add_statistics(counters);
   return counters;
 }

@@ -15,7 +15,7 @@ Station::Station(Domain& domain, const fi_info& info, size_t engines)
 // The last sends may need the port, if their connection crosses the peer's.
 Station::~Station() {
   for (const auto& engine : engines_) {
-    domain_.withdraw(*engine);
+    domain_.remove_source(*engine);
     static_cast<void>(attempt([&] { engine->linger(); }));
   }
   port_.close();
@@ -41,7 +41,7 @@ void Station::start() {
   std::vector<Connector*> connectors;
   for (const auto& engine : engines_) {
     engine->start(*av_);
-    domain_.enroll(*engine);
+    domain_.add_source(*engine);
     connectors.push_back(&engine->connector());
   }
   port_.listen(std::move(connectors));

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <rdma/fi_cm.h>
-
+#include "core/counter.hpp"
+#include "core/cq.hpp"
 #include "core/eq.hpp"
+#include "core/shared_contexts.hpp"
 #include "core/sinks.hpp"
-#include "prov/verbs/counter.hpp"
-#include "prov/verbs/cq.hpp"
-#include "prov/verbs/shared_contexts.hpp"
-#include "prov/verbs/stat_ops.hpp"
+#include "core/stat_ops.hpp"
 
-namespace weft::verbs {
+namespace weft {
 
 // What active endpoints of every type have in common: attributes, flags, and what is bound.
 // As fi_endpoint(3) allows, binding and enabling are not guarded against concurrent transfers.
@@ -30,7 +28,7 @@ class EndpointBase : public Object<fid_ep> {
   };
 
   // Fails if the info asks for more than the domain's device offers.
-  EndpointBase(Domain& domain, const fi_info& info, fi_ops& common_ops, void* context,
+  EndpointBase(DomainBase& domain, const fi_info& info, fi_ops& common_ops, void* context,
                size_t fclass = FI_CLASS_EP);
   ~EndpointBase() = default;
 
@@ -64,9 +62,9 @@ class EndpointBase : public Object<fid_ep> {
   Direction tx_;
   Direction rx_;
   bool enabled_ = false;
-  Use<Domain> domain_;
+  Use<DomainBase> domain_;
   Use<Eq> eq_;
-  std::optional<PortWatch> port_watch_;
+  std::unique_ptr<Attachment> port_watch_;
   Use<SharedTx> shared_tx_;
   Info info_;  // with no zeros left for "any"
 
@@ -81,21 +79,6 @@ class EndpointBase : public Object<fid_ep> {
 };
 
 // A copy with no zeros left for "any". Fails if it asks for more than the offer, which may be null.
-Info settle_info(const Domain& domain, const fi_info& info, const fi_info* offer);
+Info settle_info(const DomainBase& domain, const fi_info& info, const fi_info* offer);
 
-// An endpoint with no operations yet: every table answers -FI_ENOSYS.
-void clear_ops(fid_ep& endpoint) noexcept;
-
-// The fi_ops_cm of an endpoint that makes no connections.
-template <class T>
-inline constinit fi_ops_cm name_ops = [] {
-  auto ops = unsupported_ops<fi_ops_cm>();
-  ops.setname = op<&T::set_name>;
-  ops.getname = op<&T::get_name>;
-  return ops;
-}();
-
-// FI_GETOPSFLAG and FI_SETOPSFLAG. `tx` may be null.
-Status control_op_flags(int command, void* argument, OpFlags* tx, OpFlags& rx);
-
-}  // namespace weft::verbs
+}  // namespace weft

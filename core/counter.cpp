@@ -1,6 +1,6 @@
-#include "prov/verbs/counter.hpp"
+#include "core/counter.hpp"
 
-namespace weft::verbs {
+namespace weft {
 namespace {
 
 constinit fi_ops_cntr counter_ops{.size = sizeof(fi_ops_cntr),
@@ -19,10 +19,10 @@ uint64_t note(std::atomic<uint64_t>& seen, uint64_t value) noexcept {
 
 }  // namespace
 
-Counter::Counter(Domain& domain, const fi_cntr_attr& attr, void* context)
+Counter::Counter(DomainBase& domain, const fi_cntr_attr& attr, void* context)
     : Object(FI_CLASS_CNTR, fid_ops<Counter>, context),
-      roster_(domain.roster()),
-      waitable_(domain, attr.wait_obj),
+      domain_(&domain),
+      waitable_(domain.lock_kind(), attr.wait_obj),
       tally_(waitable_.bell()) {
   ops = &counter_ops;
   allow_flags(attr.flags, 0);
@@ -30,9 +30,9 @@ Counter::Counter(Domain& domain, const fi_cntr_attr& attr, void* context)
     Log().fail(Status::kNotImplemented, "a counter counts only completions");
 }
 
-Counter::~Counter() { roster_.remove_follower(waitable_); }
+Counter::~Counter() { domain_->sources().remove_follower(waitable_); }
 
-void Counter::drive_whole_domain() { roster_.add_follower(waitable_); }
+void Counter::poll_whole_domain() { domain_->sources().add_follower(waitable_); }
 
 Status Counter::control(int command, void* argument) {
   if (command == FI_GETOPSFLAG) {
@@ -46,12 +46,12 @@ Status Counter::control(int command, void* argument) {
 }
 
 uint64_t Counter::read() {
-  waitable_.drive();
+  waitable_.progress();
   return note(successes_seen_, tally_.successes());
 }
 
 uint64_t Counter::read_errors() {
-  waitable_.drive();
+  waitable_.progress();
   return note(errors_seen_, tally_.errors());
 }
 
@@ -79,9 +79,10 @@ Status Counter::wait(uint64_t threshold, int timeout) {
     }
     return status != Status::kTimedOut;
   };
-  while (!waitable_.wait(deadline, ended) && !deadline.passed()) {
+  const auto due = [&] { return tally_.successes() >= threshold || tally_.errors() != errors; };
+  while (!waitable_.wait(deadline, ended, due) && !deadline.passed()) {
   }
   return status;
 }
 
-}  // namespace weft::verbs
+}  // namespace weft

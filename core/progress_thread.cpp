@@ -1,14 +1,14 @@
-#include "prov/verbs/progress_thread.hpp"
+#include "core/progress_thread.hpp"
 
 #include <algorithm>
 
-#include "prov/verbs/rdm/engine.hpp"
+#include "core/log.hpp"
 #include "util/thread.hpp"
 
-namespace weft::verbs {
+namespace weft {
 namespace {
 
-using Activity = Driven::Activity;
+using Activity = ProgressSource::Activity;
 
 // In milliseconds. Each look interrupts a core, so they get rarer while the application is found in
 // the middle of a poll.
@@ -20,10 +20,8 @@ int next_pause(int last, Activity activity) noexcept {
 
 }  // namespace
 
-ProgressThread::ProgressThread(Driven& domain_engine, Roster& roster)
-    : domain_engine_(domain_engine),
-      roster_(roster),
-      thread_(start_service_thread("weft-progress", [this] { run(); })) {}
+ProgressThread::ProgressThread(ProgressSet& sources)
+    : sources_(sources), thread_(start_service_thread("weft-progress", [this] { run(); })) {}
 
 ProgressThread::~ProgressThread() {
   stopping_ = true;
@@ -36,21 +34,20 @@ void ProgressThread::run() {
   while (wake_.clear(), !stopping_) {
     Activity most = Activity::kNone;
     const Status status = attempt([&] {
-      sources_.assign(1, {.fd = wake_.fd(), .events = POLLIN});
-      most = take_turn(domain_engine_);
-      roster_.for_each([&](Driven& engine) { most = std::max(most, take_turn(engine)); });
+      descriptors_.assign(1, {.fd = wake_.fd(), .events = POLLIN});
+      sources_.for_each([&](ProgressSource& source) { most = std::max(most, take_turn(source)); });
     });
     pause = next_pause(pause, status == Status::kOk ? most : Activity::kOver);
-    poll(sources_.data(), sources_.size(), pause);
+    poll(descriptors_.data(), descriptors_.size(), pause);
   }
 }
 
-Activity ProgressThread::take_turn(Driven& engine) {
-  const Activity activity = engine.take_activity();
+Activity ProgressThread::take_turn(ProgressSource& source) {
+  const Activity activity = source.take_activity();
   if (activity != Activity::kNone) return activity;
-  engine.arm();
-  for (const int descriptor : engine.descriptors()) sources_.push_back({descriptor, POLLIN});
+  source.arm();
+  for (const int descriptor : source.descriptors()) descriptors_.push_back({descriptor, POLLIN});
   return activity;
 }
 
-}  // namespace weft::verbs
+}  // namespace weft

@@ -1,15 +1,15 @@
-#include "prov/verbs/waitable.hpp"
+#include "core/waitable.hpp"
 
 #include <sys/epoll.h>
 
-#include "prov/verbs/rdm/engine.hpp"
+#include <algorithm>
 
-namespace weft::verbs {
+#include "core/object.hpp"
 
-Waitable::Waitable(Domain& domain, fi_wait_obj kind)
-    : lock_(domain.lock_kind()),
-      domain_(&domain),
-      kind_(kind == FI_WAIT_UNSPEC ? FI_WAIT_FD : kind) {
+namespace weft {
+
+Waitable::Waitable(LockKind lock, fi_wait_obj kind)
+    : lock_(lock), kind_(kind == FI_WAIT_UNSPEC ? FI_WAIT_FD : kind) {
   if (kind_ == FI_WAIT_NONE) return;
   if (kind_ != FI_WAIT_FD && kind_ != FI_WAIT_YIELD) {
     Log().fail(Status::kNotImplemented, "wait object %d is not supported", static_cast<int>(kind));
@@ -35,40 +35,25 @@ void Waitable::unwatch(std::span<const int> descriptors) noexcept {
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
 }
 
-void Waitable::add(rdm::Engine& engine) {
+void Waitable::add(ProgressSource& source) {
   const std::lock_guard guard(lock_);
-  watch(engine.descriptors());
-  (std::ranges::count(engines_, &engine) == 0 ? engines_ : repeats_).push_back(&engine);
+  const auto added = std::ranges::find(sources_, &source, &Added::source);
+  if (added != sources_.end()) return static_cast<void>(++added->times);
+  watch(source.descriptors());
+  sources_.push_back({&source, 1});
 }
 
-void Waitable::remove(rdm::Engine& engine) noexcept {
+void Waitable::remove(ProgressSource& source) noexcept {
   const std::lock_guard guard(lock_);
-  if (const auto repeat = std::ranges::find(repeats_, &engine); repeat != repeats_.end()) {
-    repeats_.erase(repeat);
-  } else if (std::erase(engines_, &engine) != 0) {
-    unwatch(engine.descriptors());
-  }
-}
-
-void Waitable::add_domain_engine() {
-  const std::lock_guard guard(lock_);
-  if (has_domain_engine_) return;
-  watch(domain_->engine().descriptors());
-  has_domain_engine_ = true;
-}
-
-// If another thread is already driving the endpoints, waiting for it would gain nothing.
-void Waitable::drive() {
-  if (const std::unique_lock guard(lock_, std::try_to_lock); guard) {
-    for (rdm::Engine* engine : engines_) engine->drive();
-  }
-  if (has_domain_engine_.load(std::memory_order_relaxed)) domain_->engine().drive();
+  const auto added = std::ranges::find(sources_, &source, &Added::source);
+  if (added == sources_.end() || --added->times != 0) return;
+  sources_.erase(added);
+  unwatch(source.descriptors());
 }
 
 void Waitable::arm() {
   const std::lock_guard guard(lock_);
-  for (rdm::Engine* engine : engines_) engine->arm();
-  if (has_domain_engine_) domain_->engine().arm();
+  for (const Added& added : sources_) added.source->arm();
 }
 
 void Waitable::require_wait_object() const {
@@ -92,4 +77,4 @@ Status Waitable::control(int command, void* argument) const {
   return Status::kOk;
 }
 
-}  // namespace weft::verbs
+}  // namespace weft

@@ -1,20 +1,13 @@
-#include "prov/verbs/endpoint_base.hpp"
+#include "core/endpoint_base.hpp"
 
-#include <rdma/fi_atomic.h>
-#include <rdma/fi_cm.h>
-#include <rdma/fi_collective.h>
-#include <rdma/fi_rma.h>
-
+#include "core/atomics.hpp"
 #include "core/hints.hpp"
 #include "core/options.hpp"
-#include "prov/verbs/offers.hpp"
 
-namespace weft::verbs {
+namespace weft {
 namespace {
 
-constexpr uint64_t kDirections = FI_TRANSMIT | FI_RECV;
-
-void fill_defaults(fi_info& info, const fi_info& offer, const Domain& domain) noexcept {
+void fill_defaults(fi_info& info, const fi_info& offer, const DomainBase& domain) noexcept {
   const size_t size = default_queue_size(info.ep_attr->type);
   if (info.caps == 0) info.caps = offer.caps & (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV);
   if ((info.caps & kDirections) == 0 && (info.caps & (FI_MSG | FI_TAGGED)) != 0) {
@@ -52,21 +45,20 @@ Sinks EndpointBase::Direction::sinks() const noexcept {
           tally_of(counters[2]), counters[0] || counters[1] || counters[2]};
 }
 
-Info settle_info(const Domain& domain, const fi_info& info, const fi_info* offer) {
+Info settle_info(const DomainBase& domain, const fi_info& info, const fi_info* offer) {
   const char* excess = offer != nullptr ? find_excess(*offer, info) : "ep_attr->type";
   if (excess != nullptr)
-    Log().fail(Status::kInvalid, "%s cannot meet the info's %s",
-               domain.interface().device->name.c_str(), excess);
+    Log().fail(Status::kInvalid, "%s cannot meet the info's %s", domain.name().c_str(), excess);
   Info settled = copy_info(&info);
   fill_defaults(*settled, *offer, domain);
   return settled;
 }
 
-EndpointBase::EndpointBase(Domain& domain, const fi_info& info, fi_ops& common_ops, void* context,
-                           size_t fclass)
+EndpointBase::EndpointBase(DomainBase& domain, const fi_info& info, fi_ops& common_ops,
+                           void* context, size_t fclass)
     : Object(fclass, common_ops, context), domain_(&domain) {
   clear_ops(*this);
-  const Info offer = make_offer(domain.interface(), info.ep_attr->type);
+  const Info offer = domain.offer(info.ep_attr->type);
   info_ = settle_info(domain, info, offer.get());
   tx_.flags = {
       .allowed = offer->tx_attr->op_flags | FI_REMOTE_CQ_DATA | FI_MORE | (offer->caps & FI_FENCE),
@@ -76,7 +68,7 @@ EndpointBase::EndpointBase(Domain& domain, const fi_info& info, fi_ops& common_o
 }
 
 void EndpointBase::report_port_events() {
-  if (eq_) port_watch_.emplace(domain_->fabric().cm(), domain_->rails()[0].device, *eq_, fid);
+  if (eq_) port_watch_ = domain_->watch_port(*eq_, fid);
 }
 
 void EndpointBase::require_disabled() const {
@@ -104,7 +96,7 @@ void EndpointBase::bind_common(struct fid* object, uint64_t flags) {
 void EndpointBase::bind_cq(Cq& cq, uint64_t flags) {
   const bool tx = (flags & FI_TRANSMIT) != 0;
   const bool rx = (flags & FI_RECV) != 0;
-  require_bindable(&cq.waitable().domain(), (tx && tx_.cq) || (rx && rx_.cq), "a CQ");
+  require_bindable(&cq.domain(), (tx && tx_.cq) || (rx && rx_.cq), "a CQ");
   allow_flags(flags, kDirections | FI_SELECTIVE_COMPLETION);
   if (!tx && !rx) Log().fail(Status::kBadFlags, "a CQ needs FI_TRANSMIT or FI_RECV");
   for (Direction* direction : {tx ? &tx_ : nullptr, rx ? &rx_ : nullptr}) {
@@ -120,7 +112,7 @@ void EndpointBase::bind_counter(Counter& counter, uint64_t flags) {
                                             FI_RECV, FI_REMOTE_READ, FI_REMOTE_WRITE};
   constexpr uint64_t kRemote = FI_REMOTE_READ | FI_REMOTE_WRITE;
   allow_flags(flags, kDirections | FI_READ | FI_WRITE | kRemote);
-  if (&counter.waitable().domain() != domain_.get())
+  if (&counter.domain() != domain_.get())
     Log().fail(Status::kWrongDomain, "cannot bind a counter of another domain");
   if ((flags & kRemote) != 0 && (info_->caps & FI_RMA_EVENT) == 0) {
     Log().fail(Status::kBadFlags, "counting remote operations needs FI_RMA_EVENT");
@@ -198,30 +190,4 @@ Status EndpointBase::refuse_transfer(const Direction& direction) const {
   return Log().refuse(Status::kNotConnected, "the endpoint is not connected");
 }
 
-void clear_ops(fid_ep& endpoint) noexcept {
-  endpoint.cm = &no_ops<fi_ops_cm>;
-  endpoint.msg = &no_ops<fi_ops_msg>;
-  endpoint.rma = &no_ops<fi_ops_rma>;
-  endpoint.tagged = &no_ops<fi_ops_tagged>;
-  endpoint.atomic = &no_ops<fi_ops_atomic>;
-  endpoint.collective = &no_ops<fi_ops_collective>;
-}
-
-Status control_op_flags(int command, void* argument, OpFlags* tx, OpFlags& rx) {
-  if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG) return Status::kNotImplemented;
-  uint64_t& flags = required(static_cast<uint64_t*>(argument), "arg");
-  const uint64_t direction = flags & kDirections;
-  if (direction != FI_RECV && (direction != FI_TRANSMIT || tx == nullptr)) {
-    return Log().refuse(Status::kInvalid, "name one direction: FI_TRANSMIT or FI_RECV");
-  }
-  OpFlags& chosen = direction == FI_RECV ? rx : *tx;
-  if (command == FI_GETOPSFLAG) {
-    flags = chosen.defaults;
-  } else {
-    allow_flags(flags & ~direction, chosen.allowed & ~(FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE));
-    chosen.defaults = flags & ~direction;
-  }
-  return Status::kOk;
-}
-
-}  // namespace weft::verbs
+}  // namespace weft

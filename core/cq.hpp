@@ -3,15 +3,16 @@
 #include <atomic>
 
 #include "core/completions.hpp"
-#include "prov/verbs/waitable.hpp"
+#include "core/domain_base.hpp"
 
-namespace weft::verbs {
+namespace weft {
 
-// A completion queue. Reading it drives the progress of whatever is bound to it.
+// A completion queue. Reading it polls whatever is bound to it.
 class alignas(kCacheLine) Cq : public Object<fid_cq> {
  public:
-  Cq(Domain& domain, fi_cq_attr& attr, void* context);
+  Cq(DomainBase& domain, fi_cq_attr& attr, void* context);
 
+  const DomainBase& domain() const noexcept { return *domain_; }
   Waitable& waitable() noexcept { return waitable_; }
   Completions& completions() noexcept { return completions_; }
   // fi_trywait
@@ -30,10 +31,11 @@ class alignas(kCacheLine) Cq : public Object<fid_cq> {
   const char* describe_error(int device_error, const void* data, char* buffer, size_t size) const;
 
  private:
+  Use<DomainBase> domain_;
   Waitable waitable_;
   Completions completions_;
   std::atomic<uint64_t> signals_{0};
   std::atomic<uint64_t> signals_seen_{0};
 };
 
-}  // namespace weft::verbs
+}  // namespace weft

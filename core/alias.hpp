@@ -3,10 +3,10 @@
 #include <rdma/fi_cm.h>
 
 #include "core/atomic_ops.hpp"
+#include "core/endpoint_base.hpp"
 #include "core/options.hpp"
-#include "prov/verbs/endpoint_base.hpp"
 
-namespace weft::verbs {
+namespace weft {
 
 // Another handle of the endpoint T, with its own default flags.
 template <class T>
@@ -108,4 +108,4 @@ class Alias : public Object<fid_ep> {
   OpFlags rx_;
 };
 
-}  // namespace weft::verbs
+}  // namespace weft

@@ -1,20 +1,21 @@
 #pragma once
 
+#include "core/domain_base.hpp"
 #include "core/tally.hpp"
-#include "prov/verbs/waitable.hpp"
 
-namespace weft::verbs {
+namespace weft {
 
-// A counter. Reading it drives the progress of whatever is bound to it.
+// A counter. Reading it polls whatever is bound to it.
 class Counter : public Object<fid_cntr> {
  public:
-  Counter(Domain& domain, const fi_cntr_attr& attr, void* context);
+  Counter(DomainBase& domain, const fi_cntr_attr& attr, void* context);
   ~Counter();
 
+  const DomainBase& domain() const noexcept { return *domain_; }
   Waitable& waitable() noexcept { return waitable_; }
   Tally& tally() noexcept { return tally_; }
   // For a region's counter, since any endpoint may serve the region.
-  void drive_whole_domain();
+  void poll_whole_domain();
   // fi_trywait: whether the application has read the values that stand now.
   bool may_sleep();
 
@@ -28,11 +29,11 @@ class Counter : public Object<fid_cntr> {
   Status wait(uint64_t threshold, int timeout);
 
  private:
-  Roster& roster_;
+  Use<DomainBase> domain_;
   Waitable waitable_;
   Tally tally_;
   std::atomic<uint64_t> successes_seen_{0};
   std::atomic<uint64_t> errors_seen_{0};
 };
 
-}  // namespace weft::verbs
+}  // namespace weft

@@ -1,6 +1,6 @@
-#include "prov/verbs/cq.hpp"
+#include "core/cq.hpp"
 
-namespace weft::verbs {
+namespace weft {
 namespace {
 
 constinit fi_ops_cq cq_ops = [] {
@@ -17,9 +17,10 @@ constinit fi_ops_cq cq_ops = [] {
 
 }  // namespace
 
-Cq::Cq(Domain& domain, fi_cq_attr& attr, void* context)
+Cq::Cq(DomainBase& domain, fi_cq_attr& attr, void* context)
     : Object(FI_CLASS_CQ, fid_ops<Cq>, context),
-      waitable_(domain, attr.wait_obj),
+      domain_(&domain),
+      waitable_(domain.lock_kind(), attr.wait_obj),
       completions_(attr.format, attr.size, domain.lock_kind(), waitable_.bell()) {
   ops = &cq_ops;
   allow_flags(attr.flags, FI_AFFINITY);
@@ -29,12 +30,12 @@ Cq::Cq(Domain& domain, fi_cq_attr& attr, void* context)
 [[gnu::always_inline]] inline ssize_t Cq::read_from(void* buffer, size_t count,
                                                     fi_addr_t* sources) {
   if (buffer == nullptr && count != 0) Log().fail(Status::kInvalid, "buf is null");
-  waitable_.drive();
+  waitable_.progress();
   return completions_.read(buffer, count, sources);
 }
 
 ssize_t Cq::read_error(fi_cq_err_entry* error, uint64_t /*flags*/) {
-  return completions_.read_error(required(error, "buf"), waitable_.domain().fabric().api_version);
+  return completions_.read_error(required(error, "buf"), domain_->api_version());
 }
 
 // A threshold is only a hint, so the first entry ends the wait. A signal ends every wait that is
@@ -45,13 +46,15 @@ ssize_t Cq::wait_from(void* buffer, size_t count, fi_addr_t* sources, const void
   waitable_.require_wait_object();
   const uint64_t seen = signals_seen_;
   ssize_t result = -FI_EAGAIN;
-  waitable_.wait(Deadline::from_timeout(timeout), [&] {
+  const auto ended = [&] {
     result = completions_.read(buffer, count, sources);
     if (result != -FI_EAGAIN) return true;
     const uint64_t signals = signals_;
     if (signals != seen) signals_seen_ = signals;
     return signals != seen;
-  });
+  };
+  // Whatever ends another thread's wait ends the leader's first.
+  waitable_.wait(Deadline::from_timeout(timeout), ended, [] { return false; });
   return result;
 }
 
@@ -69,9 +72,9 @@ bool Cq::may_sleep() {
 
 const char* Cq::describe_error(int device_error, const void* /*data*/, char* buffer,
                                size_t size) const {
-  return copy_text(device_error != 0 ? ibv_wc_status_str(static_cast<ibv_wc_status>(device_error))
+  return copy_text(device_error != 0 ? domain_->describe_device_error(device_error)
                                      : "not an error of the device",
                    buffer, size);
 }
 
-}  // namespace weft::verbs
+}  // namespace weft

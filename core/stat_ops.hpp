@@ -5,7 +5,7 @@
 #include "core/object.hpp"
 #include "weft/fi_ext_weft.h"
 
-namespace weft::verbs {
+namespace weft {
 
 // An older caller gets the start of the counters, and a newer one zeros after them.
 template <class T>
@@ -25,4 +25,4 @@ Status open_stat_ops(const char* name, uint64_t flags, void** ops) {
   return Status::kOk;
 }
 
-}  // namespace weft::verbs
+}  // namespace weft
