@@ -71,6 +71,7 @@ struct Context : ListHook<> {
   Status status;
   uint32_t id;  // its name on the wire
   uint8_t pattern;
+  bool indexed = false;  // true while PostedReceives has it in the index for cancelling
   uint8_t iov_count;
   std::unique_ptr<Attachment> attachment;
   KeptAccess* access = nullptr;  // of RMA, an atomic, or a receive that reads its message

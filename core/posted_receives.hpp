@@ -1,41 +1,41 @@
 #pragma once
 
 #include <array>
+#include <memory>
+#include <vector>
 
 #include "core/buckets.hpp"
-#include "core/context.hpp"
+#include "core/hash_index.hpp"
+#include "core/receive_pattern.hpp"
 
 namespace weft {
 
-// Whether a receive for `tag`, `ignore` and `source` (null for any) takes a message.
-inline bool accepts(const Context& receive, const void* source, uint64_t tag) noexcept {
-  return ((receive.tag ^ tag) & ~receive.ignore) == 0 &&
-         (receive.source == nullptr || receive.source == source);
-}
-
 // Receives that wait for a message. A message goes to the earliest one that accepts it.
 //
-// MPI libraries ignore a few protocol bits in every receive, so "exact" cannot mean an empty mask.
-// Instead, receives with the same mask and the same use of the source form a pattern, and are
-// hashed by what their pattern compares. A message costs one lookup for each pattern in use.
-// Receives beyond kPatterns patterns are searched one by one.
+// Receives of one pattern form a group, and are hashed by what that pattern compares. A message
+// costs one lookup for each group in use. While an application cancels receives, they are also
+// indexed by its contexts.
 class PostedReceives {
  public:
-  // Changes nothing if it fails.
+  // Changes nothing if it fails. The receive's tag, mask, source and user context must stay as they
+  // are until it is removed.
   [[gnu::always_inline]] Status add(Context& receive) noexcept {
-    if (size_ >= buckets_.count() || !patterns_[0].fits(receive)) return add_in_full(receive);
-    link(receive, 0, buckets_[patterns_[0].key(receive.source, receive.tag)]);
+    if (size_ >= fast_add_limit_ || !fits(0, receive)) return add_in_full(receive);
+    link(receive, 0, buckets_[key(0, receive.source, receive.tag)]);
     return Status::kOk;
   }
 
   [[gnu::always_inline]] Context* find_match(const void* source, uint64_t tag) noexcept {
-    return patterns_in_use_ == 1 ? find_by(patterns_[0], source, tag) : find_by_each(source, tag);
+    return groups_in_use_ == 1 ? find_by(0, source, tag) : find_by_each(source, tag);
   }
 
   [[gnu::always_inline]] void remove(Context& receive) noexcept {
     List<Context>::remove(receive);
-    --patterns_[receive.pattern].receives;
+    --groups_[receive.pattern].receives;
     --size_;
+    if (receive.indexed) [[unlikely]] {
+      remove_from_index(receive);
+    }
   }
 
   // The earliest receive that the application posted with this context.
@@ -61,50 +61,57 @@ class PostedReceives {
   }
 
  private:
-  static constexpr uint8_t kPatterns = 6;
+  // To cancel a receive in a table of this many buckets, a search is cheap enough.
+  static constexpr size_t kMostSearchedBuckets = 64;
 
-  struct Pattern {
-    uint64_t key(const void* source, uint64_t tag) const noexcept {
-      return (tag & tag_bits) + reinterpret_cast<uintptr_t>(source) * source_weight;
-    }
-
-    static Pattern of(const Context& receive) noexcept {
-      return {~receive.ignore, receive.source != nullptr ? uint64_t{0x10001} : 0};
-    }
-    bool fits(const Context& receive) const noexcept {
-      return tag_bits == of(receive).tag_bits && source_weight == of(receive).source_weight;
-    }
-
-    uint64_t tag_bits;
-    uint64_t source_weight;  // zero if any source will do
+  struct Group {
+    ReceivePattern pattern;
     size_t receives;
   };
 
-  // A list is in posting order, so finding a receive of another pattern does no harm.
-  [[gnu::always_inline]] Context* find_by(const Pattern& pattern, const void* source,
-                                          uint64_t tag) noexcept {
-    return buckets_[pattern.key(source, tag)].find(
+  bool fits(size_t group, const Context& receive) const noexcept {
+    return groups_[group].pattern == ReceivePattern::of(receive);
+  }
+  // Each group has keys of its own, or receives for any tag would wait behind those for tag 0.
+  uint64_t key(size_t group, const void* source, uint64_t tag) const noexcept {
+    return groups_[group].pattern.key(source, tag) + group * 0xD6E8FEB86659FD93ULL;
+  }
+
+  // A list is in posting order, so finding a receive of another group does no harm.
+  [[gnu::always_inline]] Context* find_by(size_t group, const void* source, uint64_t tag) noexcept {
+    return buckets_[key(group, source, tag)].find(
         [=](const Context& receive) { return accepts(receive, source, tag); });
   }
   Context* find_by_each(const void* source, uint64_t tag) noexcept;
 
-  [[gnu::always_inline]] void link(Context& receive, uint8_t pattern,
-                                   List<Context>& list) noexcept {
+  [[gnu::always_inline]] void link(Context& receive, uint8_t group, List<Context>& list) noexcept {
     receive.order = posted_++;
-    ++patterns_[pattern].receives;
+    ++groups_[group].receives;
     ++size_;
     list.push_back(receive);
-    receive.pattern = pattern;
+    receive.pattern = group;
   }
   Status add_in_full(Context& receive) noexcept;
-  uint8_t pattern_for(const Context& receive) noexcept;
+  uint8_t group_for(const Context& receive) noexcept;
+
+  Context* search_by_user(const void* user) noexcept;
+  void build_index() noexcept;
+  void index(Context& receive);
+  void clear_index() noexcept;
+  void add_to_index(Context& receive) noexcept;
+  [[gnu::cold]] void remove_from_index(Context& receive) noexcept;
 
   size_t size_ = 0;
+  size_t fast_add_limit_ = 0;  // the number of buckets, or zero while `indexed_`
   uint64_t posted_ = 0;
-  size_t patterns_in_use_ = 1;
+  size_t groups_in_use_ = 1;
+  bool indexed_ = false;  // whether `by_user_` has every receive; if not, it has none
   Buckets<Context> buckets_;
-  List<Context> others_;
-  std::array<Pattern, kPatterns + 1> patterns_{};  // the last only counts `others_`
+  std::array<Group, kMostPatterns + 1> groups_{};  // the last only counts `others_`
+  List<Context> others_;                           // receives for which no group was free
+  uint64_t posted_at_last_cancel_ = 0;
+  std::unique_ptr<HashIndex<Context>> by_user_;  // null until it is first needed
+  std::vector<Context*> sorted_;  // build_index() keeps this, so that it need not allocate again
 };
 
 }  // namespace weft

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The steps of weft-costs. Source it after steps.sh, suites.sh and programs.sh.
+# The steps of weft-costs and weft-growth. Source it after steps.sh, suites.sh and programs.sh.
 
 # Takes Catch2's arguments.
 cost_tests() { catch_cases run_program tests/costs/weft-costs "$@"; }
@@ -11,6 +11,7 @@ cost_tests_with_nic() {
 }
 
 cost_steps() {
+    step "costs: matching grows linearly" catch_cases run_program tests/weft-growth
     step "costs: requests, doorbells and rails" cost_tests_with_nic '[nic]'
     [[ $(uname -m) != x86_64 ]] || step "costs: no shared cache line" cost_tests '[sharing]'
 }

@@ -47,6 +47,32 @@ test(
   timeout: 600,
 )
 
+# This program has its own build of the matching queues, in which the compiler counts basic blocks.
+# It replaces operator new, as a sanitizer's runtime does.
+if get_option('b_sanitize') == 'none'
+  test(
+    'weft-growth',
+    executable(
+      'weft-growth',
+      '../core/log.cpp',
+      '../core/posted_receives.cpp',
+      '../core/unexpected_messages.cpp',
+      'growth/matching_test.cpp',
+      cpp_args: [
+        '-fsanitize-coverage=trace-pc',
+        '-DWEFT_CATCH_MAJOR=' + catch_major,
+        '-DWEFT_VERSION_MAJOR=0',
+        '-DWEFT_VERSION_MINOR=0',
+      ],
+      link_with: static_library('weft-growth-meter', 'growth/meter.cpp', dependencies: util),
+      dependencies: [catch2, catch_main, libfabric, util],
+      build_by_default: get_option('buildtype') == 'release',
+      override_options: 'optimization=1',
+    ),
+    timeout: 600,
+  )
+endif
+
 subdir('conformance')
 subdir('memory')
 subdir('costs')
