@@ -153,7 +153,10 @@ int Av::insert_symmetric(const char* node, size_t nodes, const char* service, si
   const auto address_at = [&](size_t i) {
     if (i % services == 0) host = resolve_one(nth_host(first, i / services).c_str(), service);
     const size_t port = host.port() + i % services;
-    return port <= UINT16_MAX ? host.with_port(static_cast<uint16_t>(port)) : blank_;
+    if (port <= UINT16_MAX) return host.with_port(static_cast<uint16_t>(port));
+    Log().warn("%zu services from %u on include %zu, which is not a port", services, host.port(),
+               port);
+    return blank_;
   };
   return insert_each(nodes * services, address_at, indices, flags, context);
 }

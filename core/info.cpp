@@ -22,7 +22,14 @@ void set_address(void*& field, size_t& size, const Address& address) {
   size = address.size();
 }
 
+bool accept_service(const char* service) {
+  if (!is_bad_port(service)) return true;
+  Log().warn("service '%s' is not a port: it must be 0 to 65535, or a service's name", service);
+  return false;
+}
+
 std::vector<Address> look_up(const char* node, const char* service, uint64_t flags) {
+  if (!accept_service(service)) return {};
   const addrinfo hints{.ai_flags = ((flags & FI_SOURCE) != 0 ? AI_PASSIVE : 0) |
                                    ((flags & FI_NUMERICHOST) != 0 ? AI_NUMERICHOST : 0),
                        .ai_socktype = SOCK_STREAM};
@@ -105,6 +112,8 @@ std::vector<Address> resolve(const char* node, const char* service, uint64_t fla
   std::string_view text = node != nullptr ? node : "";
   const size_t scheme = text.find("://");
   if (!text.starts_with("fi_sockaddr") || scheme == text.npos) return look_up(node, service, flags);
+  // An address string has its own port, but a bad service beside it is still an error.
+  if (service != nullptr && look_up(nullptr, service, 0).empty()) return {};
   text.remove_prefix(scheme + 3);
   const size_t colon = text.find(':', text.starts_with('[') ? text.find(']') : 0);
   const std::string port(colon == text.npos ? "0" : text.substr(colon + 1));

@@ -14,7 +14,7 @@ Waitable::Waitable(LockKind lock, fi_wait_obj kind)
   if (kind_ != FI_WAIT_FD && kind_ != FI_WAIT_YIELD) {
     Log().fail(Status::kNotImplemented, "wait object %d is not supported", static_cast<int>(kind));
   }
-  epoll_ = Fd(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
+  epoll_ = Fd::close_on_fork([] { return epoll_create1(EPOLL_CLOEXEC); }, "epoll_create1");
   watch(std::array{bell_.emplace().fd()});
 }
 

@@ -18,7 +18,7 @@ constexpr std::chrono::milliseconds kTickDelay{2};
 Agent::Agent(std::mutex& device_mutex, std::function<void()> tick)
     : device_mutex_(device_mutex),
       tick_(std::move(tick)),
-      epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1") {
+      epoll_(Fd::close_on_fork([] { return epoll_create1(EPOLL_CLOEXEC); }, "epoll_create1")) {
   add(wake_.fd());
   thread_ = start_service_thread("soft0-agent", [this] { run(); });
 }

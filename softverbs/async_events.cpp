@@ -15,6 +15,8 @@ namespace {
 using MaybeEvent = std::optional<ibv_async_event>;
 
 struct AsyncEvents {
+  const pid_t owner = getpid();
+  AsyncEvents* inherited = nullptr;
   EventQueue<MaybeEvent> queue;
   std::mutex mutex;
   std::multiset<const void*> unacknowledged;
@@ -23,22 +25,30 @@ struct AsyncEvents {
 // Lasts as long as the context, which is as long as the process.
 constinit std::atomic<AsyncEvents*> async_events{nullptr};
 
+// Null until this process has opened the device. A forked child cannot use its parent's queue.
+AsyncEvents* own_events() noexcept {
+  AsyncEvents* events = async_events;
+  return events != nullptr && events->owner == getpid() ? events : nullptr;
+}
+
 }  // namespace
 
 ibv_context* open_device() noexcept {
-  static std::once_flag opened;
   const int error = errno_of([] {
-    std::call_once(opened, [] {
-      auto events = std::make_unique<AsyncEvents>();
-      the_context()->async_fd = events->queue.fd();
-      async_events = events.release();
-    });
+    if (own_events() != nullptr) return;
+    auto events = std::make_unique<AsyncEvents>();
+    // This lock serves as the mutex, since no child inherits it locked.
+    const ForkLock lock;
+    if (own_events() != nullptr) return;
+    events->inherited = async_events;
+    the_context()->async_fd = events->queue.fd();
+    async_events = events.release();
   });
   return error == 0 ? the_context() : nullptr;
 }
 
 void raise_event(ibv_event_type type, void* element) noexcept {
-  AsyncEvents* events = async_events;
+  AsyncEvents* events = own_events();
   if (events == nullptr) return;
   ibv_async_event event{.event_type = type};
   event.element.qp = static_cast<ibv_qp*>(element);
@@ -53,7 +63,7 @@ void raise_port_event(ibv_event_type type) noexcept {
 }
 
 void forget_events(const void* element) noexcept {
-  AsyncEvents* events = async_events;
+  AsyncEvents* events = own_events();
   if (events == nullptr) return;
   events->queue.withdraw([&](const MaybeEvent& event) { return event->element.qp == element; });
   poll_until(Deadline(), [&] {
@@ -78,7 +88,7 @@ int get_async_event(ibv_context* /*context*/, ibv_async_event* event) {
 }
 
 void ack_async_event(ibv_async_event* event) noexcept {
-  AsyncEvents* events = async_events;
+  AsyncEvents* events = own_events();
   if (events == nullptr) return;
   const std::lock_guard guard(events->mutex);
   events->unacknowledged.extract(event->element.qp);

@@ -96,10 +96,18 @@ ibv_context* the_context() noexcept {
   return &extended.context;
 }
 
+const char* device_problem() noexcept {
+  static_assert(NodeSegment::kLeastSize <= 3 << 20);
+  if (profile().problem != nullptr) return profile().problem;
+  if (file_size_limit() >= NodeSegment::kLeastSize) return nullptr;
+  return "the file size limit (ulimit -f) is too low for its shared memory: allow 3 MiB or more";
+}
+
 ibv_context** get_devices(int* count) noexcept {
-  static std::array<ibv_context*, 2> list{profile().problem == nullptr ? the_context() : nullptr};
-  if (count != nullptr) *count = list[0] != nullptr ? 1 : 0;
-  return list.data();
+  static std::array<ibv_context*, 2> list{the_context()};
+  const bool present = device_problem() == nullptr;
+  if (count != nullptr) *count = present ? 1 : 0;
+  return &list[present ? 0 : 1];
 }
 
 void free_devices(ibv_context** /*list*/) noexcept {}
@@ -109,6 +117,7 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attr) noexcept {
   const auto number = [](uint32_t value, bool present = true) {
     return present ? static_cast<int>(value) : 0;
   };
+  const uint32_t keys = keys_within(file_size_limit()) - 1;
   const unsigned windows = IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   *attr = {.node_guid = htobe64(kGuid),
            .sys_image_guid = htobe64(kGuid),
@@ -123,13 +132,13 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attr) noexcept {
            .max_sge_rd = number(limits.max_sges),
            .max_cq = kMaxCqs,
            .max_cqe = number(limits.max_cq_entries),
-           .max_mr = kMaxKeys - 1,
+           .max_mr = number(keys),
            .max_pd = kMaxQps,
            .max_qp_rd_atom = kMaxReadsInFlight,
            .max_res_rd_atom = kMaxReadsInFlight * kMaxQps,
            .max_qp_init_rd_atom = kMaxReadsInFlight,
            .atomic_cap = limits.atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
-           .max_mw = number(kMaxKeys - 1, limits.windows),
+           .max_mw = number(keys, limits.windows),
            .max_ah = number(kMaxQps, limits.datagrams),
            .max_srq = number(kMaxQps, limits.shared_receives),
            .max_srq_wr = number(limits.max_work_requests, limits.shared_receives),

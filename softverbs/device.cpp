@@ -1,5 +1,7 @@
 #include "softverbs/device.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "softverbs/cq.hpp"

@@ -67,7 +67,7 @@ class Device {
   std::mutex mutex_;
   Fd node_file_ = Node::create_file();
   Node node_{node_file_};
-  KeyTable keys_{*node_};
+  KeyTable keys_{*node_, keys_within(node_.shared_size())};
   std::map<ino_t, std::weak_ptr<Node>> peers_;
   std::vector<Cq*> cqs_;
   List<Link> links_;

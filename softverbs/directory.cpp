@@ -13,8 +13,9 @@ namespace {
 constexpr uint32_t kBlockSize = 4096;
 constexpr uint32_t kBlocks = 4094;
 
-// Above the connection manager's ports.
-uint32_t name_of_block(uint32_t number) noexcept { return 0x10000 + number / kBlockSize; }
+std::string name_of_block(uint32_t number) {
+  return std::string(kNamePrefix) + "qp/" + std::to_string(number / kBlockSize);
+}
 
 }  // namespace
 
@@ -50,12 +51,12 @@ Qp* Directory::find(uint32_t number) const noexcept {
 
 Fd Directory::call(uint32_t number) {
   Fd socket = open_socket();
-  if (!connect_to_port(socket, name_of_block(number)) || !trusted_peer(socket)) return {};
+  if (!connect_to_name(socket, name_of_block(number)) || !trusted_peer(socket)) return {};
   return socket;
 }
 
 std::shared_ptr<Fd> Directory::datagram_route(uint32_t number) {
-  std::shared_ptr<Fd>& route = datagram_routes_[name_of_block(number)];
+  std::shared_ptr<Fd>& route = datagram_routes_[number / kBlockSize];
   if (route) return route;
   Fd socket = call(number);
   if (socket && send_message(socket.get(), {.kind = CmMessage::Kind::kReady})) {
@@ -65,11 +66,11 @@ std::shared_ptr<Fd> Directory::datagram_route(uint32_t number) {
 }
 
 void Directory::forget_datagram_route(uint32_t number) noexcept {
-  datagram_routes_.erase(name_of_block(number));
+  datagram_routes_.erase(number / kBlockSize);
 }
 
 void Directory::Block::on_readable() {
-  Fd socket(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  Fd socket = accept_caller(listener);
   if (!trusted_peer(socket)) return;
   Visitor& visitor = directory.visitors_.emplace_back(directory, std::move(socket));
   directory.device_.agent().watch(visitor.socket.get(), visitor);

@@ -12,7 +12,7 @@ namespace weft::softverbs {
 class Device;
 class Qp;
 
-// Gives queue pairs numbers that are unique among the user's processes, and lets a peer reach one
+// Gives queue pairs numbers that are unique in the network namespace, and lets a peer reach one
 // by its number alone. A process claims numbers a block at a time, by listening on the block's
 // name. Everything here is under the device's mutex.
 class Directory {

@@ -55,7 +55,7 @@ class EventQueue {
     if (preadv2(fd(), &into, 1, -1, RWF_NOWAIT) < 0) errno = saved;
   }
 
-  Fd fd_{eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE), "eventfd"};
+  Fd fd_ = Fd::close_on_fork([] { return eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE); }, "eventfd");
   std::mutex mutex_;
   std::deque<T> events_;
 };

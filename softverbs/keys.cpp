@@ -1,5 +1,6 @@
 #include "softverbs/keys.hpp"
 
+#include "softverbs/log.hpp"
 #include "util/fd.hpp"
 
 namespace weft::softverbs {
@@ -10,7 +11,11 @@ uint32_t KeyTable::grant(uint32_t pd, const void* address, size_t length, uint32
   constexpr uint32_t kStep = 0x101;
   uint32_t key = 0;
   if (revoked_.empty()) {
-    if (next_index_ == kMaxKeys) throw_errno(ENOMEM, "the key table");
+    if (next_index_ == capacity_) {
+      if (capacity_ < kMaxKeys)
+        warn("the file size limit (ulimit -f) allows only %u memory regions", capacity_ - 1);
+      throw_errno(ENOMEM, "the key table");
+    }
     if (revoked_.capacity() < next_index_) revoked_.reserve(size_t{2} * next_index_);
     key = next_index_++ << kKeyGenerationBits;
   } else {

@@ -73,7 +73,7 @@ class KeyMemo {
 // Hands out the entries of this process's key table. Under the device's mutex.
 class KeyTable {
  public:
-  explicit KeyTable(NodeSegment& node) noexcept : node_(node) {}
+  KeyTable(NodeSegment& node, uint32_t capacity) noexcept : node_(node), capacity_(capacity) {}
 
   uint32_t grant(uint32_t pd, const void* address, size_t length, uint32_t access);
   // Stops new uses. Returns whether a peer may still be copying through the key.
@@ -81,6 +81,7 @@ class KeyTable {
 
  private:
   NodeSegment& node_;
+  uint32_t capacity_;
   std::vector<uint32_t> revoked_;
   uint32_t next_index_ = 1;  // so that no key is zero
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -11,11 +12,12 @@
 // that are never touched cost nothing. A change here needs a new kLayoutVersion.
 namespace weft::softverbs {
 
-inline constexpr uint32_t kLayoutVersion = 2;
+inline constexpr uint32_t kLayoutVersion = 3;
 
 inline constexpr uint32_t kKeyIndexBits = 18;
 inline constexpr uint32_t kKeyGenerationBits = 32 - kKeyIndexBits;
 inline constexpr uint32_t kMaxKeys = 1U << kKeyIndexBits;
+inline constexpr uint32_t kLeastKeys = 8192;
 inline constexpr uint32_t kMaxCqs = 4096;
 
 // One memory region. `key` is zero while the entry is free.
@@ -43,12 +45,24 @@ struct Doorbell {
   }
 };
 
-// One for each process, mapped by all of its peers.
+// One for each process, mapped by all of its peers. Under a file size limit it has fewer keys, and
+// the missing entries read as free.
 struct NodeSegment {
+  static const size_t kLeastSize;
+
   std::atomic<uint32_t> offline;  // nothing gets in or out, and nobody is told
   std::array<Doorbell, kMaxCqs> doorbells;
   std::array<KeyEntry, kMaxKeys> keys;
 };
+
+inline constexpr size_t NodeSegment::kLeastSize =
+    offsetof(NodeSegment, keys) + kLeastKeys * sizeof(KeyEntry);
+
+// How many entries a node segment of at most `size` bytes has.
+constexpr uint32_t keys_within(size_t size) noexcept {
+  const size_t shared = std::clamp(size, NodeSegment::kLeastSize, sizeof(NodeSegment));
+  return static_cast<uint32_t>((shared - offsetof(NodeSegment, keys)) / sizeof(KeyEntry));
+}
 
 enum class Record : uint8_t {
   kSend,         // a message, or with kMore a part of one
@@ -140,6 +154,8 @@ struct Lane {
 
 // One for each connection. The connecting side owns lane 0.
 struct LinkSegment {
+  static constexpr size_t kLeastSize = 2 * sizeof(Lane);
+
   std::array<Lane, 2> lanes;
 };
 

@@ -1,44 +1,41 @@
 #pragma once
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
+#include "softverbs/layout.hpp"
 #include "util/fd.hpp"
 
 namespace weft::softverbs {
 
-// A T in a memfd. It has no name in any file system, so nothing is left behind after a kill, and
-// it is sealed, so no peer can shrink it under our mapping.
-template <class T>
-class Segment {
+// What `ulimit -f` allows, in bytes. It applies to a memfd too, and exceeding it raises SIGXFSZ.
+size_t file_size_limit() noexcept;
+
+// A memfd of `size` bytes, or as many as the file size limit allows. It has no name in any file
+// system, so nothing is left behind after a kill, and it is sealed, so no peer can shrink it under
+// our mapping. Throws if the limit is below `least`.
+Fd create_segment_file(size_t least, size_t size);
+
+// The shared mapping of such a file. If the file is shorter than `size`, private zeros follow it.
+class SegmentMapping {
  public:
-  static Fd create_file() {
-    Fd file(memfd_create("softverbs", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create");
-    if (ftruncate(file.get(), sizeof(T)) != 0 ||
-        fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-      throw_errno(errno, "sizing a segment");
-    }
-    return file;
-  }
+  SegmentMapping(const Fd& file, size_t least, size_t size);
 
-  explicit Segment(const Fd& file) : mapping_(sizeof(T), checked(file)) {}
-
-  T& operator*() const noexcept { return *reinterpret_cast<T*>(mapping_.data()); }
-  T* operator->() const noexcept { return &**this; }
+  std::byte* data() const noexcept { return mapping_.data(); }
+  size_t shared_size() const noexcept { return shared_size_; }
 
  private:
-  static int checked(const Fd& file) {
-    struct stat status {};
-    const int seals = fcntl(file.get(), F_GET_SEALS);
-    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
-        status.st_size != sizeof(T)) {
-      throw_errno(EPROTO, "a peer's segment");
-    }
-    return file.get();
-  }
-
+  size_t shared_size_;
   Mapping mapping_;
+};
+
+// A T in shared memory. At least its first T::kLeastSize bytes are shared.
+template <class T>
+class Segment : public SegmentMapping {
+ public:
+  static Fd create_file() { return create_segment_file(T::kLeastSize, sizeof(T)); }
+
+  explicit Segment(const Fd& file) : SegmentMapping(file, T::kLeastSize, sizeof(T)) {}
+
+  T& operator*() const noexcept { return *reinterpret_cast<T*>(data()); }
+  T* operator->() const noexcept { return &**this; }
 };
 
 }  // namespace weft::softverbs

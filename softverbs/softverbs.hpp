@@ -11,6 +11,8 @@ namespace weft::softverbs {
 
 inline constexpr const char* kDeviceName = "soft0";
 
+// Why get_devices() lists nothing, or null.
+const char* device_problem() noexcept;
 ibv_context** get_devices(int* count) noexcept;
 void free_devices(ibv_context** list) noexcept;
 // The process's one context, with its asynchronous events turned on. It is never closed.

@@ -6,11 +6,13 @@ else
 endif
 
 test_sources = files(
+  '../softverbs/cm/addrinfo.cpp',
   'provider/discovery_test.cpp',
   'provider/fixture.cpp',
   'provider/msg_test.cpp',
   'provider/rdm_load_test.cpp',
   'provider/rdm_test.cpp',
+  'provider/service_test.cpp',
   'provider/stat_test.cpp',
   'provider/waiting_test.cpp',
   'provider/wire_test.cpp',
@@ -19,9 +21,11 @@ test_sources = files(
   'unit/biased_lock_test.cpp',
   'unit/containers_test.cpp',
   'unit/faults_test.cpp',
+  'unit/fork_test.cpp',
   'unit/genlock_test.cpp',
   'unit/matching_test.cpp',
   'unit/other_user_test.cpp',
+  'unit/ports_test.cpp',
   'unit/shared_read_test.cpp',
   'unit/softverbs_test.cpp',
 )

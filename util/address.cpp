@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cstdlib>
 #include <cstring>
 
 #include "util/fd.hpp"
@@ -12,7 +14,9 @@
 namespace weft {
 namespace {
 
-Fd probe_socket(int family) noexcept { return Fd(socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0)); }
+Fd probe_socket(int family) noexcept {
+  return Fd::close_on_fork([family] { return socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
+}
 
 }  // namespace
 
@@ -94,6 +98,15 @@ std::strong_ordering Address::operator<=>(const Address& other) const noexcept {
   if (family() != other.family()) return family() <=> other.family();
   if (port() != other.port()) return port() <=> other.port();
   return std::memcmp(host().data(), other.host().data(), host().size()) <=> 0;
+}
+
+bool is_bad_port(const char* service) noexcept {
+  if (service == nullptr) return false;
+  char* end = nullptr;
+  static_cast<void>(std::strtoul(service, &end, 10));
+  if (end == service || *end != '\0') return false;
+  uint16_t port = 0;
+  return std::from_chars(service, end, port).ec != std::errc();
 }
 
 }  // namespace weft

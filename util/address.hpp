@@ -57,4 +57,8 @@ class Address {
   };
 };
 
+// Whether getaddrinfo would take this service for a number, although it is not 0 to 65535 in plain
+// digits. glibc keeps the low 16 bits of any number, and so turns 70000 into port 4464.
+bool is_bad_port(const char* service) noexcept;
+
 }  // namespace weft

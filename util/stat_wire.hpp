@@ -1,14 +1,12 @@
 #pragma once
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <array>
 #include <cstring>
 #include <optional>
 #include <span>
 #include <string_view>
 
+#include "util/unix_socket.hpp"
 #include "weft/fi_ext_weft.h"
 
 // What `weft stat` and the plug-in say to each other: one datagram each way for each endpoint, over
@@ -71,16 +69,7 @@ inline Name name_of(std::string_view text) noexcept {
   return name;
 }
 
-struct SocketAddress {
-  SocketAddress() = default;
-  explicit SocketAddress(std::string_view name) noexcept
-      : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
-                                    name.copy(raw.sun_path + 1, sizeof raw.sun_path - 1))) {}
-  sockaddr* data() noexcept { return reinterpret_cast<sockaddr*>(&raw); }
-
-  sockaddr_un raw{.sun_family = AF_UNIX};
-  socklen_t size = sizeof raw;
-};
+using SocketAddress = AbstractAddress;
 
 struct Arrival {
   size_t size = 0;

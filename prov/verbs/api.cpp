@@ -1,9 +1,50 @@
 #include "prov/verbs/api.hpp"
 
-#include "softverbs/profile.hpp"
+#include <atomic>
+
+#include "core/log.hpp"
+#include "softverbs/log.hpp"
 #include "softverbs/softverbs.hpp"
 
 namespace weft::verbs {
+
+namespace {
+
+// The process that has opened a domain on a NIC, or zero.
+constinit std::atomic<pid_t> nic_user{0};
+
+// The kernel ends an id's connection, and frees its port, when the last copy of its channel's
+// descriptor is closed. So no forked child may have one.
+template <auto Create, class... Args>
+auto* create_channel(Args... args) {
+  const ForkLock lock;
+  auto* channel = Create(args...);
+  if (channel != nullptr) lock.mark(channel->fd);
+  return channel;
+}
+
+template <auto Destroy, class Channel>
+auto destroy_channel(Channel* channel) {
+  const ForkLock lock;
+  lock.unmark(channel->fd);
+  return Destroy(channel);
+}
+
+// Every domain has a completion channel, so from here on the device's descriptors stand for our
+// queue pairs and regions. They are librdmacm's, which never closes them.
+ibv_comp_channel* create_completion_channel(ibv_context* context) {
+  nic_user = getpid();
+  for (const int fd : {context->cmd_fd, context->async_fd}) ForkLock().mark(fd);
+  return create_channel<ibv_create_comp_channel>(context);
+}
+
+// Nothing else of soft0's can be called before this.
+ibv_context** get_soft_devices(int* count) {
+  softverbs::set_log([](const char* line) { Log("soft0").warn("%s", line); });
+  return softverbs::get_devices(count);
+}
+
+}  // namespace
 
 constinit const Api kSystemApi{
     .get_devices = rdma_get_devices,
@@ -15,8 +56,8 @@ constinit const Api kSystemApi{
     .dealloc_pd = ibv_dealloc_pd,
     .reg_mr = ibv_reg_mr,
     .dereg_mr = ibv_dereg_mr,
-    .create_comp_channel = ibv_create_comp_channel,
-    .destroy_comp_channel = ibv_destroy_comp_channel,
+    .create_comp_channel = create_completion_channel,
+    .destroy_comp_channel = destroy_channel<ibv_destroy_comp_channel>,
     .get_cq_event = ibv_get_cq_event,
     .ack_cq_events = ibv_ack_cq_events,
     .create_cq = ibv_create_cq,
@@ -29,8 +70,8 @@ constinit const Api kSystemApi{
     .destroy_qp = ibv_destroy_qp,
     .create_ah = ibv_create_ah,
     .destroy_ah = ibv_destroy_ah,
-    .create_event_channel = rdma_create_event_channel,
-    .destroy_event_channel = rdma_destroy_event_channel,
+    .create_event_channel = create_channel<rdma_create_event_channel>,
+    .destroy_event_channel = destroy_channel<rdma_destroy_event_channel>,
     .get_cm_event = rdma_get_cm_event,
     .ack_cm_event = rdma_ack_cm_event,
     .create_id = rdma_create_id,
@@ -49,7 +90,7 @@ constinit const Api kSystemApi{
 };
 
 constinit const Api kSoftApi{
-    .get_devices = softverbs::get_devices,
+    .get_devices = get_soft_devices,
     .query_device = softverbs::query_device,
     .query_port = softverbs::query_port,
     .query_gid = softverbs::query_gid,
@@ -92,8 +133,10 @@ constinit const Api kSoftApi{
 
 constinit const char* const kSoftName = softverbs::kDeviceName;
 
+bool nics_belong_to_parent() noexcept { return nic_user != 0 && nic_user != getpid(); }
+
 const char* soft_device_problem() noexcept {
-  const char* problem = softverbs::profile().problem;
+  const char* problem = softverbs::device_problem();
   return problem != nullptr ? problem : "it could not be opened";
 }
 

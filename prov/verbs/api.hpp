@@ -57,6 +57,10 @@ struct Api {
 extern const Api kSystemApi;
 extern const Api kSoftApi;
 
+// Whether this process was forked from one that had opened a domain on a NIC. It then lacks the
+// descriptors of librdmacm's device contexts, and cannot have them opened again.
+bool nics_belong_to_parent() noexcept;
+
 extern const char* const kSoftName;
 // Why kSoftApi lists no device.
 const char* soft_device_problem() noexcept;

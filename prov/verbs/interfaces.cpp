@@ -50,6 +50,10 @@ std::vector<Interface> host_addresses() {
 
 // The list is never freed, which keeps librdmacm's contexts open.
 bool has_real_devices() {
+  if (nics_belong_to_parent()) {
+    Log().warn("no NIC can be used in a process that was forked after its parent opened one");
+    return false;
+  }
   static ibv_context** const list = kSystemApi.get_devices(nullptr);
   return list != nullptr && *list != nullptr;
 }
@@ -95,8 +99,10 @@ void warn_of_missing(const std::vector<Interface>& found, const Settings& settin
 std::vector<Interface> find_interfaces(const Settings& settings) {
   const std::vector<Interface> addresses = host_addresses();
   std::vector<Interface> found;
+  const auto is_routed = [](const Interface& entry) { return !entry.address.is_loopback(); };
+  const bool nics = std::ranges::any_of(addresses, is_routed) && has_real_devices();
   for (const Interface& entry : addresses) {
-    if (entry.address.is_loopback() || !has_real_devices()) continue;
+    if (!nics || !is_routed(entry)) continue;
     if (const Device* device = real_device_at(entry.address, settings)) {
       found.push_back({device, entry.address, entry.fabric});
     }

@@ -6,8 +6,9 @@
 
 namespace weft::verbs {
 
-// The time tells it from a socket that a forked child has kept, or that of another container.
-StatSocket::StatSocket() : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
+// The time tells it from the socket of a process that has the same id in another container.
+StatSocket::StatSocket()
+    : socket_(Fd::close_on_fork([] { return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0); })) {
   const auto time = std::chrono::steady_clock::now().time_since_epoch().count();
   stat_wire::SocketAddress address(std::string(stat_wire::kPrefix) + std::to_string(getpid()) +
                                    '-' + std::to_string(time));
@@ -31,7 +32,7 @@ void StatSocket::answer() {
   auto arrival = stat_wire::receive(fd(), std::as_writable_bytes(std::span(&question, 1)));
   if (!arrival) return;
   stat_wire::Answer answer{.version = stat_wire::kVersion};
-  if (arrival->sender.uid != geteuid()) {
+  if (!is_same_user(arrival->sender)) {
     answer.outcome = Outcome::kOtherUser;
   } else if (question.version != stat_wire::kVersion) {
     answer.outcome = Outcome::kOtherVersion;

@@ -2,8 +2,12 @@
 
 #include <netdb.h>
 
-#include "softverbs/cm/entry.hpp"
+#include <utility>
+
+#include "softverbs/boundary.hpp"
 #include "softverbs/cm/more_calls.hpp"
+#include "softverbs/log.hpp"
+#include "util/address.hpp"
 
 namespace weft::softverbs {
 namespace {
@@ -16,6 +20,10 @@ struct AddrInfo : rdma_addrinfo {
 // Returns getaddrinfo's code.
 int look_up(const char* node, const char* service, const rdma_addrinfo& hints,
             std::optional<Address>& address) {
+  if (is_bad_port(service)) {
+    warn("service '%s' is not a port from 0 to 65535", service);
+    return EAI_SERVICE;
+  }
   const addrinfo wanted{.ai_flags = ((hints.ai_flags & RAI_PASSIVE) != 0 ? AI_PASSIVE : 0) |
                                     ((hints.ai_flags & RAI_NUMERICHOST) != 0 ? AI_NUMERICHOST : 0),
                         .ai_family = hints.ai_family,
@@ -61,7 +69,8 @@ int get_addrinfo(const char* node, const char* service, const rdma_addrinfo* hin
     const int code = look_up(node, service, wanted, passive ? source : destination);
     if (code != 0) return code;
   } else if (hints == nullptr) {
-    return fail_with(EINVAL);
+    errno = EINVAL;
+    return -1;
   }
   auto* info = create<AddrInfo>();
   if (info == nullptr) return -1;

@@ -30,7 +30,7 @@ CmId::~CmId() {
   withdraw_events();
   hang_up();
   release_qp();
-  device().agent().unwatch(port_.get());
+  device().agent().unwatch(port_.socket.get());
   while (!unclaimed_.empty()) delete &unclaimed_.front();
   if (linked()) List<CmId>::remove(*this);
 }
@@ -92,20 +92,19 @@ void CmId::connect_qp() noexcept {
 
 void CmId::bind(const Address& address) {
   require(State::kIdle);
-  if (port_) throw_errno(EINVAL, "the id is bound");
+  if (port_.socket) throw_errno(EINVAL, "the id is bound");
   if (!address.is_local()) throw_errno(EADDRNOTAVAIL, "not an address of this host");
-  Fd socket = open_socket();
-  set_source(address.with_port(bind_port(socket, first_port_name(), address.port())));
-  port_ = std::move(socket);
+  port_ = bind_port(ps, address, v6_only);
+  set_source(address.with_port(port_.number));
 }
 
 void CmId::listen() {
-  if (!port_) bind(Address::wildcard(AF_INET));
+  if (!port_.socket) bind(Address::wildcard(AF_INET));
   require(State::kIdle);
   spare_ = open_socket();
   // The agent accepts at once, so this queue only has to absorb bursts.
-  if (::listen(port_.get(), SOMAXCONN) != 0) throw_errno(errno, "listen");
-  device().agent().watch(port_.get(), *this);
+  if (::listen(port_.socket.get(), SOMAXCONN) != 0) throw_errno(errno, "listen");
+  device().agent().watch(port_.socket.get(), *this);
   state_ = State::kListening;
 }
 
@@ -113,7 +112,7 @@ void CmId::listen() {
 void CmId::resolve_address(const std::optional<Address>& source, const Address& destination) {
   require(State::kIdle);
   if (!destination.is_local()) throw_errno(EHOSTUNREACH, "soft0 reaches only this host");
-  if (source && source->port() != 0 && !port_) bind(*source);
+  if (source && source->port() != 0 && !port_.socket) bind(*source);
   const Address wanted =
       Address::parse(&route.addr.src_addr).value_or(source.value_or(destination.with_port(0)));
   const Address target =
@@ -159,7 +158,7 @@ void CmId::connect(const rdma_conn_param& param) {
   if (device().node().offline != 0) return report(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
   if (datagrams()) return look_up(request);
   Fd socket = open_socket();
-  const bool answered = connect_to_port(socket, request.destination.port());
+  const bool answered = connect_to_port(socket, ps, request.destination);
   const std::optional<pid_t> peer = answered ? trusted_peer(socket) : std::nullopt;
   if (peer) {
     const Fd segment = Segment<LinkSegment>::create_file();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "softverbs/cm/ports.hpp"
 #include "softverbs/cm/socket.hpp"
 #include "softverbs/event_queue.hpp"
 #include "softverbs/qp.hpp"
@@ -117,7 +118,6 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   static constexpr int kNoListener = 8;
   static constexpr int kRejectedByPeer = 28;
 
-  uint32_t first_port_name() const noexcept { return datagrams() ? 1U << 30 : 0; }
   void require(State state) const;
   void set_source(const Address& address) noexcept;
   void set_destination(const Address& address) noexcept;
@@ -149,8 +149,8 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   const std::shared_ptr<QpOwners> owners_ = per_process<QpOwners>();
   std::shared_ptr<CmChannel> own_channel_;
   State state_ = State::kIdle;
+  BoundPort port_;
   Fd socket_;  // until the link takes it over
-  Fd port_;    // holds a bound port
   Fd spare_;   // lets a listener turn a caller away when descriptors have run out
   pid_t peer_pid_ = 0;
   std::shared_ptr<Link> link_;

@@ -24,7 +24,9 @@ bool serves(const CmId& listener, const Address& wanted) noexcept {
 }  // namespace
 
 CmId::Delay::Delay(CmId& id)
-    : id_(id), timer_(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd") {
+    : id_(id),
+      timer_(Fd::close_on_fork(
+          [] { return timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC); }, "timerfd")) {
   constexpr itimerspec kDelay{.it_value = {.tv_nsec = 20'000'000}};
   if (timerfd_settime(timer_.get(), 0, &kDelay, nullptr) != 0) throw_errno(errno, "timerfd");
   id.device().agent().watch(timer_.get(), *this);
@@ -85,15 +87,12 @@ void CmId::on_readable() {
 }
 
 void CmId::accept_socket() {
-  if (device().node().offline != 0) return device().agent().unwatch(port_.get());
-  const auto take = [this] {
-    return Fd(accept4(port_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  };
-  Fd socket = take();
+  if (device().node().offline != 0) return device().agent().unwatch(port_.socket.get());
+  Fd socket = accept_caller(port_.socket);
   if (!socket && (errno == EMFILE || errno == ENFILE)) {
     // Left waiting, the caller would hang and the agent would spin.
     spare_ = {};
-    take();
+    accept_caller(port_.socket);
     spare_ = open_socket();
   }
   const std::optional<pid_t> peer = trusted_peer(socket);

@@ -7,8 +7,8 @@ namespace weft::softverbs {
 void CmId::look_up(const CmMessage& request) {
   socket_ = open_socket();
   state_ = State::kAwaitingReply;
-  const bool sent = connect_to_port(socket_, first_port_name() + request.destination.port()) &&
-                    trusted_peer(socket_) && send_message(connection(), request);
+  const bool sent = connect_to_port(socket_, ps, request.destination) && trusted_peer(socket_) &&
+                    send_message(connection(), request);
   sent ? device().agent().watch(connection(), *this) : on_lookup_reply({});
 }
 

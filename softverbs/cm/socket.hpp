@@ -1,16 +1,22 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <array>
 #include <initializer_list>
 #include <optional>
+#include <string_view>
 
 #include "softverbs/link.hpp"
 #include "util/address.hpp"
 #include "util/fd.hpp"
 
-// The connection manager's transport. A port is a name in the abstract unix namespace, so it
-// belongs to one network namespace and one user, and vanishes with its owner.
+// The sockets between soft0's agents. Their names are in the abstract unix namespace, and hold no
+// user id, since one user has different ids inside and outside a container. Both ends of every
+// connection ask trusted_peer() instead.
 namespace weft::softverbs {
+
+inline constexpr std::string_view kNamePrefix = "softverbs/";
 
 struct CmMessage {
   enum class Kind : uint32_t { kRequest = 1, kReply, kReject, kReady };
@@ -39,14 +45,13 @@ struct Incoming {
   std::array<Fd, 2> files;  // the sender's node segment; in a request, then the link's
 };
 
-Fd open_socket();
-// Returns the port taken: for zero, a free one below the range that the kernel hands out.
-// The ports of a space are the names from `space` on.
-uint16_t bind_port(const Fd& socket, uint32_t space, uint16_t port);
-// For the names above 65535, which are not ports. False if it is taken.
-bool bind_name(const Fd& socket, uint32_t number);
-bool connect_to_port(const Fd& socket, uint32_t port) noexcept;
-// The process at the other end, if it belongs to this user.
+Fd open_socket(int type = SOCK_SEQPACKET);
+// False if the name is taken.
+bool bind_name(const Fd& socket, std::string_view name);
+bool connect_to_name(const Fd& socket, std::string_view name) noexcept;
+// Empty, with errno, if nobody is waiting or there is no descriptor for it.
+Fd accept_caller(const Fd& listener) noexcept;
+// The process at the other end, if it belongs to this user. Zero if we cannot see its id.
 std::optional<pid_t> trusted_peer(const Fd& socket) noexcept;
 
 bool send_message(int socket, const CmMessage& message, std::initializer_list<int> files = {});

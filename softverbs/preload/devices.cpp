@@ -4,11 +4,10 @@
 
 #include <array>
 #include <atomic>
-#include <cstdio>
 #include <cstring>
 
+#include "softverbs/log.hpp"
 #include "softverbs/preload/preload.hpp"
-#include "softverbs/profile.hpp"
 
 namespace weft::softverbs {
 namespace {
@@ -36,8 +35,9 @@ bool in_table(uint32_t port, int64_t index) noexcept { return port == 1 && index
 
 bool device_present() noexcept {
   static std::atomic<bool> said{false};
-  if (profile().problem == nullptr) return true;
-  if (!said.exchange(true)) std::fprintf(stderr, "softverbs: no device: %s\n", profile().problem);
+  const char* problem = device_problem();
+  if (problem == nullptr) return true;
+  if (!said.exchange(true)) warn("no device: %s", problem);
   errno = ENODEV;
   return false;
 }

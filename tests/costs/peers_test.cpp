@@ -178,9 +178,9 @@ class Party {
 
 // It is silent until the hub knocks.
 bool be_peer(uint16_t port, const std::string& hub_host, size_t exercises,
-             Signal* listening = nullptr) {
+             const Fd* listening = nullptr) {
   Party party(port);
-  if (listening != nullptr) listening->raise();
+  if (listening != nullptr) eventfd_write(listening->get(), 1);
   const fi_addr_t hub = party.peer_at(hub_host, kHubPort);
   party.hear(kKnock);
   Remote remote{};
@@ -197,10 +197,10 @@ bool be_peer(uint16_t port, const std::string& hub_host, size_t exercises,
 // `traffic` reads a counter of what has crossed the NIC.
 void be_hub(const std::string& far_host, const std::function<size_t()>& traffic) {
   // A peer that starts to listen between the tries on soft0 and on the NIC is reached by the NIC.
-  Signal listening;
+  const Fd listening(eventfd(0, EFD_NONBLOCK), "eventfd");
   test::Child near_process([&] { return be_peer(kNearPort, host_address(), 2, &listening); });
   eventfd_t raised = 0;
-  wait_for("the near peer", [&] { return eventfd_read(listening.fd(), &raised) == 0; });
+  wait_for("the near peer", [&] { return eventfd_read(listening.get(), &raised) == 0; });
   Party hub(kHubPort);
   const fi_addr_t near = hub.peer_at(host_address(), kNearPort);
   const fi_addr_t far = hub.peer_at(far_host, kFarPort);

@@ -3,6 +3,7 @@ fault_sources = files(
   'crowd.cpp',
   'death_test.cpp',
   'flood_test.cpp',
+  'host_test.cpp',
   'ledger.cpp',
   'model.cpp',
   'node.cpp',

@@ -1,22 +1,18 @@
 #include <poll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include "tests/support/soft_peer.hpp"
+#include "util/unix_socket.hpp"
 
 namespace weft::test {
 namespace {
 
 constexpr uid_t kNobody = 65534;
 
-// Calls root's port by its name, as soft0 itself never would from another user.
+// Calls root's port and stays, where soft0 itself would see the other user and leave.
 bool is_hung_up_on(uint16_t port) {
-  sockaddr_un name{.sun_family = AF_UNIX};
-  const int length =
-      std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1, "softverbs/0/%u", port);
+  const AbstractAddress name("softverbs/tcp/127.0.0.1/" + std::to_string(port));
   const Fd caller(socket(AF_UNIX, SOCK_SEQPACKET, 0), "socket");
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
-  if (connect(caller.get(), reinterpret_cast<sockaddr*>(&name), size) != 0) return false;
+  if (connect(caller.get(), name.data(), name.size) != 0) return false;
   pollfd end{.fd = caller.get(), .events = POLLRDHUP};
   return poll(&end, 1, 50000) == 1;
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <thread>
@@ -33,19 +34,40 @@ std::string command_of(pid_t pid) {
   return printable(command);
 }
 
-// Of several with one id, the latest. The others are left over in forked children.
-std::map<pid_t, std::string> find_sockets() {
-  std::ifstream table("/proc/net/unix");
-  if (!table) throw_errno(errno, "cannot read /proc/net/unix");
-  const std::string marker = " @" + std::string(stat_wire::kPrefix);
-  std::map<pid_t, std::string> sockets;
-  for (std::string line; std::getline(table, line);) {
-    const size_t at = line.find(marker);
-    if (at == line.npos) continue;
-    const std::string name = line.substr(at + 2);
-    std::string& latest = sockets[std::atoi(name.c_str() + stat_wire::kPrefix.size())];
-    if (std::pair(name.size(), name) > std::pair(latest.size(), latest)) latest = name;
+// Which of our processes has each socket, by its inode, as far as we may look.
+std::map<unsigned long, pid_t> find_owners() {
+  namespace fs = std::filesystem;
+  std::map<unsigned long, pid_t> owners;
+  for (const fs::directory_entry& process : fs::directory_iterator("/proc")) {
+    const pid_t pid = std::atoi(process.path().filename().c_str());
+    if (pid == 0 || !is_ours(pid)) continue;
+    std::error_code error;
+    for (fs::directory_iterator file(process.path() / "fd", error); file != end(file);
+         file.increment(error)) {
+      unsigned long inode = 0;
+      if (std::sscanf(fs::read_symlink(*file, error).c_str(), "socket:[%lu]", &inode) == 1) {
+        owners.emplace(inode, pid);
+      }
+    }
   }
+  return owners;
+}
+
+// A socket's name has the id that its process knows itself by. In a container that is not the id
+// that we see, so the name decides only where the socket's owner cannot be found.
+std::map<pid_t, std::string> find_sockets() {
+  const std::map<unsigned long, pid_t> owners = find_owners();
+  std::map<pid_t, std::string> sockets;
+  const bool listed =
+      for_each_abstract_socket(stat_wire::kPrefix, [&](const AbstractSocket& found) {
+        const std::string name(found.name);
+        if (const auto owner = owners.find(found.inode); owner != owners.end()) {
+          sockets[owner->second] = name;
+        } else {
+          sockets.emplace(std::atoi(name.c_str() + stat_wire::kPrefix.size()), name);
+        }
+      });
+  if (!listed) throw_errno(errno, "cannot read /proc/net/unix");
   return sockets;
 }
 
@@ -71,8 +93,7 @@ Answer ask(const Fd& line, uint64_t from) {
   Answer answer{};
   const auto arrival =
       stat_wire::receive(line.get(), std::as_writable_bytes(std::span(&answer, 1)));
-  if (!arrival || arrival->sender.uid != geteuid() ||
-      answer.outcome == Answer::Outcome::kOtherUser) {
+  if (!arrival || !is_same_user(arrival->sender) || answer.outcome == Answer::Outcome::kOtherUser) {
     throw std::runtime_error("belongs to another user");
   }
   if (answer.version != stat_wire::kVersion || arrival->size != sizeof answer) {
