@@ -16,11 +16,16 @@ use_build() {
 # clang 14's sanitizers cannot start under the address randomization of recent kernels.
 run_program() { timeout 900 setarch --addr-no-randomize "$built/$1" "${@:2}"; }
 
-# catch_cases COMMAND [ARG...]: runs a Catch2 program, and counts its cases.
+# catch_cases COMMAND [ARG...]: runs a Catch2 program, and counts its cases. Catch2 takes those that
+# called report_skip for passes.
 catch_cases() {
-    local output
+    local output cases skips
     output=$("$@" 2>&1) || { grep -v 'fi_getinfo_()' <<<"$output"; return 1; }
-    sed -n 's/^All tests passed .* in \([0-9]*\) test case.*/\1 passed, 0 failed/p' <<<"$output" | grep .
+    cases=$(sed -n 's/^All tests passed .* in \([0-9]*\) test case.*/\1/p' <<<"$output")
+    [[ -n $cases ]] || return
+    mapfile -t skips < <(grep -a '^skipped ' <<<"$output" | sort -u)
+    ((${#skips[@]} == 0)) || printf '%s\n' "${skips[@]}"
+    echo "$((cases - ${#skips[@]})) passed, 0 failed, ${#skips[@]} skipped"
 }
 
 unit_tests() { FI_LOG_LEVEL=warn FI_LOG_PROV=weft catch_cases run_program tests/weft-tests "$@"; }

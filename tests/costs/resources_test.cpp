@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "tests/costs/fixture.hpp"
+#include "tests/support/skip.hpp"
 
 namespace weft::cost_test {
 namespace {
@@ -130,8 +131,7 @@ TEST_CASE("a device may refuse thread domains or parent domains", "[nic][resourc
 
 TEST_CASE("an endpoint's buffers are advised to use huge pages", "[nic][resources]") {
   if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0) {
-    WARN("skipped: this kernel has no transparent huge pages");
-    return;
+    return test::report_skip("this kernel has no transparent huge pages");
   }
   on_nic([] {
     const Domain domain;

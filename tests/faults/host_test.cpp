@@ -10,6 +10,7 @@
 #include <set>
 
 #include "tests/faults/actor.hpp"
+#include "tests/support/skip.hpp"
 #include "util/backoff.hpp"
 
 namespace weft::faults {
@@ -87,6 +88,14 @@ void become_user(uid_t user) {
   expect(setresuid(user, user, user) == 0, "the user changes");
   prctl(PR_SET_DUMPABLE, 1);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+bool allows_user_namespaces() {
+  return Process().call([](Resident&) {
+    const uid_t user = geteuid();
+    return unshare(CLONE_NEWUSER) == 0 &&
+           (std::ofstream("/proc/self/uid_map") << "0 " << user << " 1" << std::endl).good();
+  });
 }
 
 // As a rootless container does. The kernel refuses until the closed node's threads have gone.
@@ -213,6 +222,7 @@ TEST_CASE("a file size limit that is too low gives an error that names it") {
 
 // 65534 is also what a user namespace calls every user that it does not map.
 TEST_CASE("one user's processes communicate between the host and a rootless container") {
+  if (!allows_user_namespaces()) return test::report_skip("this host allows no user namespace");
   const uid_t inside = GENERATE(4242, 65534);
   Actor host;
   Actor container;
@@ -224,10 +234,8 @@ TEST_CASE("one user's processes communicate between the host and a rootless cont
 }
 
 TEST_CASE("another user is refused, and both logs say so") {
-  if (geteuid() != 0) {
-    WARN("not run: becoming another user takes root");
-    return;
-  }
+  if (geteuid() != 0) return test::report_skip("becoming another user takes root");
+  if (!allows_user_namespaces()) return test::report_skip("this host allows no user namespace");
   Actor ours;
   Actor stranger;
   SECTION("on the host") {

@@ -1,5 +1,6 @@
 #include <poll.h>
 
+#include "tests/support/skip.hpp"
 #include "tests/support/soft_peer.hpp"
 #include "util/unix_socket.hpp"
 
@@ -20,10 +21,7 @@ bool is_hung_up_on(uint16_t port) {
 }  // namespace
 
 TEST_CASE("soft0 hangs up on another user's process before any segment is passed") {
-  if (geteuid() != 0) {
-    WARN("not run: becoming another user takes root");
-    return;
-  }
+  if (geteuid() != 0) return report_skip("becoming another user takes root");
   std::array<int, 2> ends{};
   REQUIRE(pipe(ends.data()) == 0);
   const Fd from(ends[0]);
