@@ -7,28 +7,20 @@
 #include <mutex>
 #include <set>
 #include <vector>
+#include <weft/fid.hpp>
 
 #include "errors.hpp"
 #include "gil.hpp"
 
 namespace weft::python {
 
-struct CloseFid {
-  template <class T>
-  void operator()(T* object) const noexcept {
-    fi_close(&object->fid);
-  }
-};
-template <class T>
-using Fid = std::unique_ptr<T, CloseFid>;
+// Children are closed before their parents, so fi_close has no reason to fail.
+inline void ignore_status(ssize_t /*status*/, const char* /*call*/) {}
 
-// `open` is given the place for the new object, and returns libfabric's status.
-template <class T, class Open>
-Fid<T> open_fid(const char* call, Open open) {
-  T* object = nullptr;
-  check(open(&object), call);
-  return Fid<T>(object);
-}
+template <class T>
+using Fid = UniqueFid<T, ignore_status>;
+template <class T>
+inline constexpr OpenFid<Fid<T>, check> open_fid;
 
 // The libfabric side of a Python object. Resources form trees, which the GIL guards. Teardown works
 // on these alone, so it does not matter what state the collector has left the Python objects in.
