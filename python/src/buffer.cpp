@@ -36,7 +36,13 @@ void Buffer::acquire(py::handle object, Use use, const char* caller) {
 }
 
 const char* Buffer::flaw(Use use) const noexcept {
-  if (PyBuffer_IsContiguous(&view_, 'A') == 0) return "is not contiguous";
+  // Only bytes travel, so the other side could not know of any order but the usual one.
+  if (PyBuffer_IsContiguous(&view_, 'C') == 0) {
+    return use == Use::kWrite ? "is not contiguous in C order: fill a new array, such as "
+                                "numpy.empty(buffer.shape, buffer.dtype), and copy from that"
+                              : "is not contiguous in C order: make a copy that is, such as "
+                                "numpy.ascontiguousarray(buffer), and use that in its place";
+  }
   if (use == Use::kWrite && !writable()) return "is read-only";
   return holds_objects(view_.format) ? "holds Python objects" : nullptr;
 }

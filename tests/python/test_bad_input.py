@@ -56,6 +56,23 @@ def test_an_unusable_buffer(link, buffer, error, cause):
         link.far.register(buffer)
 
 
+@pytest.mark.parametrize("buffer", [
+    np.zeros((2, 3)).T, np.zeros((2, 3), order="F"), memoryview(np.zeros((2, 3)).T),
+    np.zeros((2, 3), "datetime64[s]").T, np.zeros((2, 3, 2)).swapaxes(0, 1), np.zeros(6)[::-1],
+])
+def test_a_buffer_that_is_not_in_c_order_is_refused_with_the_cure(link, buffer):
+    copy, fill = r"numpy.ascontiguousarray\(buffer\)", r"numpy.empty\(buffer.shape"
+    with link.far.register(bytearray(96)) as region:
+        for name, cure, rest in [("send", copy, [link.to_b]), ("recv", fill, []),
+                                 ("write", copy, [link.to_b, region.handle]),
+                                 ("read", fill, [link.to_b, region.handle])]:
+            for form, options in [("i", {}), ("", {"timeout": 0})]:
+                with pytest.raises(BufferError, match=f"^{name}: .* in C order: .*{cure}"):
+                    getattr(link.a, form + name)(buffer, *rest, **options)
+    with pytest.raises(BufferError, match=f"^register: .* in C order: .*{copy}"):
+        link.far.register(buffer)
+
+
 def test_a_read_only_buffer_cannot_be_filled(link):
     with pytest.raises(BufferError, match="recv: the bytes buffer is read-only"):
         link.a.recv(b"1234", timeout=0)

@@ -58,7 +58,7 @@ def test_a_peer_keeps_its_number(link):
     lambda: array.array("d", [0] * 12),
     lambda: mmap.mmap(-1, 96),
     lambda: np.zeros((3, 4)),
-    lambda: np.zeros((3, 4), order="F"),
+    lambda: np.zeros((1, 12)).T,
     lambda: np.zeros(12, "datetime64[s]"),
     lambda: np.zeros(12, [("O", "f4"), ("Other", "i4")]),
 ])
@@ -66,7 +66,7 @@ def test_a_contiguous_buffer_is_used_in_place(link, make):
     data, buffer, back = bytes(range(96)), make(), bytearray(96)
     link.a.send(data, link.to_b, timeout=PATIENCE)
     assert link.b.recv(buffer, timeout=PATIENCE).size == 96
-    assert (buffer.tobytes("A") if isinstance(buffer, np.ndarray) else bytes(buffer)) == data
+    assert (buffer.tobytes() if isinstance(buffer, np.ndarray) else bytes(buffer)) == data
     link.b.send(buffer, link.to_a, timeout=PATIENCE)
     link.a.recv(back, timeout=PATIENCE)
     assert back == data
