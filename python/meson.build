@@ -8,6 +8,7 @@ native_sources = files(
   'src/endpoint.cpp',
   'src/errors.cpp',
   'src/loading.cpp',
+  'src/matcher.cpp',
   'src/method.cpp',
   'src/module.cpp',
   'src/request.cpp',

@@ -19,10 +19,11 @@ constexpr size_t kMostWaitingSends = size_t{1} << 20;
 Info make_hints() {
   Info hints(fi_allocinfo(), fi_freeinfo);
   if (!hints) throw std::bad_alloc();
-  hints->caps = FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | FI_RMA | FI_ATOMIC;
+  hints->caps = FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA | FI_ATOMIC;
   hints->ep_attr->type = FI_EP_RDM;
   hints->tx_attr->size = kMostWaitingSends;
   hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+  hints->domain_attr->cq_data_size = sizeof(uint64_t);
   hints->domain_attr->threading = FI_THREAD_SAFE;
   hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
   hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;

@@ -4,6 +4,8 @@
 
 #include <rdma/fi_cm.h>
 
+#include <utility>
+
 namespace weft::python {
 namespace {
 
@@ -32,6 +34,7 @@ Endpoint::Endpoint(const Domain& domain) : Resource("endpoint"), fabric_(domain.
   check(fi_ep_bind(endpoint_.get(), &cq_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   check(fi_enable(endpoint_.get()), "fi_enable");
   address_ = name_of(*endpoint_);
+  matcher_.emplace(*endpoint_, *av_);
 }
 
 // The GIL is held throughout, so closing cannot begin. A table numbers its entries from 0.
@@ -50,6 +53,28 @@ fi_addr_t Endpoint::add_peer(const std::string& address) {
   return peers_[address] = peer;
 }
 
+void Endpoint::post_receive(const OperationPtr& receive) {
+  const bool suspicious = std::exchange(wait_ended_early_, false);
+  post(receive, [&](fid_ep* /*endpoint*/) { return matcher_->start(*receive, suspicious); });
+}
+
+bool Endpoint::has_failed(const Operation& operation) {
+  return with_mutex(true, [&] { return operation.error() != 0; });
+}
+
+void Endpoint::name_sender(Operation& operation) const noexcept {
+  Completion& message = operation.result;
+  if (message.stranger.empty() || !operation.place) return;
+  if (const auto known = peers_.find(message.stranger); known != peers_.end()) {
+    message.source = known->second;
+  }
+}
+
+void Endpoint::take(Operation& operation) noexcept {
+  name_sender(operation);
+  retire(operation);
+}
+
 void Endpoint::refuse(Operation& operation, ssize_t status) {
   retire(operation);
   require_open();
@@ -63,12 +88,14 @@ void Endpoint::refuse(Operation& operation, ssize_t status) {
 void Endpoint::retire(Operation& operation) noexcept {
   if (!operation.place) return;
   in_flight_.remove(operation);
+  operation.result.copy.reset();
   operation.buffer.release();
 }
 
 void Endpoint::retire(const Harvest& found) noexcept {
   posts_since_harvest_ = 0;
   for (const OperationPtr& operation : found.others) retire(*operation);
+  if (found.any_large) in_flight_.expect_traffic();
 }
 
 // Closing the endpoint discards its operations, so nothing touches their buffers afterwards.
@@ -76,6 +103,7 @@ void Endpoint::close_fids() noexcept {
   const std::lock_guard lock(mutex_);
   wake_sleepers();
   endpoint_.reset();
+  matcher_.reset();
   cq_.reset();
   av_.reset();
 }
@@ -87,6 +115,7 @@ void Endpoint::release_buffers() noexcept {
 
 int Endpoint::traverse(visitproc visit, void* arg) const {
   for (const OperationPtr& operation : in_flight_.operations()) {
+    if (operation->belongs_to_request()) continue;
     if (const int result = operation->buffer.traverse(visit, arg)) return result;
   }
   return 0;

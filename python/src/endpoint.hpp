@@ -7,8 +7,17 @@
 
 #include "domain.hpp"
 #include "flight.hpp"
+#include "matcher.hpp"
 
 namespace weft::python {
+
+// What a wait is for.
+enum class Goal {
+  kLeftQueue,  // a receive is posted or filled
+  kReady,      // there is a result; a receive's message stays in the Matcher
+  kResult,     // the operation is done, and a receive's message is in its buffer
+  kEnd,        // a withdrawn receive is done
+};
 
 // An RDM endpoint with its own CQ and AV. Public methods are called with the GIL.
 //
@@ -25,11 +34,25 @@ class Endpoint final : public Resource {
   // `call` is given the fid_ep, perhaps without the GIL, and returns libfabric's status.
   template <class Call>
   void post(const OperationPtr& operation, Call call);
-  // Returns whether the operation is done, and then its buffer is released. Throws if the endpoint
-  // or the request is closed, or if a signal handler raises.
-  bool wait(Operation& operation, Deadline deadline);
-  // Withdraws a receive that no message has matched. Anything else runs on.
-  void cancel(Operation& operation);
+  void post_receive(const OperationPtr& receive);
+  // Numbers the messages in the order sent. Only a `call` may use it.
+  uint64_t next_sequence() noexcept { return ++sequence_; }
+
+  // Returns whether the goal was reached in time. Throws if the endpoint or the request is closed,
+  // or if a signal handler raises.
+  bool wait(Operation& operation, Goal goal, Deadline deadline);
+  // For an operation that is ready.
+  bool has_failed(const Operation& operation);
+  // For one that is done. A sender may have been added since its message came.
+  void name_sender(Operation& operation) const noexcept;
+  // Does that, and releases the buffer. A message is then the program's.
+  void take(Operation& operation) noexcept;
+
+  // Waits until a receive is done, with FI_ECANCELED unless a message is arriving.
+  void expire(Operation& receive);
+  // Ends other threads' waits for the operation. With `withdraw`, a receive returns its message to
+  // the Matcher, and is waited for if that is arriving. Anything else runs on.
+  void abandon(Operation& operation, bool withdraw);
 
   // For an event loop. arm() takes in completions, and returns whether the loop may sleep.
   std::shared_ptr<Sleeper> make_sleeper();
@@ -40,9 +63,10 @@ class Endpoint final : public Resource {
  private:
   // The operations that a thread has found done, to retire when it has the GIL again.
   struct Harvest {
-    const Operation* awaited = nullptr;  // left out, which saves an allocation
+    Operation* awaited = nullptr;  // left out, which saves an allocation
+    Goal goal = Goal::kEnd;
     std::vector<OperationPtr> others;
-    bool any_large = false;  // among the others
+    bool any_large = false;  // apart from the awaited one
 
     void add(Operation& operation);
   };
@@ -55,7 +79,7 @@ class Endpoint final : public Resource {
 
   template <class Fn>
   auto with_mutex(bool brief, Fn fn);
-  void harvest(bool brief, const Operation* awaited = nullptr);
+  void harvest();
   void retire(Operation& operation) noexcept;
   void retire(const Harvest& found) noexcept;
   [[noreturn]] void refuse(Operation& operation, ssize_t status);
@@ -67,7 +91,9 @@ class Endpoint final : public Resource {
   // Under the mutex.
   bool is_over(Harvest& found);
   void read_cq(Harvest& found);
+  void drain_cq(Harvest& found);
   void read_error(Harvest& found);
+  void record(Harvest& found, void* context, Completion&& completion);
   bool may_sleep(const std::shared_ptr<Sleeper>& sleeper);
   void wake_sleepers() noexcept;
 
@@ -79,12 +105,15 @@ class Endpoint final : public Resource {
   std::map<std::string, fi_addr_t> peers_;
   Flight in_flight_;
   size_t posts_since_harvest_ = 0;
+  bool wait_ended_early_ = false;  // or may have, since the last receive was started
 
   std::mutex mutex_;
   std::vector<std::weak_ptr<Sleeper>> sleepers_;
   Fid<fid_av> av_;
   Fid<fid_cq> cq_;
   Fid<fid_ep> endpoint_;
+  std::optional<Matcher> matcher_;  // while the fids are open
+  uint64_t sequence_ = 0;
 };
 
 template <class Fn>
@@ -99,7 +128,7 @@ auto Endpoint::with_mutex(bool brief, Fn fn) {
 
 template <class Call>
 void Endpoint::post(const OperationPtr& operation, Call call) {
-  if (++posts_since_harvest_ > kPostsPerHarvest) harvest(false);
+  if (++posts_since_harvest_ > kPostsPerHarvest) harvest();
   require_open();
   in_flight_.add(operation);
   const ssize_t status = with_mutex(operation->buffer.size() <= kBriefCopy, [&]() -> ssize_t {

@@ -39,19 +39,19 @@ class Flight {
     if (operation.done && operation.was_large()) expect_traffic();
   }
 
+  // A peer may answer many transfers at once, so the silence can last as long as all of them.
+  void expect_traffic() noexcept {
+    const auto transfers = kTimePerByte * static_cast<int64_t>(requested_bytes_);
+    busy_until_ = Clock::now() + std::min(kSpin + transfers, kLongestBusy);
+  }
+
  private:
   static constexpr std::chrono::nanoseconds kTimePerByte{1};
   static constexpr std::chrono::nanoseconds kLongestBusy = std::chrono::milliseconds(50);
 
   // A receive does not count, as no message may come.
   static bool is_large_request(const Operation& operation) noexcept {
-    return operation.kind != Operation::Kind::kRecv && operation.buffer.size() > kBriefCopy;
-  }
-
-  // A peer may answer many transfers at once, so the silence can last as long as all of them.
-  void expect_traffic() noexcept {
-    const auto transfers = kTimePerByte * static_cast<int64_t>(requested_bytes_);
-    busy_until_ = Clock::now() + std::min(kSpin + transfers, kLongestBusy);
+    return !operation.is_receive() && operation.buffer.size() > kBriefCopy;
   }
 
   std::vector<OperationPtr> operations_;

@@ -7,8 +7,10 @@
 #include "errors.hpp"
 #include "gil.hpp"
 
-// The methods that run once for each transfer. Python calls them directly, since pybind11's
-// dispatcher takes longer than sending a small message does.
+// The methods that run once for each transfer. Python calls them directly, because pybind11's
+// dispatcher would add more than half to their cost. By callgrind, an 8-byte send or receive on
+// soft0 takes about 3,500 instructions, those of the interpreter and the provider included.
+// pybind11 2.10 adds 1,900 to each, or 5,300 to a call that names `timeout=`.
 
 namespace weft::python {
 

@@ -45,9 +45,10 @@ py::object run_transfer(py::handle self, const Arguments& arguments) {
 template <auto Start>
 py::object request_transfer(py::handle self, const Arguments& arguments) {
   const auto& owner = require_contents<Owner<Endpoint>>(self);
-  return py::cast(std::make_unique<Request>(py::reinterpret_borrow<py::object>(self),
-                                            owner.shared(),
-                                            start_with<Start>(owner.open(), arguments)));
+  auto request = std::make_unique<Request>(py::reinterpret_borrow<py::object>(self), owner.shared(),
+                                           start_with<Start>(owner.open(), arguments));
+  request->leave_queue();
+  return py::cast(std::move(request));
 }
 
 // Defines the method `name`, which blocks, and "i" + `name`, which returns a request.
@@ -96,7 +97,38 @@ py::object wait_for_request(py::handle self, const Arguments& arguments) {
 }
 
 py::object test_request(py::handle self, const Arguments& /*arguments*/) {
-  return py::bool_(require_contents<Request>(self).done());
+  Request& request = require_contents<Request>(self);
+  return request.future.is_none() ? py::bool_(request.done()) : request.future.attr("done")(self);
+}
+
+py::object future_of(const py::object& self) {
+  py::object& future = self.cast<Request&>().future;
+  if (future.is_none()) future = py::module_::import("weft._future").attr("Future")();
+  return future;
+}
+
+// Makes a request a future. weft._future does the work, and is imported only by its first use.
+void define_future_protocol(py::class_<Request>& type) {
+  for (const char* name :
+       {"__await__", "add_done_callback", "remove_done_callback", "cancel", "cancelled", "result",
+        "exception", "get_loop", "_make_cancelled_error"}) {
+    type.def(
+        name,
+        [name](const py::object& self, const py::args& args, const py::kwargs& options) {
+          return future_of(self).attr(name)(self, *args, **options);
+        },
+        "As for asyncio.Future.");
+  }
+  for (const char* name : {"_asyncio_future_blocking", "_cancel_message"}) {
+    type.def_property_readonly(
+        name, [name](const py::object& self) { return py::object(future_of(self).attr(name)); });
+  }
+  type.def_property_readonly("_endpoint", &Request::parent);
+  type.def_property_readonly("_settled", &Request::settled);
+  type.def_property_readonly("_failed", &Request::failed);
+  type.def_property_readonly("_final", &Request::final);
+  type.def("_poll", &Request::poll);
+  type.def("_preview", &Request::preview);
 }
 
 void define_request(py::module_& module) {
@@ -104,14 +136,10 @@ void define_request(py::module_& module) {
   def_method<wait_for_request>(type, "wait", {{"timeout", py::none()}},
                                "Return the operation's result, or raise its error.");
   def_method<test_request>(type, "done", {}, "Whether the operation has ended, well or not.");
-  type.def("__await__", [](py::handle self) {
-    return py::module_::import("weft._aio").attr("result_of")(self).attr("__await__")();
-  });
+  define_future_protocol(type);
   type.attr("__class_getitem__") =
       py::module_::import("builtins")
           .attr("classmethod")(py::module_::import("types").attr("GenericAlias"));
-  type.def_property_readonly("_endpoint", &Request::parent);
-  type.def_property_readonly("_settled", &Request::settled);
 }
 
 void define_watch(py::module_& module) {

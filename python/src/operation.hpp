@@ -1,8 +1,11 @@
 #pragma once
 
 #include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
 
+#include <algorithm>
 #include <atomic>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,10 +17,39 @@ namespace weft::python {
 // A transfer of more bytes is large. A call that may copy one runs without the GIL.
 inline constexpr size_t kBriefCopy = 16384;
 
+// How an operation ended. All but the error describes a receive's message.
+struct Completion {
+  int error = 0;
+  std::string device_error;
+  size_t size = 0;  // of the message, even if it did not fit
+  size_t kept = 0;  // how much of it did
+  uint64_t tag = 0;
+  uint64_t sequence = 0;  // grows with each message that its sender sends
+  // The sender's number or, if it had not been added, its address. A failure may have neither.
+  fi_addr_t source = FI_ADDR_NOTAVAIL;
+  std::string stranger;
+};
+
+struct Message : Completion {
+  uint64_t ticket = 0;           // grows with each receive that is posted to the provider
+  std::unique_ptr<char[]> copy;  // null while the bytes are only in the receive's buffer
+};
+
 // One transfer, and its libfabric context. The endpoint holds it while it is in flight, whatever
 // becomes of the request.
 struct Operation : std::enable_shared_from_this<Operation> {
   enum class Kind { kSend, kRecv, kWrite, kRead, kFetchAdd };
+
+  // The way of a receive through the Matcher.
+  enum class Stage {
+    kQueued,    // the Matcher has yet to choose between the provider and a returned message
+    kPeeking,   // the provider is being asked for an earlier message than the returned one
+    kPeeked,    // the provider has none
+    kPosted,    // the provider has the receive
+    kRecalled,  // the same, but fi_cancel has been called
+    kFilled,    // the receive has a message, which an earlier one may yet replace
+  };
+  enum class Demand { kWanted, kExpired, kWithdrawn };
 
   explicit Operation(Kind which) noexcept : kind(which) {}
 
@@ -25,15 +57,36 @@ struct Operation : std::enable_shared_from_this<Operation> {
     constexpr const char* kNames[] = {"send", "recv", "write", "read", "fetch_add"};
     return kNames[static_cast<size_t>(kind)];
   }
-  // Whether a wait for it is over.
-  bool settled() const noexcept { return done || abandoned; }
-  // For one that has completed.
+  bool is_receive() const noexcept { return kind == Kind::kRecv; }
+  // Whether dropping the request would release the buffer. If not, closing the endpoint would.
+  bool belongs_to_request() const noexcept { return is_receive() && !abandoned; }
+  // Whether it has a result, which the program may not have taken yet.
+  bool ready() const noexcept { return done || stage == Stage::kFilled; }
+
+  // These three are for an operation that is ready.
   bool was_large() const noexcept {
-    return (kind == Kind::kRecv ? size : buffer.size()) > kBriefCopy;
+    return (is_receive() ? result.size : buffer.size()) > kBriefCopy;
+  }
+  size_t bytes_received() const noexcept { return std::min(result.kept, buffer.size()); }
+  int error() const noexcept {
+    const bool cut = is_receive() && result.size > bytes_received();
+    return result.error == 0 && cut ? FI_ETRUNC : result.error;
+  }
+  // Copies a receive's message out of its buffer, which the program may then use for anything.
+  void save_message() noexcept {
+    if (result.copy) return;
+    result.copy.reset(new (std::nothrow) char[result.kept]);
+    if (!result.copy) {
+      result.error = FI_ENOMEM;
+      result.kept = 0;
+    }
+    std::copy_n(static_cast<const char*>(buffer.data()), result.kept, result.copy.get());
   }
 
   const Kind kind;
   fi_addr_t peer = FI_ADDR_UNSPEC;
+  uint64_t tag = 0;  // these two are a receive's, as for fi_trecv
+  uint64_t ignored = 0;
   int64_t addend = 0;
   int64_t fetched = 0;
 
@@ -42,13 +95,13 @@ struct Operation : std::enable_shared_from_this<Operation> {
   std::optional<size_t> place;  // in the endpoint's Flight
 
   // Written under the endpoint's mutex, before `done`.
-  size_t size = 0;  // of the message, even if it did not fit
-  uint64_t tag = 0;
-  fi_addr_t source = FI_ADDR_NOTAVAIL;
-  int error = 0;
-  std::string device_error;
+  Message result;
+  std::atomic<Stage> stage{Stage::kQueued};
+  Demand demand = Demand::kWanted;
+  bool guarded = false;                   // the Matcher keeps later receives out of its buffer
+  std::list<Operation*>::iterator entry;  // in the Matcher
 
-  std::atomic<bool> done{false};
+  std::atomic<bool> done{false};       // the provider and the Matcher have finished with it
   std::atomic<bool> abandoned{false};  // its request is closed
 };
 

@@ -11,13 +11,16 @@ std::string title_of(const Operation& operation) {
 }
 
 std::string cause_of(const Operation& operation) {
-  switch (operation.error) {
-    case FI_ETRUNC:
-      return "a message of " + std::to_string(operation.size) + " bytes was cut to the buffer's " +
-             std::to_string(operation.buffer.size());
+  switch (operation.error()) {
+    case FI_ETRUNC: {
+      const size_t received = operation.bytes_received();
+      return "a message of " + std::to_string(operation.result.size) + " bytes was cut to " +
+             (received == operation.buffer.size() ? "the buffer's " : "a withdrawn receive's ") +
+             std::to_string(received);
+    }
     case FI_ECONNREFUSED: return "no endpoint accepts connections at its address";
     case FI_EACCES: return "access denied: the region is closed, or is not this peer's";
-    default: return fi_strerror(operation.error);
+    default: return fi_strerror(operation.error());
   }
 }
 
@@ -28,7 +31,7 @@ std::string cause_of(const Operation& operation) {
 
 // A named tuple has a tuple's layout, so a new tuple can be given its class. Calling the class, or
 // using a struct sequence, would take as long as the rest of the receive.
-py::tuple describe_message(const Operation& receive) {
+py::tuple describe_message(const Completion& receive) {
   py::tuple message(3);
   const auto set = [&](Py_ssize_t index, py::object field) {
     PyTuple_SET_ITEM(message.ptr(), index, field.release().ptr());
@@ -42,23 +45,33 @@ py::tuple describe_message(const Operation& receive) {
 }
 
 py::object result_of(const Operation& operation) {
-  if (operation.error != 0) {
+  if (operation.error() != 0) {
     std::string text = title_of(operation) + ": " + cause_of(operation);
-    if (!operation.device_error.empty()) text += " (" + operation.device_error + ")";
-    throw Failure(operation.error, text);
+    if (!operation.result.device_error.empty()) text += " (" + operation.result.device_error + ")";
+    throw Failure(operation.error(), text);
   }
-  if (operation.kind == Operation::Kind::kRecv) return describe_message(operation);
+  if (operation.is_receive()) return describe_message(operation.result);
   if (operation.kind == Operation::Kind::kFetchAdd) return py::int_(operation.fetched);
   return py::none();
 }
 
-// A receive that a message has matched cannot be withdrawn. It is seen through, or the message
-// would be lost.
-void give_up(Endpoint& endpoint, Operation& operation) {
-  if (operation.kind != Operation::Kind::kRecv) time_out(operation, "is still in flight");
-  endpoint.cancel(operation);
-  endpoint.wait(operation, kNever);
-  if (operation.error == FI_ECANCELED) time_out(operation, "no message came");
+// Python would run the handler of a pending signal as soon as the call returned, and an exception
+// from it would discard the result. Here the message can still be returned.
+void run_signal_handlers() {
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+// A message that is arriving when the time runs out is seen through.
+void finish_receive(Endpoint& endpoint, Operation& receive, Deadline deadline) {
+  try {
+    if (!endpoint.wait(receive, Goal::kResult, deadline)) endpoint.expire(receive);
+    run_signal_handlers();
+  } catch (const std::exception&) {
+    endpoint.abandon(receive, true);
+    throw;
+  }
+  endpoint.take(receive);
+  if (receive.error() == FI_ECANCELED) time_out(receive, "no message came");
 }
 
 }  // namespace
@@ -69,27 +82,56 @@ void import_received() {
 }
 
 py::object complete(Endpoint& endpoint, Operation& operation, Deadline deadline) {
-  try {
-    if (!endpoint.wait(operation, deadline)) give_up(endpoint, operation);
-  } catch (const py::error_already_set&) {
-    endpoint.cancel(operation);
-    throw;
-  } catch (const Failure& failure) {
-    if (failure.kind == Failure::Kind::kOther) endpoint.cancel(operation);
-    throw;
+  if (operation.is_receive()) {
+    finish_receive(endpoint, operation, deadline);
+  } else if (!endpoint.wait(operation, Goal::kResult, deadline)) {
+    time_out(operation, "is still in flight");
   }
   return result_of(operation);
 }
 
-py::object Request::wait(Deadline deadline) {
+void Request::leave_queue() {
+  if (operation_->is_receive()) endpoint_->wait(*operation_, Goal::kLeftQueue, kNever);
+}
+
+// Returns whether the operation is done. After an interruption the program may reuse the buffer
+// before it drops the request.
+bool Request::finish(Deadline deadline) {
   require_open();
-  if (!endpoint_->wait(*operation_, deadline)) time_out(*operation_, "is still in flight");
+  if (!endpoint_->wait(*operation_, Goal::kResult, deadline)) return false;
+  if (operation_->is_receive() && !taken_ && PyErr_CheckSignals() != 0) {
+    if (!closed() && !taken_) operation_->save_message();
+    throw py::error_already_set();
+  }
+  if (operation_->abandoned) fail_as_closed("request");
+  return true;
+}
+
+void Request::take() noexcept {
+  taken_ = true;
+  endpoint_->take(*operation_);
+}
+
+py::object Request::wait(Deadline deadline) {
+  if (!finish(deadline)) time_out(*operation_, "is still in flight");
+  take();
   return result_of(*operation_);
 }
 
 bool Request::done() {
-  require_open();
-  return endpoint_->wait(*operation_, Deadline::min());
+  if (!finish(Deadline::min())) return false;
+  take();
+  return true;
+}
+
+bool Request::poll() {
+  return closed() || endpoint_->wait(*operation_, Goal::kReady, Deadline::min());
+}
+
+py::object Request::preview() {
+  finish(kNever);
+  endpoint_->name_sender(*operation_);
+  return result_of(*operation_);
 }
 
 void Request::require_open() const {
@@ -97,13 +139,22 @@ void Request::require_open() const {
   if (operation_->abandoned) fail_as_closed("request");
 }
 
-void Request::close() {
-  if (!operation_->abandoned.exchange(true)) endpoint_->cancel(*operation_);
+void Request::close() { endpoint_->abandon(*operation_, operation_->is_receive() && !taken_); }
+
+void Request::finalize() noexcept {
+  if (!operation_->is_receive() || taken_) return;
+  try {
+    close();
+  } catch (const std::exception&) {
+    raise_in_python();
+    PyErr_WriteUnraisable(nullptr);
+  }
 }
 
 int Request::traverse(visitproc visit, void* arg) const {
   Py_VISIT(parent_.ptr());
-  return 0;
+  Py_VISIT(future.ptr());
+  return operation_->belongs_to_request() ? operation_->buffer.traverse(visit, arg) : 0;
 }
 
 }  // namespace weft::python

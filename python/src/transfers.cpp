@@ -59,13 +59,14 @@ OperationPtr start_rma(Kind kind, Endpoint& endpoint, py::handle buffer, py::han
 
 }  // namespace
 
-// Never an inject, whose failure could not be told to its caller.
+// Never an inject, whose failure could not be told to its caller. The CQ data is the sequence
+// number by which the peer's Matcher orders messages that their receives have returned.
 OperationPtr start_send(Endpoint& endpoint, py::handle buffer, py::handle peer, py::handle tag) {
   const uint64_t bits = to_unsigned(tag, "tag");
   OperationPtr send = prepare(Kind::kSend, buffer, to_peer(peer, endpoint));
   endpoint.post(send, [&](fid_ep* ep) {
-    return fi_tsend(ep, send->buffer.data(), send->buffer.size(), nullptr, send->peer, bits,
-                    send.get());
+    return fi_tsenddata(ep, send->buffer.data(), send->buffer.size(), nullptr,
+                        endpoint.next_sequence(), send->peer, bits, send.get());
   });
   return send;
 }
@@ -75,10 +76,9 @@ OperationPtr start_recv(Endpoint& endpoint, py::handle buffer, py::handle peer, 
   const uint64_t ignored = tag.is_none() ? ~uint64_t{0} : 0;
   OperationPtr receive =
       prepare(Kind::kRecv, buffer, peer.is_none() ? FI_ADDR_UNSPEC : to_peer(peer, endpoint));
-  endpoint.post(receive, [&](fid_ep* ep) {
-    return fi_trecv(ep, receive->buffer.data(), receive->buffer.size(), nullptr, receive->peer,
-                    bits, ignored, receive.get());
-  });
+  receive->tag = bits;
+  receive->ignored = ignored;
+  endpoint.post_receive(receive);
   return receive;
 }
 

@@ -13,58 +13,95 @@ constexpr int kPollsPerClockRead = 16;
 // A signal interrupts a sleep only if it goes to the sleeping thread, and after the sleep began.
 constexpr std::chrono::milliseconds kSignalCheck{100};
 
-Operation& record(void* context, size_t size, uint64_t tag) noexcept {
-  auto& operation = *static_cast<Operation*>(context);
-  operation.size = size;
-  operation.tag = tag;
-  return operation;
+bool has_reached(const Operation& operation, Goal goal) noexcept {
+  if (operation.done || (operation.abandoned && goal != Goal::kEnd)) return true;
+  if (goal == Goal::kLeftQueue) return operation.stage >= Operation::Stage::kPosted;
+  return goal == Goal::kReady && operation.ready();
+}
+
+template <class Entry>
+Completion completion_of(const Entry& entry) {
+  return {.size = entry.len,
+          .kept = entry.len,
+          .tag = entry.tag,
+          .sequence = (entry.flags & FI_REMOTE_CQ_DATA) != 0 ? entry.data : 0};
 }
 
 }  // namespace
 
 // Once it is done, another thread may retire it.
 void Endpoint::Harvest::add(Operation& operation) {
-  if (&operation != awaited) {
-    others.push_back(operation.shared_from_this());
-    any_large = any_large || operation.was_large();
-  }
+  if (&operation != awaited) others.push_back(operation.shared_from_this());
   operation.done.store(true, std::memory_order_release);
 }
 
-void Endpoint::read_cq(Harvest& found) {
+void Endpoint::record(Harvest& found, void* context, Completion&& completion) {
+  auto& operation = *static_cast<Operation*>(context);
+  const size_t size = operation.is_receive() ? completion.size : operation.buffer.size();
+  if (&operation != found.awaited && size > kBriefCopy) found.any_large = true;
+  if (!operation.is_receive()) {
+    static_cast<Completion&>(operation.result) = std::move(completion);
+    found.add(operation);
+  } else if (matcher_->complete(operation, std::move(completion))) {
+    found.add(operation);
+  }
+}
+
+// Stops early when the awaited operation has its result.
+void Endpoint::drain_cq(Harvest& found) {
   constexpr ssize_t kBatch = 16;
   fi_cq_tagged_entry entries[kBatch];
   fi_addr_t sources[kBatch];
-  for (bool more = !closed(); more;) {
+  for (bool more = true; more;) {
     const ssize_t count = fi_cq_readfrom(cq_.get(), entries, kBatch, sources);
     if (count == -FI_EAGAIN) return;
     count == -FI_EAVAIL ? read_error(found) : check(count, "fi_cq_readfrom");
     for (ssize_t i = 0; i < count; ++i) {
-      Operation& operation = record(entries[i].op_context, entries[i].len, entries[i].tag);
-      operation.source = sources[i];
-      found.add(operation);
+      Completion completion = completion_of(entries[i]);
+      completion.source = sources[i];
+      record(found, entries[i].op_context, std::move(completion));
     }
     wake_sleepers();
-    more = found.awaited == nullptr || !found.awaited->done;
+    more = found.awaited == nullptr || !found.awaited->ready() || !matcher_->settled();
   }
 }
 
+// With FI_SOURCE_ERR, a stranger's message comes as an error entry that holds its address.
 void Endpoint::read_error(Harvest& found) {
   fi_cq_err_entry entry{};
   check(fi_cq_readerr(cq_.get(), &entry, 0), "fi_cq_readerr");
-  Operation& operation = record(entry.op_context, entry.len + entry.olen, entry.tag);
-  operation.error = entry.err;
+  Completion completion = completion_of(entry);
+  completion.size += entry.olen;
+  const bool is_receive = static_cast<Operation*>(entry.op_context)->is_receive();
+  if (is_receive && entry.err == FI_EADDRNOTAVAIL) {
+    completion.stranger.assign(static_cast<const char*>(entry.err_data), entry.err_data_size);
+  } else {
+    completion.error = entry.err;
+  }
   if (entry.prov_errno != 0) {
     char text[128];
-    operation.device_error =
+    completion.device_error =
         fi_cq_strerror(cq_.get(), entry.prov_errno, entry.err_data, text, sizeof text);
   }
-  found.add(operation);
+  record(found, entry.op_context, std::move(completion));
+}
+
+void Endpoint::read_cq(Harvest& found) {
+  if (closed()) return;
+  drain_cq(found);
+  while (!matcher_->settled() && matcher_->rematch()) {
+    wake_sleepers();
+    drain_cq(found);
+  }
 }
 
 bool Endpoint::is_over(Harvest& found) {
-  if (!found.awaited->settled()) read_cq(found);
-  return found.awaited->settled() || closed();
+  Operation& awaited = *found.awaited;
+  if (has_reached(awaited, found.goal) || closed()) return true;
+  if (!awaited.ready() || !matcher_->settled()) read_cq(found);
+  if (found.goal == Goal::kResult && !awaited.done && matcher_->collect(awaited))
+    found.add(awaited);
+  return has_reached(awaited, found.goal);
 }
 
 bool Endpoint::may_sleep(const std::shared_ptr<Sleeper>& sleeper) {
@@ -112,51 +149,65 @@ void Endpoint::sleep(Harvest& found, std::shared_ptr<Sleeper>& sleeper, Deadline
   }
 }
 
-void Endpoint::harvest(bool brief, const Operation* awaited) {
-  Harvest found{awaited};
-  with_mutex(brief, [&] { read_cq(found); });
+void Endpoint::harvest() {
+  Harvest found;
+  with_mutex(false, [&] { read_cq(found); });
   retire(found);
 }
 
 // Reading the CQ can move the data of any operation in flight, so it is brief only for a small one
 // that is alone. That spares a small send from giving up the GIL.
-bool Endpoint::wait(Operation& operation, Deadline deadline) {
+bool Endpoint::wait(Operation& operation, Goal goal, Deadline deadline) {
   const bool alone = in_flight_.operations().size() == 1;
-  if (!operation.done && alone && operation.buffer.size() <= kBriefCopy) harvest(true, &operation);
+  if (alone && operation.buffer.size() <= kBriefCopy && !has_reached(operation, goal)) {
+    Harvest found{&operation, goal};
+    with_mutex(true, [&] { is_over(found); });
+    retire(found);
+  }
   std::shared_ptr<Sleeper> sleeper;
-  for (bool first = true; !operation.settled() && !closed(); first = false) {
-    if (!first && PyErr_CheckSignals() != 0) throw py::error_already_set();
-    if (!first && Clock::now() >= deadline) return false;
+  for (bool first = true; !has_reached(operation, goal) && !closed(); first = false) {
+    if (!first && (PyErr_CheckSignals() != 0 || Clock::now() >= deadline)) {
+      wait_ended_early_ = true;
+      if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+      return false;
+    }
     const Deadline busy_until = in_flight_.busy_until();
     const bool spins = first || Clock::now() < busy_until;
-    Harvest found{&operation};
+    Harvest found{&operation, goal};
     {
       const WithoutGil released;
       if (!spins || !spin(found, busy_until, deadline)) sleep(found, sleeper, deadline);
     }
     retire(found);
   }
-  if (operation.done) retire(operation);
+  if (operation.done && !operation.is_receive()) retire(operation);  // take() retires a receive
+  if (goal == Goal::kEnd || goal == Goal::kReady) return true;  // their callers look at closed()
   if (!operation.done) require_open();
   if (operation.abandoned) fail_as_closed("request");
   return true;
 }
 
-// Whether fi_cancel found the receive shows in its completion.
-void Endpoint::cancel(Operation& operation) {
-  if (closed()) return;
+void Endpoint::expire(Operation& receive) {
+  with_mutex(false, [&] {
+    if (!closed() && matcher_->expire(receive)) receive.done = true;
+    wake_sleepers();
+  });
+  wait(receive, Goal::kResult, kNever);
+}
+
+// This leaves rematching to the next call, so that withdrawing many receives takes linear time.
+void Endpoint::abandon(Operation& operation, bool withdraw) {
+  if (operation.abandoned.exchange(true) || closed() || !operation.place) return;
   Harvest found;
-  if (!operation.done) {
-    with_mutex(false, [&] {
-      if (!closed() && operation.kind == Operation::Kind::kRecv) {
-        fi_cancel(&endpoint_->fid, &operation);
-      }
-      read_cq(found);
-      wake_sleepers();
-    });
-  }
+  with_mutex(false, [&] {
+    if (closed()) return;
+    if (withdraw && matcher_->withdraw(operation)) found.add(operation);
+    drain_cq(found);
+    wake_sleepers();
+  });
   retire(found);
-  if (operation.done) retire(operation);
+  if (withdraw) wait(operation, Goal::kEnd, kNever);
+  if (operation.done && !closed()) retire(operation);
 }
 
 std::shared_ptr<Sleeper> Endpoint::make_sleeper() {
@@ -166,6 +217,7 @@ std::shared_ptr<Sleeper> Endpoint::make_sleeper() {
 
 bool Endpoint::arm(const std::shared_ptr<Sleeper>& sleeper) {
   if (closed()) return true;
+  wait_ended_early_ = true;
   Harvest found;
   const bool idle = with_mutex(false, [&] {
     read_cq(found);

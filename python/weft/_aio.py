@@ -1,38 +1,37 @@
-"""Awaiting requests in asyncio, through the wait descriptor of their endpoint's CQ."""
+"""Watching requests from an asyncio loop, through the wait descriptor of their endpoint's CQ."""
 
 import asyncio
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 from weakref import WeakValueDictionary
 
 from weft._errors import Error
 from weft._native import Endpoint, Request, Watch
 
-_T = TypeVar("_T")
+# It is called once: when its request has a result or is closed, or with the failure of the CQ.
+Listener = Callable[[Error | None], None]
 
 
 class _Watcher:
-    """Wakes the tasks of one loop that await the requests of one endpoint."""
+    """Serves the listeners that one loop has for the requests of one endpoint."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, endpoint: Endpoint) -> None:
         self._loop = loop
         self._key = (loop, endpoint)
         self._watch = Watch(endpoint)
-        self._waiting: dict[asyncio.Future[None], Request[Any]] = {}
+        self._waiting: dict[Listener, Request[Any]] = {}
         self._next_look: asyncio.Handle | None = None
         for descriptor in self._watch.descriptors():
             loop.add_reader(descriptor, self._look_soon)
         _watchers[self._key] = self
 
-    async def until_settled(self, request: Request[Any]) -> None:
-        future = self._loop.create_future()
-        self._waiting[future] = request
+    def add(self, request: Request[Any], listener: Listener) -> None:
+        self._waiting[listener] = request
         self._look_soon()
-        try:
-            await future
-        finally:
-            del self._waiting[future]
-            if not self._waiting:
-                self._stop()
+
+    def remove(self, listener: Listener) -> None:
+        if self._waiting.pop(listener, None) is not None and not self._waiting:
+            self._stop()
 
     def _look_soon(self) -> None:
         if self._next_look is None:
@@ -46,13 +45,10 @@ class _Watcher:
                 self._look_soon()
         except Error as error:
             failure = error
-        for future, request in self._waiting.items():
-            if future.done():
-                continue
-            if request._settled:
-                future.set_result(None)
-            elif failure:
-                future.set_exception(failure)
+        for listener, request in list(self._waiting.items()):
+            if (settled := request._settled) or failure:
+                self.remove(listener)
+                listener(None if settled else failure)
 
     def _stop(self) -> None:
         _watchers.pop(self._key, None)
@@ -68,13 +64,14 @@ _watchers: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Endpoint], _Watc
 _watchers = WeakValueDictionary()
 
 
-async def result_of(request: Request[_T]) -> _T:
-    """Cancelling the task closes the request, as it would cancel a future."""
-    if not request.done():
-        key = (asyncio.get_running_loop(), request._endpoint)
-        try:
-            await (_watchers.get(key) or _Watcher(*key)).until_settled(request)
-        except asyncio.CancelledError:
-            request.close()
-            raise
-    return request.wait()
+def listen(loop: asyncio.AbstractEventLoop, request: Request[Any], listener: Listener) -> None:
+    if request._settled:
+        listener(None)
+    else:
+        key = (loop, request._endpoint)
+        (_watchers.get(key) or _Watcher(*key)).add(request, listener)
+
+
+def forget(loop: asyncio.AbstractEventLoop, request: Request[Any], listener: Listener) -> None:
+    if watcher := _watchers.get((loop, request._endpoint)):
+        watcher.remove(listener)

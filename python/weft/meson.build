@@ -3,6 +3,7 @@ package_files = [
   '__init__.py',
   '_aio.py',
   '_errors.py',
+  '_future.py',
   '_handle.py',
   '_loading.py',
   '_native.pyi',

@@ -79,11 +79,11 @@ def test_a_region_holds_its_buffer(domain):
     assert alive() is None and not is_exported(resizable)
 
 
-def test_a_dropped_request_runs_on_and_holds_its_buffer(link):
+def test_a_dropped_send_runs_on_and_holds_its_buffer(link):
     data, space = Linked(b"q" * LARGE), bytearray(LARGE)
     alive = weakref.ref(data)
     link.a.isend(data, link.to_b)
-    link.b.irecv(space, tag=1)
+    pending = link.b.irecv(space, tag=1)
     assert is_exported(data) and is_exported(space)
     del data
     gc.collect()
@@ -92,7 +92,7 @@ def test_a_dropped_request_runs_on_and_holds_its_buffer(link):
     assert space == b"q" * LARGE and is_exported(space)
     until(lambda: link.a.irecv(bytearray()).done() or alive() is None)
     link.b.close()
-    assert not is_exported(space)
+    assert pending.closed and not is_exported(space)
 
 
 def test_a_finished_request_lets_go_of_its_buffer(link):
@@ -143,7 +143,6 @@ def test_a_buffer_s_finalizer_may_use_the_objects_that_are_closing(domain):
             domain.close()
 
     endpoint = domain.endpoint()
-    for _ in range(3):
-        endpoint.irecv(Meddling(8))
+    requests = [endpoint.irecv(Meddling(8)) for _ in range(3)]
     endpoint.close()
-    assert seen == [True] * 3 and domain.closed
+    assert seen == [True] * len(requests) and domain.closed

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import weft
+from weft._future import Future
 
 STUB = ast.parse(Path(weft.__file__).with_name("_native.pyi").read_text())
 CLASSES = {node.name: node.body for node in STUB.body if isinstance(node, ast.ClassDef)}
@@ -37,7 +38,13 @@ def test_a_method_takes_the_keywords_of_its_stub(domain, method):
     for method in CLASSES[name]
     if not (method.decorator_list or method.name.startswith(("_", "add_peer")))])
 def test_a_method_has_the_signature_of_its_stub(owner, method):
-    for argument in method.args.args + method.args.kwonlyargs:
+    for argument in method.args.posonlyargs + method.args.args + method.args.kwonlyargs:
         argument.annotation = None
-    actual = str(inspect.signature(getattr(getattr(weft, owner), method.name)))
-    assert actual.replace(", /", "") == f"({ast.unparse(method.args)})"
+    if method.name != "done" and hasattr(Future, method.name):  # a request forwards these
+        actual = inspect.signature(getattr(Future, method.name))
+        actual = str(inspect.Signature(item.replace(annotation=item.empty) for item in
+                                       actual.parameters.values() if item.name != "request"))
+    else:
+        actual = str(inspect.signature(getattr(getattr(weft, owner), method.name)))
+        actual = actual.replace(", /", "")
+    assert actual == f"({ast.unparse(method.args)})"

@@ -1,5 +1,7 @@
 """Checked by mypy, and never run. Under --strict, an ignore that is not needed is an error."""
 
+import asyncio
+
 from typing_extensions import assert_type
 
 import weft
@@ -12,4 +14,6 @@ async def use(handle: weft.RegionHandle) -> None:
         assert_type(endpoint.recv(bytearray(8), timeout=1).peer, int | None)
         assert_type(await endpoint.irecv(bytearray(8)), weft.Received)
         assert_type(endpoint.ifetch_add(1, peer, handle).wait(), int)
+        done, _ = await asyncio.wait([endpoint.irecv(bytearray(8))])
+        assert_type(done.pop().result(), weft.Received)
         endpoint.send(b"", endpoint.address)  # type: ignore[arg-type]

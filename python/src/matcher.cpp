@@ -1,0 +1,246 @@
+#include "matcher.hpp"
+
+#include <rdma/fi_tagged.h>
+
+namespace weft::python {
+namespace {
+
+using Stage = Operation::Stage;
+using Demand = Operation::Demand;
+
+uintptr_t start_of(const Buffer& buffer) noexcept {
+  return reinterpret_cast<uintptr_t>(buffer.data());
+}
+
+}  // namespace
+
+ssize_t Matcher::start(Operation& receive, bool suspicious) {
+  if (suspicious) guard_buffers();
+  receive.entry = receives_.insert(receives_.end(), &receive);
+  if (settled() && find_returned(receive) == returned_.end()) {
+    const ssize_t status = post(receive);
+    if (status != 0) remove(receive);
+    return status;
+  }
+  if (next_ == receives_.end()) next_ = receive.entry;
+  return 0;
+}
+
+bool Matcher::complete(Operation& receive, Completion&& completion) {
+  const Stage stage = receive.stage;
+  if (stage != Stage::kPosted) --awaited_entries_;
+  if (stage == Stage::kPeeking) {
+    finish_peek(receive, completion);
+  } else if (stage == Stage::kRecalled && completion.error == FI_ECANCELED) {
+    receive.stage = Stage::kQueued;
+  } else {
+    if (receive.peer != FI_ADDR_UNSPEC) completion.source = receive.peer;
+    static_cast<Completion&>(receive.result) = std::move(completion);
+    receive.stage.store(Stage::kFilled, std::memory_order_release);
+    if (receive.demand == Demand::kExpired) return false;
+  }
+  if (receive.demand == Demand::kWanted) return false;
+  end_unwanted(receive);
+  return true;
+}
+
+bool Matcher::collect(Operation& receive) noexcept {
+  if (receive.stage != Stage::kFilled || !settled()) return false;
+  remove(receive);
+  if (!receive.result.copy) return true;
+  Operation* other = guarded_user_of(receive.buffer);
+  if (other != nullptr && other->stage == Stage::kFilled) other->save_message();
+  std::copy_n(receive.result.copy.get(), receive.bytes_received(),
+              static_cast<char*>(receive.buffer.data()));
+  return true;
+}
+
+bool Matcher::expire(Operation& receive) {
+  if (receive.stage != Stage::kPosted) return withdraw(receive);
+  receive.demand = Demand::kExpired;
+  recall(receive);
+  return false;
+}
+
+bool Matcher::withdraw(Operation& receive) {
+  receive.demand = Demand::kWithdrawn;
+  if (receive.done) {
+    if (receive.stage == Stage::kFilled) take_back(receive);
+    return true;
+  }
+  if (receive.stage == Stage::kPosted) recall(receive);
+  if (receive.stage == Stage::kRecalled || receive.stage == Stage::kPeeking) return false;
+  end_unwanted(receive);
+  return true;
+}
+
+bool Matcher::rematch() {
+  if (awaited_entries_ != 0 || next_ == receives_.end()) return false;
+  while (next_ != receives_.end() && rematch(**next_)) ++next_;
+  return true;
+}
+
+// Returns false if the receive needs another look, after its CQ entry.
+bool Matcher::rematch(Operation& receive) {
+  const auto message = find_returned(receive);
+  const Stage stage = receive.stage;
+  if (message == returned_.end()) {
+    if (stage == Stage::kQueued || stage == Stage::kPeeked) post_or_fail(receive);
+    return true;
+  }
+  if (stage == Stage::kPosted) {
+    recall(receive);
+    return false;
+  }
+  if (stage == Stage::kQueued && receive.ignored != 0 && peek(receive, message->second)) {
+    return false;
+  }
+  fill(receive, message);
+  return true;
+}
+
+ssize_t Matcher::post(Operation& receive) {
+  std::unique_ptr<char[]>& copy = receive.result.copy;
+  if (!copy && guarded_user_of(receive.buffer) != nullptr) {
+    copy.reset(new (std::nothrow) char[receive.buffer.size()]);
+    if (!copy) return -FI_ENOMEM;
+  }
+  receive.result.ticket = ++tickets_;
+  receive.stage.store(Stage::kPosted, std::memory_order_release);
+  return fi_trecv(&endpoint_, copy ? copy.get() : receive.buffer.data(), receive.buffer.size(),
+                  nullptr, receive.peer, receive.tag, receive.ignored, &receive);
+}
+
+void Matcher::post_or_fail(Operation& receive) {
+  const ssize_t status = post(receive);
+  if (status == 0) return;
+  receive.result.error = static_cast<int>(-status);
+  receive.stage = Stage::kFilled;
+}
+
+// The receive that returned `rival` may have passed over earlier messages with other tags, which
+// the provider still has. Returns whether a CQ entry will say so.
+bool Matcher::peek(Operation& receive, const Message& rival) {
+  const fi_msg_tagged question{
+      .addr = rival.source != FI_ADDR_NOTAVAIL ? rival.source : receive.peer,
+      .tag = receive.tag,
+      .ignore = receive.ignored,
+      .context = &receive};
+  if (fi_trecvmsg(&endpoint_, &question, FI_PEEK | FI_COMPLETION) != 0) return false;
+  receive.stage = Stage::kPeeking;
+  ++awaited_entries_;
+  return true;
+}
+
+// A peek cannot name a stranger, so another sender's message may hide the stranger's earlier one.
+void Matcher::finish_peek(Operation& receive, const Completion& found) {
+  receive.stage = Stage::kPeeked;
+  const auto rival = find_returned(receive);
+  if (found.error != 0 || receive.demand != Demand::kWanted || rival == returned_.end()) return;
+  if (may_share_sender(found, rival->second) && found.sequence >= rival->second.sequence) return;
+  post_or_fail(receive);
+  if (next_ == receive.entry) ++next_;
+}
+
+// Whether fi_cancel found the receive shows in its CQ entry.
+void Matcher::recall(Operation& receive) noexcept {
+  fi_cancel(&endpoint_.fid, &receive);
+  receive.stage = Stage::kRecalled;
+  ++awaited_entries_;
+}
+
+// The bytes reach the buffer only in collect(), as the message may move on again.
+void Matcher::fill(Operation& receive, Returned::iterator message) {
+  if (receive.stage == Stage::kFilled) return_message(receive);
+  receive.result = std::move(returned_.extract(message).mapped());
+  receive.stage = Stage::kFilled;
+}
+
+void Matcher::return_message(Operation& receive) {
+  receive.save_message();
+  const Order order(receive.result.sequence, receive.result.ticket);
+  returned_.emplace(order, std::move(receive.result));
+}
+
+// Any of the other receives may want the message.
+void Matcher::take_back(Operation& receive) {
+  return_message(receive);
+  receive.stage = Stage::kQueued;
+  next_ = receives_.begin();
+}
+
+void Matcher::end_unwanted(Operation& receive) {
+  if (receive.stage == Stage::kFilled) take_back(receive);
+  receive.result.error = FI_ECANCELED;
+  remove(receive);
+}
+
+void Matcher::remove(Operation& receive) noexcept {
+  if (next_ == receive.entry) ++next_;
+  receives_.erase(receive.entry);
+  unguard(receive);
+}
+
+// The earliest returned message that the receive matches. One that is filled wants only an earlier
+// message from the same sender.
+Matcher::Returned::iterator Matcher::find_returned(const Operation& receive) {
+  if (returned_.empty()) return returned_.end();
+  const bool filled = receive.stage == Stage::kFilled;
+  const auto end = filled ? returned_.lower_bound({receive.result.sequence, receive.result.ticket})
+                          : returned_.end();
+  const Completion directed{.source = receive.peer};
+  const auto found = std::find_if(returned_.begin(), end, [&](const auto& listed) {
+    const Message& message = listed.second;
+    return ((message.tag ^ receive.tag) & ~receive.ignored) == 0 &&
+           may_share_sender(message, filled ? receive.result : directed);
+  });
+  return found == end ? returned_.end() : found;
+}
+
+// An unknown sender may be any. A stranger may have been added between the two.
+bool Matcher::may_share_sender(const Completion& one, const Completion& other) const {
+  if (one.stranger.empty() && other.stranger.empty()) {
+    return one.source == other.source || one.source == FI_ADDR_NOTAVAIL ||
+           other.source == FI_ADDR_NOTAVAIL;
+  }
+  const std::string first = address_of(one);
+  const std::string second = address_of(other);
+  return first == second || first.empty() || second.empty();
+}
+
+// Empty if the sender is unknown.
+std::string Matcher::address_of(const Completion& message) const {
+  if (message.source == FI_ADDR_NOTAVAIL) return message.stranger;
+  char address[FI_NAME_MAX];
+  size_t size = sizeof address;
+  if (fi_av_lookup(&av_, message.source, address, &size) != 0) return {};
+  return {address, size};
+}
+
+// After a timeout, `request = endpoint.irecv(buffer)` starts the new receive before it drops the
+// old one, whose message the new one could overwrite. So the receives that have outlasted a wait
+// are guarded: a later one with the same memory gets a buffer of its own until it is collected.
+void Matcher::guard_buffers() {
+  for (auto entry = receives_.rbegin(); entry != receives_.rend() && !(*entry)->guarded; ++entry) {
+    Operation& receive = **entry;
+    receive.guarded = true;
+    if (receive.result.copy || receive.buffer.size() == 0) continue;
+    guarded_.emplace(start_of(receive.buffer), &receive);
+  }
+}
+
+void Matcher::unguard(Operation& receive) noexcept {
+  if (!receive.guarded) return;
+  const auto listed = guarded_.find(start_of(receive.buffer));
+  if (listed != guarded_.end() && listed->second == &receive) guarded_.erase(listed);
+}
+
+Operation* Matcher::guarded_user_of(const Buffer& buffer) const noexcept {
+  auto listed = guarded_.lower_bound(start_of(buffer) + buffer.size());
+  if (listed == guarded_.begin()) return nullptr;
+  --listed;
+  const bool overlaps = listed->first + listed->second->buffer.size() > start_of(buffer);
+  return overlaps ? listed->second : nullptr;
+}
+
+}  // namespace weft::python
