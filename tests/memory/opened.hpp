@@ -3,9 +3,10 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
-#include <memory>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <weft/fid.hpp>
 
 // Ownership of libfabric's objects, and its error codes as exceptions.
 namespace weft::memory_test {
@@ -22,20 +23,14 @@ inline void ok(ssize_t status, const char* call) {
   if (status < 0) throw Refused(call, status);
 }
 
-struct Closer {
-  void operator()(void* object) const noexcept {
-    if (fi_close(static_cast<fid*>(object)) != 0) std::abort();
-  }
-};
-template <class T>
-using Opened = std::unique_ptr<T, Closer>;
-
-// Calls `open` with a place for the new object.
-template <class T, class Open>
-Opened<T> opened(const char* call, Open open) {
-  T* object = nullptr;
-  ok(open(&object), call);
-  return Opened<T>(object);
+// A destructor cannot throw.
+inline void abort_on_error(ssize_t status, const char* /*call*/) {
+  if (status != 0) std::abort();
 }
+
+template <class T>
+using Opened = UniqueFid<T, abort_on_error>;
+template <class T>
+inline constexpr OpenFid<Opened<T>, ok> opened;
 
 }  // namespace weft::memory_test
