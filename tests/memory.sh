@@ -18,8 +18,9 @@ threads_under() {
 }
 
 memory_steps() {
-    step "memory: soft0" memory_tests_on soft0 '~[spy]~[hits]'
-    step "memory: soft0 as a NIC" memory_tests_on standin0 '[spy],[replay],[fork]'
+    step "memory: soft0" memory_tests_on soft0 '~[spy]~[.]'
+    step "memory: soft0 as a NIC" \
+        memory_tests_on standin0 '[spy],[replay],[fork],[cost],[mapping]~[soft0]'
     step "memory: threads under jemalloc" threads_under libjemalloc.so.2
     step "memory: threads under mimalloc" threads_under libmimalloc.so.2
 }

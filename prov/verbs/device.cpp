@@ -1,5 +1,7 @@
 #include "prov/verbs/device.hpp"
 
+#include <linux/mman.h>
+
 #include <list>
 #include <mutex>
 
@@ -24,6 +26,20 @@ uint32_t probe_inline(const Device& device) {
   return 0;
 }
 
+// A cached registration may serve any local buffer of an RC queue pair, so all of those operations
+// must support on-demand paging. The cache checks such buffers with madvise calls of Linux 5.14.
+Paging probe_paging(const Device& device) noexcept {
+  if (device.host_only) return Paging::kNone;
+  constexpr uint32_t kNeeded = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE |
+                               IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_SRQ_RECV;
+  ibv_device_attr_ex attr{};
+  const bool on_demand = ibv_query_device_ex(device.context, nullptr, &attr) == 0 &&
+                         (attr.odp_caps.general_caps & IBV_ODP_SUPPORT) != 0 &&
+                         (attr.odp_caps.per_transport_caps.rc_odp_caps & kNeeded) == kNeeded &&
+                         madvise(nullptr, 0, MADV_POPULATE_WRITE) == 0;
+  return on_demand ? Paging::kOnDemand : Paging::kPinned;
+}
+
 Device query(const Api& api, ibv_context* context, uint8_t port) {
   Device device{.api = api,
                 .context = context,
@@ -38,6 +54,7 @@ Device query(const Api& api, ibv_context* context, uint8_t port) {
     throw_errno(error, "ibv_query_port");
   device.max_message = device.link.max_msg_sz;
   device.max_inline = probe_inline(device);
+  device.paging = probe_paging(device);
   return device;
 }
 

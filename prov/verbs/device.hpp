@@ -8,6 +8,13 @@
 
 namespace weft::verbs {
 
+// How a cached registration reaches its memory.
+enum class Paging : uint8_t {
+  kPinned,    // it holds the pages that were mapped when it was made
+  kOnDemand,  // the kernel keeps the NIC's page table in step with the process's
+  kNone,      // the CPU copies by address, as on soft0
+};
+
 // One port of a device, with its limits. Like librdmacm's contexts, it lasts as long as the
 // process.
 struct Device {
@@ -24,6 +31,10 @@ struct Device {
   int read_target_access() const noexcept {
     return IBV_ACCESS_LOCAL_WRITE | (iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
   }
+  // What a cached registration adds to its rights.
+  int paging_access() const noexcept {
+    return paging == Paging::kOnDemand ? IBV_ACCESS_ON_DEMAND : 0;
+  }
   uint32_t small_inline() const noexcept { return std::min(max_inline, kSmallInline); }
   size_t mtu() const noexcept { return size_t{128} << link.active_mtu; }
 
@@ -33,6 +44,7 @@ struct Device {
   std::string name;
   bool host_only;  // it reaches no other host
   bool iwarp;
+  Paging paging;
   ibv_device_attr limits;
   ibv_port_attr link;
   uint32_t max_message;

@@ -17,19 +17,19 @@ Protection::Protection(const Device& on, const Settings& settings)
       pd(on.alloc_pd()),
       relaxed_(settings.relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0),
       cache_(per_process<RegistrationCache>()),
-      shelves_(std::make_unique<decltype(shelves_)::element_type>()) {
+      partitions_(std::make_unique<decltype(partitions_)::element_type>()) {
   cache_->set_bounds(settings.cache_entries, size_t{settings.cache_megabytes} << 20);
   for (size_t i = 0; i < kCachedRights.size(); ++i) {
-    RegistrationCache::Shelf& shelf = (*shelves_)[i];
-    shelf.device = &device;
-    shelf.pd = pd.get();
-    shelf.access = kCachedRights[i] | relaxed_;
+    CachePartition& partition = (*partitions_)[i];
+    partition.device = &device;
+    partition.pd = pd.get();
+    partition.access = kCachedRights[i] | relaxed_ | device.paging_access();
   }
 }
 
 Protection::~Protection() {
-  if (!shelves_) return;
-  for (RegistrationCache::Shelf& shelf : *shelves_) cache_->clear(shelf);
+  if (!partitions_) return;
+  for (CachePartition& partition : *partitions_) cache_->clear(partition);
 }
 
 // Peers' writes keep their order. Everywhere else only a completion says that data has arrived.
@@ -49,7 +49,7 @@ Handle<ibv_mr> Protection::register_memory(const void* address, size_t size, int
 Pin Protection::cached(const iovec& buffer, int access) const {
   const auto* rights = std::ranges::find(kCachedRights, access);
   if (rights == kCachedRights.end()) return {};
-  return {*cache_, cache_->pin((*shelves_)[rights - kCachedRights.begin()],
+  return {*cache_, cache_->pin((*partitions_)[rights - kCachedRights.begin()],
                                Range::of(buffer.iov_base, buffer.iov_len))};
 }
 

@@ -20,9 +20,9 @@ class Protection {
   Handle<ibv_mr> register_memory(const void* address, size_t size, int access) const;
   Handle<ibv_mr> try_register(const void* address, size_t size, int access) const noexcept;
 
-  // From the cache, or else empty. It may cover more than the buffer, and outlasts the pin.
+  // Through the cache, or else empty. It may cover more than the buffer, and may outlast the pin.
   Pin cached(const iovec& buffer, int access) const;
-  // From the cache where the rights are local and the memory can be watched. Else as above.
+  // Through the cache where the rights are local, and otherwise a registration of its own.
   Pin pin(const iovec& buffer, int access) const;
   Pin try_pin(const iovec& buffer, int access) const;
 
@@ -45,7 +45,7 @@ class Protection {
 
   int relaxed_;
   std::shared_ptr<RegistrationCache> cache_;
-  std::unique_ptr<std::array<RegistrationCache::Shelf, kCachedRights.size()>> shelves_;
+  std::unique_ptr<std::array<CachePartition, kCachedRights.size()>> partitions_;
 };
 
 }  // namespace weft::verbs

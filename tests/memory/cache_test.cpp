@@ -1,16 +1,16 @@
 // What the cache keeps, and what it gives up.
 
-#include "tests/memory/fixture.hpp"
 #include "tests/memory/spy.hpp"
+#include "tests/memory/watch.hpp"
 #include "tests/support/catch.hpp"
 
 namespace weft::memory_test {
 namespace {
 
-// Whether a local region costs no registration.
+// Whether a local region costs no registration. Afterwards the buffer is cached, if it can be.
 bool hits(const Domain& domain, Span span) {
   spy::forget();
-  domain.region(span, FI_RECV);
+  for (int use = 0; use < kUsesToCache; ++use) domain.region(span, FI_RECV);
   return spy::registrations_of(span) == 0;
 }
 
@@ -28,15 +28,15 @@ void require_room_for_four(const Spans& buffers, Span all) {
 
 }  // namespace
 
-TEST_CASE("a buffer is registered once, on any path and with no privilege", "[spy][cache]") {
-  with_userfaultfd([] {
+TEST_CASE("a reused buffer stays registered, on any path and with no privilege", "[spy][cache]") {
+  in_own_process_with_userfaultfd([] {
     drop_capabilities();
     for (const Path path : kPaths) {
       CAPTURE(path);
       const Pair pair(path);
       const Pages source;
       const Pages sink;
-      REQUIRE(pair.delivers(source, sink));
+      for (int use = 0; use < kUsesToCache; ++use) REQUIRE(pair.delivers(source, sink));
       spy::forget();
       REQUIRE(pair.delivers(source, sink));
       REQUIRE(pair.delivers(source.subspan(7, kLarge / 2), sink.subspan(9, kLarge / 2)));
@@ -48,7 +48,7 @@ TEST_CASE("a buffer is registered once, on any path and with no privilege", "[sp
 }
 
 TEST_CASE("the cache is bounded in entries, and evicts the longest unused", "[spy][cache]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     set_variable("FI_WEFT_CACHE_ENTRIES", 4);
     const Pages pages(16 * kPage);
     require_room_for_four(pages.split(16), pages);
@@ -56,7 +56,7 @@ TEST_CASE("the cache is bounded in entries, and evicts the longest unused", "[sp
 }
 
 TEST_CASE("the cache is bounded in bytes", "[spy][cache]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     set_variable("FI_WEFT_CACHE_MEGABYTES", 1);
     const Pages pages(2 * kMiB);
     require_room_for_four(pages.split(8), pages);
@@ -67,15 +67,30 @@ TEST_CASE("the cache is bounded in bytes", "[spy][cache]") {
 }
 
 TEST_CASE("an entry in use is not evicted, and a full cache refuses nothing", "[spy][cache]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     set_variable("FI_WEFT_CACHE_ENTRIES", 1);
     const Pair pair;
     const Pages busy;
+    cache(*pair.domain, busy);
     const auto held = pair.domain->region(busy, FI_RECV);
     const Pages others(2 * kLarge);
-    REQUIRE(pair.delivers(others.first(kLarge), others.last(kLarge)));
+    for (int use = 0; use < kUsesToCache; ++use) {
+      REQUIRE(pair.delivers(others.first(kLarge), others.last(kLarge)));
+    }
     REQUIRE(spy::regions_over(others).empty());
     REQUIRE(hits(*pair.domain, busy));
+  });
+}
+
+TEST_CASE("buffers that overlap share one entry", "[spy][cache]") {
+  in_own_process_with_userfaultfd([] {
+    const Domain domain;
+    const Pages pages(3 * kLarge);
+    cache(domain, pages.first(2 * kLarge));
+    cache(domain, pages.last(2 * kLarge));
+    REQUIRE(spy::regions_over(pages).size() == 1);
+    REQUIRE(hits(domain, pages));
+    REQUIRE(watched_bytes() == pages.size());
   });
 }
 
@@ -107,7 +122,9 @@ TEST_CASE("idle entries make way when locked memory runs out", "[cache]") {
     const Domain second;
     const Pages pages(8 * kMiB);
     const auto fill_cache = [&] {
-      for (const Span part : pages.split(8)) REQUIRE(first.region(part, FI_RECV));
+      for (const Span part : pages.split(8)) {
+        for (int use = 0; use < kUsesToCache; ++use) REQUIRE(first.region(part, FI_RECV));
+      }
     };
     fill_cache();
     REQUIRE(second.region(pages.first(3 * kMiB), FI_REMOTE_READ));

@@ -88,7 +88,7 @@ TEST_CASE("nor does a post that is refused, wholly or in part", "[spy][failure]"
 }
 
 TEST_CASE("a message survives a refused window or registration", "[spy][failure]") {
-  with_userfaultfd([] { sweep({Fault::kRefusedRegion, Fault::kRefusedWindow}, {2}); });
+  in_own_process([] { sweep({Fault::kRefusedRegion, Fault::kRefusedWindow}, {2}); });
 }
 
 TEST_CASE("a QP error leaves nothing without the cache either", "[spy][failure]") {
@@ -99,7 +99,7 @@ TEST_CASE("a QP error leaves nothing without the cache either", "[spy][failure]"
 }
 
 TEST_CASE("nor does closing an endpoint whose offer is open", "[spy][failure]") {
-  with_userfaultfd([] {
+  in_own_process([] {
     const Pages source;
     {
       Pair pair;

@@ -21,6 +21,9 @@ enum class Path { kRdm, kWrite, kRead, kMsg, kMsgWithRegions };
 inline constexpr std::array kPaths{Path::kRdm, Path::kWrite, Path::kRead, Path::kMsg,
                                    Path::kMsgWithRegions};
 
+// A device that pins pages caches a buffer at its second use.
+inline constexpr int kUsesToCache = 2;
+
 class Domain {
  public:
   explicit Domain(Path way = Path::kRdm);

@@ -38,7 +38,7 @@ TEST_CASE("a fork at any point of a transfer leaves the parent's data intact", "
     const Pair pair;
     const Pages source;
     const Pages sink;
-    REQUIRE(pair.delivers(source, sink));
+    for (int use = 0; use < kUsesToCache; ++use) REQUIRE(pair.delivers(source, sink));
     const test::Child between = idle_child();
     REQUIRE(pair.delivers(source, sink));
 
@@ -73,7 +73,7 @@ TEST_CASE("a child opens its own endpoint, or gets an error code", "[fork]") {
     const Pair pair;
     const Pages source;
     const Pages sink;
-    REQUIRE(pair.delivers(source, sink));
+    for (int use = 0; use < kUsesToCache; ++use) REQUIRE(pair.delivers(source, sink));
     in_own_process([&] {
       std::optional<Pair> own;
       try {
@@ -96,7 +96,7 @@ TEST_CASE("a parent that has closed everything can free its buffers", "[fork]") 
   in_own_process([] {
     const Pages source;
     std::optional<Pair> pair(std::in_place);
-    REQUIRE(pair->delivers(source, Pages()));
+    for (int use = 0; use < kUsesToCache; ++use) REQUIRE(pair->delivers(source, Pages()));
     const test::Child child = idle_child();
     pair.reset();
     alarm(30);

@@ -14,6 +14,7 @@
 #include "tests/memory/pages.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/seccomp.hpp"
+#include "tests/support/skip.hpp"
 
 namespace weft::memory_test {
 namespace {
@@ -28,7 +29,9 @@ bool can_watch_memory() {
   const Pages pages;
   uffdio_api api{.api = UFFD_API};
   uffdio_register watch{{address_of(pages), pages.size()}, UFFDIO_REGISTER_MODE_WP};
+  uffdio_continue unwatched{watch.range};
   return fd && ioctl(fd.get(), UFFDIO_API, &api) == 0 &&
+         ioctl(fd.get(), UFFDIO_CONTINUE, &unwatched) != 0 && errno == ENOENT &&
          ioctl(fd.get(), UFFDIO_REGISTER, &watch) == 0;
 }
 
@@ -55,9 +58,10 @@ void in_own_process(const std::function<void()>& body) {
   REQUIRE(child.status() == 0);
 }
 
-void with_userfaultfd(const std::function<void()>& body) {
-  if (can_watch_memory()) return in_own_process(body);
-  WARN("skipped: this host has no userfaultfd with write protection");
+void in_own_process_with_userfaultfd(const std::function<void()>& body) {
+  if (!can_watch_memory())
+    return test::report_skip("this host cannot watch memory with userfaultfd");
+  in_own_process(body);
 }
 
 void wait_for(const char* what, const std::function<bool()>& done) {

@@ -14,8 +14,8 @@ inline bool on_soft_roce() { return device_name().starts_with("rxe"); }
 // Runs `body` in a new process, as settings, limits and the cache all belong to a process. Only a
 // REQUIRE or an exception fails the case from there: a CHECK would go unnoticed.
 void in_own_process(const std::function<void()>& body);
-// The same, but skipped with a warning on a host where nothing can be cached.
-void with_userfaultfd(const std::function<void()>& body);
+// The same, but reports the case as skipped on a host where the cache cannot watch memory.
+void in_own_process_with_userfaultfd(const std::function<void()>& body);
 
 // Spins until `done` returns true. Throws at the deadline, so any thread may call it.
 void wait_for(const char* what, const std::function<bool()>& done);

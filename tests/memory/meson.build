@@ -8,16 +8,22 @@ memory_sources = files(
 if get_option('b_sanitize') == 'none'
   memory_sources += files(
     'cache_test.cpp',
+    'clock.cpp',
+    'cost_test.cpp',
     'failure_test.cpp',
     'fork_test.cpp',
     'hit_bench.cpp',
     'limits_test.cpp',
+    'mapping_test.cpp',
     'monitor_test.cpp',
+    'page_faults.cpp',
+    'paging_test.cpp',
     'plain_peer.cpp',
     'replay_test.cpp',
     'rights_test.cpp',
     'spy.cpp',
     'stale_test.cpp',
+    'watch.cpp',
     'windows_test.cpp',
   )
 endif

@@ -1,14 +1,13 @@
-// The application must not notice that its memory is being watched.
+// The thread that reads userfaultfd, and what watching does to the application.
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
 
 #include <atomic>
-#include <fstream>
 
-#include "tests/memory/fixture.hpp"
 #include "tests/memory/spy.hpp"
+#include "tests/memory/watch.hpp"
 #include "tests/support/catch.hpp"
 #include "util/fd.hpp"
 
@@ -30,20 +29,6 @@ size_t allocator_calls_by(const char* thread, const std::function<void()>& actio
   action();
   audited_thread = nullptr;
   return audited_calls.exchange(0);
-}
-
-void cache(const Domain& domain, Span span) {
-  domain.region(span, FI_RECV);
-  REQUIRE_FALSE(spy::regions_over(span).empty());
-}
-
-size_t mappings_within(Span span) {
-  std::ifstream maps("/proc/self/maps");
-  size_t count = 0;
-  for (std::string line; std::getline(maps, line);) {
-    count += std::stoull(line, nullptr, 16) - address_of(span) < span.size() ? 1 : 0;
-  }
-  return count;
 }
 
 std::string first_bytes_of_libc_calls() {
@@ -71,7 +56,7 @@ extern "C" void free(void* block) noexcept {
 }
 
 TEST_CASE("the monitor never calls the allocator, and patches nothing", "[spy][monitor]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     const std::string code = first_bytes_of_libc_calls();
     const Domain domain;
     const Pages buffer;
@@ -87,7 +72,7 @@ TEST_CASE("the monitor never calls the allocator, and patches nothing", "[spy][m
 
 // Nobody resolves faults, so one that waited would wait for ever, or fail if it is the kernel's.
 TEST_CASE("page faults in watched memory do not wait", "[spy][monitor]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     drop_capabilities();
     const Domain domain;
     const Pages pages(3 * kLarge);
@@ -101,19 +86,20 @@ TEST_CASE("page faults in watched memory do not wait", "[spy][monitor]") {
 }
 
 TEST_CASE("the application's mremap and mprotect still work", "[spy][monitor]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     const Domain domain;
     const Pages pages(64 * kPage);
     const Span half = pages.first(pages.size() / 2);
     REQUIRE(munmap(half.data() + half.size(), half.size()) == 0);
     const unsigned pattern = fill(half);
     for (size_t at = kPage; at < half.size(); at += 2 * kPage) cache(domain, half.subspan(at, 100));
-    REQUIRE(mappings_within(pages) == 1);
 
     protect(half.subspan(kPage, 3 * kPage), PROT_NONE);
     protect(half, kReadWrite);
+    let_cache_idle();
+    REQUIRE(mappings_within(pages) == 1);
     REQUIRE(mremap(half.data(), half.size(), pages.size(), 0) == pages.data());
-    cache(domain, pages.last(kPage));
+    cache(domain, pages);
     const Pages moved(2 * pages.size());
     REQUIRE(mremap(pages.data(), pages.size(), moved.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
                    moved.data()) == moved.data());
@@ -123,27 +109,28 @@ TEST_CASE("the application's mremap and mprotect still work", "[spy][monitor]") 
 
 // An allocator reserves address space, and opens it bit by bit.
 TEST_CASE("so does mremap of a mapping that was in parts when it was watched", "[spy][monitor]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     const Domain domain;
     const Pages pages(2 * kLarge);
     protect(pages.last(kLarge), PROT_NONE);
     cache(domain, pages.first(kLarge));
     protect(pages, kReadWrite);
+    let_cache_idle();
     REQUIRE(mremap(pages.data(), pages.size(), 2 * pages.size(), 0) == pages.data());
   });
 }
 
 TEST_CASE("no change is lost when thousands come between two transfers", "[spy][monitor]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     const Domain domain;
     const Pages quiet;
     const Pages busy(kPage);
     cache(domain, quiet);
     cache(domain, busy);
-    map_at(quiet);
+    REQUIRE(madvise(quiet.data(), quiet.size(), MADV_DONTNEED) == 0);
     for (int i = 0; i < 2100; ++i) madvise(busy.data(), busy.size(), MADV_DONTNEED);
     spy::forget();
-    cache(domain, quiet);
+    domain.region(quiet, FI_RECV);
     REQUIRE(spy::registrations_of(quiet) == 1);
   });
 }

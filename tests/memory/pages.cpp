@@ -1,5 +1,7 @@
 #include "tests/memory/pages.hpp"
 
+#include <sys/shm.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -60,6 +62,19 @@ void map_at(Span span, int flags, int fd) {
 
 void protect(Span span, int protection) {
   if (mprotect(span.data(), span.size(), protection) != 0) throw_errno(errno, "mprotect");
+}
+
+void attach_segment(Span span) {
+  const int id = shmget(IPC_PRIVATE, span.size(), 0600);
+  const void* attached = shmat(id, span.data(), SHM_REMAP);
+  const int error = errno;
+  shmctl(id, IPC_RMID, nullptr);
+  if (attached != span.data()) throw_errno(error, "shmat");
+}
+
+void detach_segment(Span span) {
+  if (shmdt(span.data()) != 0) throw_errno(errno, "shmdt");
+  map_at(span);
 }
 
 Pages::Pages(size_t size) : Span(map_apart(size)) {}

@@ -31,6 +31,10 @@ bool holds(Span span, unsigned pattern);
 // Replaces whatever is there.
 void map_at(Span span, int flags = kPrivate, int fd = -1);
 void protect(Span span, int protection);
+// A new SysV segment replaces whatever is there. userfaultfd reports neither this nor its removal,
+// after which private memory is mapped in its place.
+void attach_segment(Span span);
+void detach_segment(Span span);
 
 // Private anonymous memory, far from any other mapping. The kernel therefore neither merges it with
 // a neighbour, nor hands out its address while a test has it unmapped.

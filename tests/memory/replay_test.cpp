@@ -4,7 +4,7 @@
 
 #include "tests/memory/plain_peer.hpp"
 #include "tests/memory/spy.hpp"
-#include "tests/support/catch.hpp"
+#include "tests/support/skip.hpp"
 
 namespace weft::memory_test {
 namespace {
@@ -25,6 +25,16 @@ void require_replays_refused(Node& node, const Spans& buffers, bool invalidate =
     peer.finish(offer, invalidate);
     REQUIRE(peer.read(offer.segments[i]) == IBV_WC_REM_ACCESS_ERR);
   }
+}
+
+// Sends a part of a cached buffer. The peer accesses that part, moved by `offset`.
+auto access_open_transfer(Offering& ours, auto access, uint64_t offset) {
+  Node node(ours);
+  PlainPeer peer(node);
+  for (int use = 0; use < kUsesToCache; ++use) peer.finish(peer.offer_of({ours.pages}));
+  Segment segment = peer.offer_of({ours.pages.subspan(100, kLarge)}).segments[0];
+  segment.address += offset;
+  return (peer.*access)(segment);
 }
 
 }  // namespace
@@ -79,32 +89,30 @@ TEST_CASE("no key comes back in more than 256 transfers", "[replay]") {
   });
 }
 
-TEST_CASE("an open transfer's key cannot write, or read beyond its buffer", "[replay]") {
+TEST_CASE("an open transfer's key cannot write", "[replay]") {
   in_own_process([] {
     Offering ours;
     const unsigned pattern = fill(ours.pages);
-    const Span inner = ours.pages.subspan(100, kLarge);
-    const auto attempt = [&](auto access, uint64_t offset) {
-      Node node(ours);
-      PlainPeer peer(node);
-      peer.finish(peer.offer_of({ours.pages}));  // the cache now has more than `inner`
-      Segment segment = peer.offer_of({inner}).segments[0];
-      segment.address += offset;
-      return (peer.*access)(segment);
-    };
-    REQUIRE(attempt(&PlainPeer::write, 0) == IBV_WC_REM_ACCESS_ERR);
+    REQUIRE(access_open_transfer(ours, &PlainPeer::write, 0) == IBV_WC_REM_ACCESS_ERR);
     REQUIRE(holds(ours.pages, pattern));
-    if (on_soft_roce()) return;  // which does not enforce a window's bounds
-    REQUIRE(attempt(&PlainPeer::read, -1) == IBV_WC_REM_ACCESS_ERR);
-    REQUIRE(attempt(&PlainPeer::read, kLarge) == IBV_WC_REM_ACCESS_ERR);
+  });
+}
+
+TEST_CASE("an open transfer's key cannot read beyond its buffer", "[replay]") {
+  if (on_soft_roce()) return test::report_skip("Soft-RoCE does not enforce a window's bounds");
+  in_own_process([] {
+    Offering ours;
+    REQUIRE(access_open_transfer(ours, &PlainPeer::read, -1) == IBV_WC_REM_ACCESS_ERR);
+    REQUIRE(access_open_transfer(ours, &PlainPeer::read, kLarge) == IBV_WC_REM_ACCESS_ERR);
   });
 }
 
 TEST_CASE("with windows off, a cached send buffer stays readable and no more", "[replay]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     set_variable("FI_WEFT_WINDOWS", 0);
     Offering ours;
     PlainPeer peer(ours.node);
+    peer.finish(peer.offer_of({ours.pages}));
     const auto offer = peer.offer_of({ours.pages});
     peer.finish(offer);
     REQUIRE(spy::history().windows_made == 0);

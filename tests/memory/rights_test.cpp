@@ -8,6 +8,7 @@ namespace weft::memory_test {
 namespace {
 
 unsigned rights_of(const Domain& domain, Span span, uint64_t access) {
+  domain.region(span, access);
   const auto region = domain.region(span, access);
   for (const spy::Grant& grant : spy::regions_over(span)) {
     if (grant.key == static_cast<uint32_t>(fi_mr_key(region.get()))) return grant.access;
@@ -47,7 +48,7 @@ TEST_CASE("nothing that outlives a transfer is open to peers", "[spy][rights]") 
       const Pair pair(path);
       const Pages source;
       const Pages sink;
-      REQUIRE(pair.delivers(source, sink));
+      for (int use = 0; use < kUsesToCache; ++use) REQUIRE(pair.delivers(source, sink));
       for (const spy::Grant& grant : spy::regions()) {
         REQUIRE((grant.access & spy::kRemoteRights) == 0);
       }

@@ -1,6 +1,7 @@
 #include "tests/memory/spy.hpp"
 
 #include <rdma/rdma_cma.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <map>
@@ -35,6 +36,8 @@ struct State {
   Span refused;
   bool refuses_windows = false;
   bool hides_remote_invalidation = false;
+  uint32_t on_demand_operations = 0;
+  decltype(verbs_context::query_device_ex) query_device_ex = nullptr;
 };
 
 using Locked = test::Locked<State>;
@@ -126,15 +129,26 @@ int dealloc_mw(ibv_mw* window) {
   return error;
 }
 
-// The data path is inline, and dispatches through this table.
-void take_over(ibv_context_ops& ops) {
+int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input,
+                    ibv_device_attr_ex* attr, size_t size) {
   const Locked spy;
+  const int error = spy->query_device_ex(context, input, attr, size);
+  attr->odp_caps = {spy->on_demand_operations != 0 ? uint64_t{IBV_ODP_SUPPORT} : 0,
+                    {spy->on_demand_operations}};
+  return error;
+}
+
+// The data path is inline, and dispatches through this table.
+void take_over(ibv_context* context) {
+  const Locked spy;
+  ibv_context_ops& ops = context->ops;
   if (ops.post_send == post_send) return;
   spy->driver = ops;
   ops.post_send = post_send;
   ops.poll_cq = poll_cq;
   ops.alloc_mw = alloc_mw;
   ops.dealloc_mw = dealloc_mw;
+  spy->query_device_ex = std::exchange(verbs_get_ctx(context)->query_device_ex, query_device_ex);
 }
 
 }  // namespace
@@ -178,6 +192,7 @@ bool disarm() { return std::exchange(Locked()->countdown, 0) == 0; }
 void refuse_regions_over(Span span) { Locked()->refused = span; }
 void refuse_windows() { Locked()->refuses_windows = true; }
 void hide_remote_invalidation() { Locked()->hides_remote_invalidation = true; }
+void claim_on_demand_paging(uint32_t operations) { Locked()->on_demand_operations = operations; }
 
 // The program exports these, so they come before the libraries' own. The parentheses keep out
 // the macros of the same names.
@@ -196,7 +211,7 @@ int rdma_create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) {
 }
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
-  take_over(context->ops);
+  take_over(context);
   return next_definition<ibv_pd*(ibv_context*)>(__func__, "IBVERBS_1.1")(context);
 }
 
@@ -207,8 +222,14 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* start, size_t length, uint64_t iova, 
     return errno = ENOMEM, nullptr;
   }
   ibv_mr* region = next_definition<decltype(ibv_reg_mr_iova2)>(__func__, "IBVERBS_1.8")(
-      pd, start, length, iova, access);
+      pd, start, length, iova, access & ~IBV_ACCESS_ON_DEMAND);
   if (region == nullptr) return nullptr;
+  // Pinning faults the pages in, which soft0 does not do.
+  if ((access & IBV_ACCESS_ON_DEMAND) == 0) {
+    const size_t offset = grant.address % kPage;
+    madvise(static_cast<std::byte*>(start) - offset, offset + length,
+            (access & IBV_ACCESS_LOCAL_WRITE) != 0 ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+  }
   grant.key = region->rkey;
   spy->history.registrations.push_back(spy->regions[region] = grant);
   return region;

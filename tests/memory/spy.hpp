@@ -64,5 +64,7 @@ bool disarm();
 void refuse_regions_over(Span span);
 void refuse_windows();
 void hide_remote_invalidation();
+// For these RC operations. Call it before anything is opened. The device below still pins.
+void claim_on_demand_paging(uint32_t operations);
 
 }  // namespace weft::memory_test::spy

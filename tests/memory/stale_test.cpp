@@ -10,9 +10,10 @@
 #include <climits>
 #include <thread>
 
-#include "tests/memory/fixture.hpp"
+#include "tests/memory/page_faults.hpp"
 #include "tests/memory/spy.hpp"
-#include "tests/support/catch.hpp"
+#include "tests/memory/watch.hpp"
+#include "tests/support/skip.hpp"
 #include "util/fd.hpp"
 
 namespace weft::memory_test {
@@ -52,17 +53,7 @@ void unmap_by_system_call(Span span) {
   map_by_system_call(span);
 }
 
-void attach_segment(Span span) {
-  const int id = shmget(IPC_PRIVATE, span.size(), 0600);
-  const void* attached = shmat(id, span.data(), SHM_REMAP);
-  shmctl(id, IPC_RMID, nullptr);
-  REQUIRE(attached == span.data());
-}
-
-void detach_segment(Span span) {
-  REQUIRE(shmdt(span.data()) == 0);
-  map_at(span);
-}
+void attach_and_detach(Span span) { attach_segment(span), detach_segment(span); }
 
 int backing_file() {
   static const Fd file(memfd_create("buffer", 0), "memfd_create");
@@ -101,9 +92,21 @@ constexpr std::array kPrivateChanges{
     Change{"a raw munmap", unmap_by_system_call},
 };
 
+// userfaultfd reports none of these.
+constexpr std::array kSilentChanges{
+    Change{"SHM_REMAP", attach_segment},
+    Change{"SHM_REMAP of the first page", [](Span span) { attach_segment(span.first(kPage)); }},
+    Change{"SHM_REMAP of a middle page", [](Span span) { attach_segment(middle_page(span)); }},
+    Change{"SHM_REMAP of the last page", [](Span span) { attach_segment(span.last(kPage)); }},
+    Change{"SHM_REMAP, shmdt and mmap", attach_and_detach},
+    Change{"the same on a middle page", [](Span span) { attach_and_detach(middle_page(span)); }},
+};
+
 constexpr std::array kUnwatchedChanges{
     Change{"shared: MADV_REMOVE", [](Span span) { advise(span, MADV_REMOVE); },
            [](Span span) { map_at(span, MAP_SHARED | MAP_ANONYMOUS); }},
+    Change{"shared: the last page only", [](Span span) { advise(span.last(kPage), MADV_REMOVE); },
+           [](Span span) { map_at(span.last(kPage), MAP_SHARED | MAP_ANONYMOUS); }},
     Change{"SysV: shmdt", detach_segment, attach_segment},
     Change{"SysV: SHM_REMAP", attach_segment, attach_segment},
     Change{"a shared file: a hole", punch_file, map_file<MAP_SHARED>},
@@ -117,7 +120,7 @@ bool delivers_as(Role role, const Pair& pair, Span buffer, Span other) {
 
 void require_fresh(const Pair& pair, Role role, Span buffer, const std::function<void()>& replace) {
   const Pages other;
-  REQUIRE(delivers_as(role, pair, buffer, other));
+  for (int use = 0; use < kUsesToCache; ++use) REQUIRE(delivers_as(role, pair, buffer, other));
   spy::forget();
   replace();
   REQUIRE(delivers_as(role, pair, buffer, other));
@@ -131,6 +134,41 @@ void require_fresh(const Pair& pair, std::span<const Change> changes) {
       const Pages buffer;
       change.prepare(buffer);
       require_fresh(pair, role, buffer, [&] { change.replace(buffer); });
+    }
+  }
+}
+
+// Linux 6.13 added these.
+constexpr int kGuardInstall = 102;
+constexpr int kGuardRemove = 103;
+
+void guard_and_unguard(Span span) { advise(span, kGuardInstall), advise(span, kGuardRemove); }
+
+void regrow_over_segment(Span span) {
+  attach_segment(span.last(kPage));
+  REQUIRE(shmdt(span.last(kPage).data()) == 0);
+  REQUIRE(mremap(span.data(), span.size() - kPage, span.size(), 0) == span.data());
+}
+
+// For a change that leaves the mapping as it was, and gives no event. A source's new pages are
+// faulted in before the transfer, and a sink's are still missing.
+void require_fresh_in_same_mapping(void (*replace)(Span), size_t size = kLarge) {
+  report_page_faults();
+  const Pair pair;
+  for (const Role role : {Role::kSource, Role::kSink}) {
+    CAPTURE(role);
+    const Pages buffer(size);
+    const Pages other(size);
+    // The first change also faults in the code that makes it, which would hide a missing page.
+    for (int round = 0; round < 3; ++round) {
+      wait_for("a cache hit", [&] {
+        spy::forget();
+        REQUIRE(delivers_as(role, pair, buffer, other));
+        return spy::registrations_of(buffer) == 0;
+      });
+      replace(buffer);
+      REQUIRE(delivers_as(role, pair, buffer, other));
+      REQUIRE(spy::registrations_of(buffer) > 0);
     }
   }
 }
@@ -161,11 +199,41 @@ TEST_CASE("shared, SysV and file-backed memory is never stale", "[spy][stale]") 
   });
 }
 
-// userfaultfd does not report this, so the manual tells such a program to turn the cache off.
-TEST_CASE("with no cache, a SysV segment attached over a buffer is not stale", "[spy][stale]") {
+TEST_CASE("a SysV segment attached over a buffer is not stale, on any path", "[spy][stale]") {
   in_own_process([] {
-    set_variable("FI_WEFT_CACHE_ENTRIES", 0);
-    require_fresh(Pair(), std::array{Change{"SHM_REMAP", attach_segment}});
+    for (const Path path : kPaths) require_fresh(Pair(path), kSilentChanges);
+  });
+}
+
+TEST_CASE("nor is it once another use has the new pages watched", "[spy][stale]") {
+  in_own_process_with_userfaultfd([] {
+    const Pair pair;
+    const Domain other;
+    for (const Role role : {Role::kSource, Role::kSink}) {
+      const Pages buffer;
+      require_fresh(pair, role, buffer, [&] {
+        attach_and_detach(buffer);
+        cache(other, buffer);
+        spy::forget();
+      });
+    }
+  });
+}
+
+TEST_CASE("nor is it once mremap has grown the mapping back over the segment", "[spy][stale]") {
+  in_own_process_with_userfaultfd([] {
+    require_fresh_in_same_mapping(regrow_over_segment);
+    require_fresh_in_same_mapping(regrow_over_segment, 5 * kMiB);
+  });
+}
+
+TEST_CASE("pages that a guard region removed are not stale", "[spy][stale]") {
+  if (madvise(nullptr, 0, kGuardInstall) != 0) {
+    return test::report_skip("guard regions need Linux 6.13");
+  }
+  in_own_process_with_userfaultfd([] {
+    require_fresh_in_same_mapping(guard_and_unguard);
+    require_fresh_in_same_mapping([](Span span) { guard_and_unguard(middle_page(span)); });
   });
 }
 
@@ -175,7 +243,9 @@ TEST_CASE("nothing is stale or cached on a host without userfaultfd", "[spy][sta
     const Pair pair;
     require_fresh(pair, kPrivateChanges);
     const Pages both(2 * kLarge);
-    REQUIRE(pair.delivers(both.first(kLarge), both.last(kLarge)));
+    for (int use = 0; use < kUsesToCache; ++use) {
+      REQUIRE(pair.delivers(both.first(kLarge), both.last(kLarge)));
+    }
     REQUIRE(spy::regions_over(both).empty());
   });
 }
@@ -214,6 +284,7 @@ TEST_CASE("pages replaced under an open region are not stale for the next", "[sp
   in_own_process([] {
     const Pair pair(Path::kMsgWithRegions);
     const Pages buffer;
+    pair.domain->region(buffer, FI_SEND | FI_RECV);
     const auto held = pair.domain->region(buffer, FI_SEND | FI_RECV);
     for (const Role role : {Role::kSource, Role::kSink}) {
       require_fresh(pair, role, buffer, [&] { map_at(buffer); });
@@ -231,7 +302,7 @@ TEST_CASE("a buffer that was sent before its first write is not stale", "[spy][s
         const Pages source;
         const Pages sink;
         protect(source, protection);
-        pair.transfer(source, sink);
+        for (int use = 0; use < kUsesToCache; ++use) pair.transfer(source, sink);
         protect(source, kReadWrite);
         REQUIRE(pair.delivers(source, sink));
       }

@@ -9,9 +9,11 @@ namespace {
 
 using Keys = std::vector<uint32_t>;
 
-// A pair that has probed for windows.
+// A pair that has probed for windows, and has cached its source.
 struct Probed : Pair {
-  Probed() { send({source}); }
+  Probed() {
+    for (int use = 0; use < kUsesToCache; ++use) send({source});
+  }
 
   // Returns what the device saw.
   spy::History send(const Spans& buffers) const {
@@ -39,7 +41,7 @@ void require_one_local_chain(const spy::History& seen, size_t length) {
 }  // namespace
 
 TEST_CASE("a window covers just its buffer, for reading, and comes from a pool", "[spy][windows]") {
-  with_userfaultfd([] {
+  in_own_process_with_userfaultfd([] {
     const Probed pair;
     for (size_t offset = 1; offset < 20; ++offset) {
       const Span buffer = pair.source.subspan(offset, kLarge + offset);
@@ -56,7 +58,7 @@ TEST_CASE("a window covers just its buffer, for reading, and comes from a pool",
 
 TEST_CASE("one window is invalidated remotely only if the device reports that", "[spy][windows]") {
   const bool hidden = GENERATE(false, true);
-  with_userfaultfd([&] {
+  in_own_process([&] {
     if (hidden) spy::hide_remote_invalidation();
     const Probed pair;
     const spy::History seen = pair.send({pair.source});
@@ -68,7 +70,7 @@ TEST_CASE("one window is invalidated remotely only if the device reports that", 
 }
 
 TEST_CASE("several windows are invalidated in a single post", "[spy][windows]") {
-  with_userfaultfd([] {
+  in_own_process([] {
     const Probed pair;
     const Spans parts = pair.source.split(4);
     require_one_local_chain(pair.send(parts), 4);
@@ -77,7 +79,7 @@ TEST_CASE("several windows are invalidated in a single post", "[spy][windows]") 
 }
 
 TEST_CASE("a send completes only once the device has said its keys are dead", "[spy][windows]") {
-  with_userfaultfd([] {
+  in_own_process([] {
     const Probed pair;
     for (const size_t buffers : {1, 4}) {
       spy::forget();
@@ -106,7 +108,7 @@ TEST_CASE("read-only buffers are registered for one transfer, with no chain", "[
 }
 
 TEST_CASE("a window is replaced before its key repeats", "[spy][windows]") {
-  with_userfaultfd([] {
+  in_own_process([] {
     const Probed pair;
     const size_t pooled = spy::windows();
     size_t made = 0;

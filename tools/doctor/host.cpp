@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -10,6 +11,7 @@
 
 #include "../fabric/isolated.hpp"
 #include "checks.hpp"
+#include "util/fd.hpp"
 
 namespace weft::tools::doctor {
 namespace {
@@ -35,16 +37,29 @@ Finding check_locked_memory(bool has_nic) {
                 "for the service that starts jobs."};
 }
 
+// Does what the cache does, as a kernel may have the call and lack write protection or
+// UFFDIO_CONTINUE. That gives ENOENT for memory that is not watched, from Linux 5.13 on.
+long try_watching() {
+  const auto descriptor =
+      static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));
+  uffdio_api api{.api = UFFD_API};
+  if (descriptor < 0 || ioctl(descriptor, UFFDIO_API, &api) != 0) return -1;
+  const Mapping page(getpagesize());
+  uffdio_register watch{{reinterpret_cast<uintptr_t>(page.data()), page.size()},
+                        UFFDIO_REGISTER_MODE_WP};
+  uffdio_continue query{watch.range};
+  if (ioctl(descriptor, UFFDIO_CONTINUE, &query) != 0 && errno != ENOENT) return -1;
+  return ioctl(descriptor, UFFDIO_REGISTER, &watch);
+}
+
 Finding check_userfaultfd() {
-  const std::string error = error_of([] {
-    const long descriptor = syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
-    return descriptor < 0 && errno == EINVAL ? syscall(SYS_userfaultfd, O_CLOEXEC) : descriptor;
-  });
+  const std::string error = error_of(try_watching);
   if (error.empty()) return {Level::kOk, "userfaultfd", "allowed, as the registration cache needs"};
   return {Level::kWarning, "userfaultfd",
-          fmt::format("refused ({}), so a large message is registered each time it is sent", error),
-          "Allow it in the container's seccomp profile. Before Linux 5.11, set "
-          "vm.unprivileged_userfaultfd=1."};
+          fmt::format("refused ({}), so a NIC without on-demand paging registers a large message "
+                      "each time it is sent",
+                      error),
+          "Allow it in the container's seccomp profile. It needs Linux 5.13 or later."};
 }
 
 // A child reads its parent, which Yama treats as it does two ranks: neither descends from the

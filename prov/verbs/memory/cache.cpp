@@ -1,52 +1,108 @@
 #include "prov/verbs/memory/cache.hpp"
 
+#include <linux/mman.h>
+#include <sys/syscall.h>
+
+#include "core/log.hpp"
+#include "prov/verbs/memory/page_faults.hpp"
 #include "util/uninstrumented.hpp"
 
 namespace weft::verbs {
+namespace {
+
+// The cache that the fork handlers act on. This mutex comes before the cache's own.
+constinit Mutex fork_mutex;
+constinit RegistrationCache* cache_at_fork = nullptr;
+
+// A registration that pins nothing outlives its memory, and the device would meet a bad buffer only
+// in mid-transfer, which breaks the connection. So each use checks what pinning would have checked.
+// With on-demand paging that includes write access, which a NIC asks for even to read.
+bool is_accessible(const CachePartition& partition, const Range& range) noexcept {
+  if (partition.pins_pages()) return true;
+  const Range pages = range.pages();
+  if (partition.device->paging == Paging::kNone) {
+    return syscall(SYS_msync, pages.start, pages.size(), MS_ASYNC) == 0;  // it only looks for holes
+  }
+  const bool writable = (partition.access & IBV_ACCESS_LOCAL_WRITE) != 0;
+  const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+  return madvise(pages.data(), pages.size(), advice) == 0;
+}
+
+constexpr Range kEverything{0, UINTPTR_MAX};
+
+}  // namespace
+
+RegistrationCache::RegistrationCache() {
+  static std::once_flag installed;
+  std::call_once(installed, [] { pthread_atfork(before_fork, after_fork, after_fork); });
+  const std::lock_guard guard(fork_mutex);
+  cache_at_fork = this;
+}
+
+RegistrationCache::~RegistrationCache() {
+  sweeper_.reset();
+  const std::lock_guard guard(fork_mutex);
+  monitor_.stop();
+  if (cache_at_fork == this) cache_at_fork = nullptr;
+}
 
 void RegistrationCache::set_bounds(size_t entries, size_t bytes) noexcept {
   const std::lock_guard guard(mutex_);
-  most_entries_ = entries;
-  most_bytes_ = bytes;
+  max_entries_ = entries;
+  max_bytes_ = bytes;
 }
 
-// A process that never registers anything through the cache gets no thread.
-[[gnu::noinline]] bool RegistrationCache::start_monitor() {
-  if (most_entries_ == 0 || std::exchange(tried_monitor_, true)) return false;
-  monitor_ = Monitor::start();
-  started_ = monitor_.get();
-  return monitor_ != nullptr;
+inline RegistrationCache::Entry* RegistrationCache::find(Partition& partition,
+                                                         const Range& range) noexcept {
+  Entry* entry = by_start_[key_of(range)].find([&](const Entry& known) {
+    return known.partition == &partition && known.range.covers(range);
+  });
+  if (entry != nullptr) return entry;
+  entry = partition.first_after(range.start);
+  return entry != nullptr && entry->range.covers(range) ? entry : nullptr;
 }
 
 // This and release() are not inlined, so that scripts/bench can count a hit's instructions.
-[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::pin(Shelf& shelf,
+[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::pin(Partition& partition,
                                                                    const Range& range) {
-  const std::lock_guard guard(mutex_);
-  if (!monitor_ && !start_monitor()) return ++misses_, nullptr;
-  // soft0 pins no pages and copies by address, so its registrations cannot be stale.
-  const bool current =
-      shelf.device->host_only ? monitor_->catch_up_roughly() : monitor_->catch_up();
-  if (!current) return ++misses_, nullptr;
-  if (monitor_->has_news()) apply_news();
-  Entry* entry = by_start_[key_of(range)].find(
-      [&](const Entry& known) { return known.shelf == &shelf && known.range.covers(range); });
-  if (entry == nullptr && (entry = search(shelf, range)) == nullptr) return add(shelf, range);
-  ++hits_;
-  if (entry->users++ == 0) idle_.remove(*entry);
-  return entry;
-}
-
-[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::search(Shelf& shelf,
-                                                                      const Range& range) noexcept {
-  const auto found = shelf.by_end.upper_bound(range.start);
-  return found != shelf.by_end.end() && found->second->range.covers(range) ? found->second
-                                                                           : nullptr;
+  const bool valid = range.start < range.end && is_accessible(partition, range);
+  {
+    const std::lock_guard guard(mutex_);
+    Entry* entry = valid ? find(partition, range) : nullptr;
+    if (entry != nullptr && partition.pins_pages()) entry = revalidate(partition, range);
+    if (entry != nullptr) {
+      ++hits_;
+      entry->last_use = now_;
+      if (entry->users++ == 0) idle_.remove(*entry);
+      return entry;
+    }
+    ++misses_;
+    if (!valid || range.size() > max_bytes_ || max_entries_ == 0) return nullptr;
+  }
+  return add(partition, range);
 }
 
 [[gnu::noinline]] void RegistrationCache::release(Entry& entry) noexcept {
-  const std::lock_guard guard(mutex_);
-  if (--entry.users != 0) return;
-  entry.shelf != nullptr ? idle_.push_back(entry) : delete &entry;
+  {
+    const std::lock_guard guard(mutex_);
+    entry.last_use = now_;
+    if (--entry.users != 0) return;
+    if (entry.partition != nullptr) return idle_.push_back(entry);
+  }
+  delete &entry;
+}
+
+// Returns the entry that covers the range, if the pages that it has pinned are still mapped there.
+[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::revalidate(
+    Partition& partition, const Range& range) noexcept {
+  const Monitor::State state = monitor_.check(range.pages());
+  apply_events();
+  if (state == Monitor::State::kOther) evict(partition, range);
+  Entry* entry = state == Monitor::State::kWatched ? find(partition, range) : nullptr;
+  if (entry == nullptr) return nullptr;
+  if (is_resident(range.pages()) && count_page_faults() == entry->page_faults) return entry;
+  evict(*entry);
+  return nullptr;
 }
 
 void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcept {
@@ -54,100 +110,211 @@ void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcep
   counters.cache_misses = load_relaxed(misses_);
 }
 
-// It takes in the entries that it overlaps, or buffers that overlap would keep evicting each other.
-// Watching comes first, so that no change falls between the two.
-[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::add(Shelf& shelf, Range range) {
-  ++misses_;
-  if (range.end < range.start || range.size() > most_bytes_ || most_entries_ == 0) return nullptr;
-  const Range run = mappings_.run_around(range);
-  if (run.size() == 0 || !monitor_->watch(run)) return nullptr;
-  Range merged = range;
-  for (auto next = shelf.by_end.upper_bound(range.start);
-       next != shelf.by_end.end() && next->second->range.overlaps(range); ++next) {
-    merged = {std::min(merged.start, next->second->range.start), std::max(merged.end, next->first)};
-  }
-  if (merged.size() <= most_bytes_ && run.covers(merged)) range = merged;
-  drop(shelf, range);
-  if (!make_room(range.size())) return nullptr;
-
-  if (entries_ >= by_start_.count())
-    by_start_.grow([](const Entry& known) { return key_of(known.range); });
+// The buffer is the caller's until this returns, so it may be pinned before it is watched. That
+// order matters: the parts of a mapping that is split before its first page exists never merge.
+[[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::add(Partition& partition,
+                                                                   const Range& range) {
+  const Device& device = *partition.device;
   auto entry = std::make_unique<Entry>();
-  entry->region = {register_locked(*shelf.device, shelf.pd, range, shelf.access),
-                   {shelf.device->api.dereg_mr}};
-  if (!entry->region) return nullptr;
-  shelf.by_end[range.end] = entry.get();
-  if (!shelf.linked()) shelves_.push_back(shelf);
   entry->range = range;
-  entry->shelf = &shelf;
-  entry->users = 1;
-  by_start_[key_of(range)].push_back(*entry);
-  ++entries_;
-  bytes_ += range.size();
+  entry->region = {register_memory(device, partition.pd, range, partition.access),
+                   {device.api.dereg_mr}};
+  if (!entry->region) return nullptr;
+  const std::lock_guard guard(mutex_);
+  now_ = coarse_time();
+  if (!partition.pins_pages() || should_watch(partition, range)) retain(partition, *entry);
   return entry.release();
 }
 
-bool RegistrationCache::make_room(size_t bytes) noexcept {
-  while (entries_ >= most_entries_ || bytes_ + bytes > most_bytes_) {
+// Events from before the buffer was mapped are applied now. Later, one would evict the new entry
+// as unmapped, and leave its pages watched.
+bool RegistrationCache::should_watch(const Partition& partition, const Range& range) {
+  if (!can_watch_ || !reuse_.is_reuse(&partition, range, {now_, count_page_faults()})) return false;
+  if (monitor_.running() && monitor_.check(range.pages()) == Monitor::State::kBusy) return false;
+  apply_events();
+  return start_watching();
+}
+
+// Caches the entry if it can. The entry takes in those that it overlaps, or buffers that overlap
+// would keep evicting each other. Their memory is not the caller's, so it is watched first.
+void RegistrationCache::retain(Partition& partition, Entry& entry) {
+  Range merged = entry.range;
+  partition.for_each_overlapping(entry.range, [&](Entry& other) {
+    merged = {std::min(merged.start, other.range.start), std::max(merged.end, other.range.end)};
+    evict(other);
+  });
+  // soft0 touches what it registers, and an unwatched entry's memory may be someone else's by now.
+  if (merged.size() > max_bytes_ || partition.device->paging == Paging::kNone) {
+    merged = entry.range;
+  }
+  if (!make_room(partition, merged.size())) return;
+  if (partition.pins_pages()) {
+    if (!watch(merged.pages())) return;
+    entry.page_faults = count_page_faults();
+  }
+  if (!entry.range.covers(merged)) {
+    ibv_mr* region =
+        partition.device->api.reg_mr(partition.pd, merged.data(), merged.size(), partition.access);
+    if (region == nullptr) {
+      if (partition.pins_pages()) watched_.remove(merged.pages());
+      return;
+    }
+    entry.region.reset(region);
+    entry.range = merged;
+  }
+  insert(partition, entry);
+}
+
+void RegistrationCache::insert(Partition& partition, Entry& entry) {
+  if (entries_ >= by_start_.count()) {
+    by_start_.grow([](const Entry& known) { return key_of(known.range); });
+  }
+  partition.by_end[entry.range.end] = &entry;
+  by_start_[key_of(entry.range)].push_back(entry);
+  entry.partition = &partition;
+  entry.last_use = now_;
+  ++entries_;
+  bytes_ += entry.range.size();
+  if (!partition.pins_pages()) return;
+  ++watched_entries_;
+  if (!partition.linked()) watched_.partitions().push_back(partition);
+}
+
+bool RegistrationCache::make_room(const Partition& partition, size_t bytes) noexcept {
+  while (entries_ >= max_entries_ || bytes_ + bytes > max_bytes_ ||
+         (partition.pins_pages() && watched_entries_ >= kMaxWatched)) {
     if (idle_.empty()) return false;
-    drop(idle_.front());
+    evict(idle_.front());
   }
   return true;
 }
 
 ibv_mr* RegistrationCache::register_memory(const Device& device, ibv_pd* pd, const Range& range,
                                            int access) noexcept {
-  ibv_mr* region =
-      device.api.reg_mr(pd, reinterpret_cast<void*>(range.start), range.size(), access);
-  if (region != nullptr || errno != ENOMEM) return region;
-  const std::lock_guard guard(mutex_);
-  errno = ENOMEM;  // waiting for the mutex may have changed it
-  return idle_.empty() ? nullptr : register_locked(device, pd, range, access);
-}
-
-ibv_mr* RegistrationCache::register_locked(const Device& device, ibv_pd* pd, const Range& range,
-                                           int access) noexcept {
   for (;;) {
-    ibv_mr* region =
-        device.api.reg_mr(pd, reinterpret_cast<void*>(range.start), range.size(), access);
-    if (region != nullptr || errno != ENOMEM || idle_.empty()) return region;
+    ibv_mr* region = device.api.reg_mr(pd, range.data(), range.size(), access);
+    if (region != nullptr || errno != ENOMEM) return region;
+    std::unique_lock guard(mutex_);
+    if (idle_.empty()) {
+      guard.unlock();
+      errno = ENOMEM;  // the mutex may have changed it
+      return nullptr;
+    }
     const size_t target = bytes_ - std::min(bytes_, range.size());
-    while (!idle_.empty() && bytes_ > target) drop(idle_.front());
+    evict(idle_.front());
+    while (!idle_.empty() && bytes_ > target) evict(idle_.front());
   }
 }
 
-void RegistrationCache::clear(Shelf& shelf) noexcept {
+void RegistrationCache::clear(Partition& partition) noexcept {
   const std::lock_guard guard(mutex_);
-  if (!shelf.linked()) return;
-  drop(shelf, {0, UINTPTR_MAX});
-  shelves_.remove(shelf);
+  apply_events();
+  evict(partition, kEverything);
+  if (partition.linked()) watched_.partitions().remove(partition);
 }
 
-void RegistrationCache::tidy_now() noexcept {
-  if (const std::unique_lock guard(mutex_, std::try_to_lock); guard) apply_news();
+void RegistrationCache::evict(Partition& partition, const Range& range,
+                              const Range& unmapped) noexcept {
+  partition.for_each_overlapping(range, [&](Entry& entry) { evict(entry, unmapped); });
 }
 
-[[gnu::noinline]] void RegistrationCache::apply_news() noexcept {
-  while (monitor_->has_news()) {
-    const Monitor::Change change = monitor_->take_news();
-    if (change.unmapped) mappings_.forget(change.range);
-    for (Shelf& shelf : shelves_) drop(shelf, change.range);
-  }
-}
-
-void RegistrationCache::drop(Shelf& shelf, const Range& range) noexcept {
-  auto next = shelf.by_end.upper_bound(range.start);
-  while (next != shelf.by_end.end() && next->second->range.overlaps(range)) drop(*(next++)->second);
-}
-
-void RegistrationCache::drop(Entry& entry) noexcept {
-  std::exchange(entry.shelf, nullptr)->by_end.erase(entry.range.end);
+void RegistrationCache::evict(Entry& entry, const Range& unmapped) noexcept {
+  Partition& partition = *std::exchange(entry.partition, nullptr);
+  partition.by_end.erase(entry.range.end);
   List<Entry, ByStart>::remove(entry);
   --entries_;
   bytes_ -= entry.range.size();
+  if (partition.pins_pages()) {
+    --watched_entries_;
+    const Range pages = entry.range.pages();
+    watched_.remove({pages.start, std::min(pages.end, unmapped.start)});
+    watched_.remove({std::max(pages.start, unmapped.end), pages.end});
+  }
   if (entry.users != 0) return;
   idle_.remove(entry);
   delete &entry;
+}
+
+// A process that reuses no buffer on a device that pins pages gets no thread.
+bool RegistrationCache::start_watching() {
+  last_watch_ = now_;
+  if (monitor_.running()) return true;
+  try {
+    if (!sweeper_) sweeper_.emplace([this] { return sweep(); });
+    monitor_.start();
+  } catch (const std::system_error& error) {
+    Log().info("registrations that pin memory are not cached: %s", error.what());
+    can_watch_ = false;
+    return false;
+  }
+  sweeper_->wake();
+  return true;
+}
+
+void RegistrationCache::stop_watching() noexcept {
+  for (Partition& partition : watched_.partitions()) evict(partition, kEverything);
+  monitor_.stop();
+  watched_.take_leak();
+}
+
+// An entry whose mapping was replaced with no event would pass for current once the new mapping is
+// watched, so such entries go first.
+bool RegistrationCache::watch(const Range& pages) noexcept {
+  for (Partition& partition : watched_.partitions()) {
+    partition.for_each_overlapping(pages, [&](Entry& entry) {
+      const Range common{std::max(pages.start, entry.range.start),
+                         std::min(pages.end, entry.range.end)};
+      if (monitor_.check(common.pages()) != Monitor::State::kWatched) evict(entry);
+    });
+  }
+  return watched_.add(pages);
+}
+
+void RegistrationCache::try_apply_events() noexcept {
+  if (const std::unique_lock guard(mutex_, std::try_to_lock); guard) apply_events();
+}
+
+// Stopping the monitor is the one way to end a watch whose extent is unknown.
+void RegistrationCache::apply_events() noexcept {
+  using Kind = Monitor::Event::Kind;
+  while (monitor_.has_events()) {
+    const Monitor::Event event = monitor_.take_event();
+    if (event.kind == Kind::kUnknown) return stop_watching();
+    for (Partition& partition : watched_.partitions()) {
+      evict(partition, event.range, event.kind == Kind::kUnmapped ? event.range : Range());
+    }
+  }
+  if (watched_.take_leak()) stop_watching();
+}
+
+// Evicts the watched entries that are no longer reused. One that an open region still uses stays
+// registered for that region. Returns whether there is more to sweep.
+bool RegistrationCache::sweep() noexcept {
+  const std::lock_guard guard(mutex_);
+  now_ = coarse_time();
+  apply_events();
+  for (Partition& partition : watched_.partitions()) {
+    partition.for_each_overlapping(kEverything, [&](Entry& entry) {
+      if (now_ - entry.last_use >= kReuseInterval) evict(entry);
+    });
+  }
+  if (watched_entries_ == 0 && now_ - last_watch_ >= kReuseInterval) stop_watching();
+  return monitor_.running();
+}
+
+// Nothing is watched during a fork. In the child, a mapping that watching had split would stay in
+// parts, and an inherited userfaultfd would leave the parent's munmap waiting for a reader.
+void RegistrationCache::before_fork() noexcept {
+  fork_mutex.lock();
+  if (cache_at_fork == nullptr) return;
+  cache_at_fork->mutex_.lock();
+  cache_at_fork->apply_events();
+  cache_at_fork->stop_watching();
+}
+
+void RegistrationCache::after_fork() noexcept {
+  if (cache_at_fork != nullptr) cache_at_fork->mutex_.unlock();
+  fork_mutex.unlock();
 }
 
 }  // namespace weft::verbs

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstddef>
 #include <cstdint>
 
 namespace weft::verbs {
+
+inline size_t page_size() noexcept { return static_cast<size_t>(getpagesize()); }
 
 // Addresses from `start` up to `end`.
 struct Range {
@@ -11,12 +15,18 @@ struct Range {
     return {reinterpret_cast<uintptr_t>(address), reinterpret_cast<uintptr_t>(address) + size};
   }
 
+  void* data() const noexcept { return reinterpret_cast<void*>(start); }
   size_t size() const noexcept { return end - start; }
   bool covers(const Range& other) const noexcept {
     return start <= other.start && other.end <= end;
   }
   bool overlaps(const Range& other) const noexcept {
     return start < other.end && other.start < end;
+  }
+  // The whole pages that hold the range.
+  Range pages() const noexcept {
+    const uintptr_t mask = page_size() - 1;
+    return {start & ~mask, (end + mask) & ~mask};
   }
 
   uintptr_t start = 0;

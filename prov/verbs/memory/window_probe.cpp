@@ -10,13 +10,13 @@
 namespace weft::verbs {
 namespace {
 
-constexpr std::chrono::seconds kPatience{2};
+constexpr std::chrono::seconds kProbeTimeout{2};
 
 void check_step(int error, const char* what) {
   if (error != 0) throw_errno(error, what);
 }
 
-// The model's path, but to our own port.
+// Copies the path of the model queue pair, and points it at our own port.
 ibv_qp_attr path_to_self(const Device& device, ibv_qp* model) {
   ibv_qp_attr attr{};
   ibv_qp_init_attr unused{};
@@ -40,15 +40,15 @@ ibv_qp_attr path_to_self(const Device& device, ibv_qp* model) {
   return path;
 }
 
-class Trial {
+class WindowProbe {
  public:
-  Trial(const Device& device, ibv_qp* model) : device_(device) {
+  WindowProbe(const Device& device, ibv_qp* model) : device_(device) {
     const ibv_qp_attr path = path_to_self(device, model);
     connect(*owner_, *peer_, path);
     connect(*peer_, *owner_, path);
   }
   // A bound window can keep its queue pair from being destroyed, and a live one may still bind it.
-  ~Trial() {
+  ~WindowProbe() {
     ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
     device_.api.modify_qp(owner_.get(), &attr, IBV_QP_STATE);
   }
@@ -99,10 +99,10 @@ class Trial {
     return ibv_post_send(&qp, &request, &refused) == 0;
   }
 
-  // Nothing if any request fails first.
+  // Returns nothing if any request fails first.
   std::optional<ibv_wc> await(uint64_t id) const {
     ibv_wc completion{};
-    const bool came = poll_until(Deadline(kPatience), [&] {
+    const bool came = poll_until(Deadline(kProbeTimeout), [&] {
       return ibv_poll_cq(cq_.get(), 1, &completion) == 1 &&
              (completion.wr_id == id || completion.status != IBV_WC_SUCCESS);
     });
@@ -123,9 +123,10 @@ class Trial {
   uint64_t word_ = 0;
   Handle<ibv_pd> pd_ = device_.alloc_pd();
   Handle<ibv_cq> cq_ = device_.create_cq(16, nullptr);
-  Handle<ibv_mr> region_ = own(device_.api.reg_mr(pd_.get(), &word_, sizeof word_,
-                                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND),
-                               device_.api.dereg_mr, "ibv_reg_mr");
+  Handle<ibv_mr> region_ =
+      own(device_.api.reg_mr(pd_.get(), &word_, sizeof word_,
+                             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | device_.paging_access()),
+          device_.api.dereg_mr, "ibv_reg_mr");
   Handle<ibv_qp> owner_ = make_qp();
   Handle<ibv_qp> peer_ = make_qp();
   Window window_{pd_.get()};
@@ -136,7 +137,7 @@ WindowSupport try_windows(const Device& device, ibv_qp* model) noexcept {
   constexpr unsigned kTypes = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   if (device.iwarp || (device.limits.device_cap_flags & kTypes) == 0) return WindowSupport::kNone;
   try {
-    return Trial(device, model).run();
+    return WindowProbe(device, model).run();
   } catch (const std::exception& error) {
     Log().info("cannot try memory windows on %s: %s", device.name.c_str(), error.what());
     return WindowSupport::kNone;

@@ -6,11 +6,11 @@
 
 namespace weft::verbs {
 
-// A type 2 memory window. Destroying it kills its key, whatever state it is in.
+// A type 2 memory window. Destroying it invalidates its key, whatever state it is in.
 class Window {
  public:
   Window() = default;
-  // It is empty if the device has no more.
+  // The window is empty if the device has run out of them.
   explicit Window(ibv_pd* pd) noexcept
       : handle_(ibv_alloc_mw(pd, IBV_MW_TYPE_2), {ibv_dealloc_mw}) {}
 
@@ -47,7 +47,7 @@ class Window {
 // Windows that are bound to nothing.
 class WindowPool {
  public:
-  explicit WindowPool(ibv_pd* pd) : pd_(pd) { free_.reserve(kMostKept); }
+  explicit WindowPool(ibv_pd* pd) : pd_(pd) { free_.reserve(kMaxFree); }
 
   Window take() noexcept {
     if (free_.empty()) return Window(pd_);
@@ -56,13 +56,13 @@ class WindowPool {
     return window;
   }
 
-  // Only for one whose invalidation has completed.
+  // The window's invalidation must have completed.
   void give(Window window) noexcept {
-    if (!window.worn_out() && free_.size() < kMostKept) free_.push_back(std::move(window));
+    if (!window.worn_out() && free_.size() < kMaxFree) free_.push_back(std::move(window));
   }
 
  private:
-  static constexpr size_t kMostKept = 256;
+  static constexpr size_t kMaxFree = 256;
 
   ibv_pd* pd_;
   std::vector<Window> free_;
