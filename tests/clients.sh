@@ -8,7 +8,9 @@ every_call="sends reads writes atomics"
 # install_mpi NAME PACKAGE: makes $conda_root/NAME, with the MPI test compiled for it as one unit.
 install_mpi() {
     local prefix=$conda_root/$1 source
-    if [[ ! -x $prefix/weft-mpi-test ]]; then
+    if [[ -x $prefix/weft-mpi-test ]]; then
+        [[ -n $(find tests/mpi -newer "$prefix/weft-mpi-test") ]] || return 0
+    else
         rm -rf "$prefix"
         timeout 600 micromamba create --yes --quiet --prefix "$prefix" --override-channels \
             --channel conda-forge "$2" libfabric=2.6 || return
@@ -55,12 +57,16 @@ with_conda_mpi() {
     mpi_launcher=$conda_root/$1/bin/mpiexec mpi_program=$conda_root/$1/weft-mpi-test "${@:3}"
 }
 
+# Says so if they must be skipped, which CI does not allow.
+can_install_conda_mpis() {
+    if command -v micromamba >/dev/null || [[ -n ${CI:-} ]]; then return 0; fi
+    echo "skipped MPICH 5 and Open MPI 5: they are installed with micromamba, which is missing"
+    return 1
+}
+
 client_steps() {
     open_mpi_steps "Open MPI 4.1" --skip window/contended/compare-64
-    if ! command -v micromamba >/dev/null && [[ -z ${CI:-} ]]; then
-        echo "skipped MPICH 5 and Open MPI 5: they are installed with micromamba, which is missing"
-        return
-    fi
+    can_install_conda_mpis || return 0
     with_conda_mpi mpich mpich=5 mpich_steps
     with_conda_mpi openmpi openmpi=5 open_mpi_steps "Open MPI 5"
 }

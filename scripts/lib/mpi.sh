@@ -1,11 +1,12 @@
 # shellcheck shell=bash
 # Runs an MPI program with weft as its only transport. FI_PROVIDER_PATH must be set.
+# The modes are chosen to reach each part of the provider. `weft run` has the settings for programs.
 #
 # mpi_launcher names the MPI's mpiexec, by default Debian's Open MPI, and mpi_mode how it uses weft:
 #   mtl    Open MPI 4: tagged messages, which also carry windows (the default)
 #   rdma   Open MPI: tagged messages, and windows on RMA and atomics
 #   btl    Open MPI: untagged messages, and windows on RMA and atomics
-#   mpich  MPICH
+#   mpich  MPICH, which takes each rank for a host of its own
 # Open MPI's ranks run on this host, unless mpi_hosts lists hosts that mpi_interface reaches.
 
 # weft_mpirun RANKS [MPIRUN_OPTION...] PROGRAM [ARG...]

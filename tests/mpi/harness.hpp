@@ -56,6 +56,7 @@ Cases passive_target_cases();
 Cases accumulate_cases();
 Cases contention_cases();
 Cases threaded_cases();
+Cases component_cases();
 
 // Operations in flight.
 class Requests {

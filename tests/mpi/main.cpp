@@ -20,6 +20,7 @@ constexpr size_t kLargestMaxSize = size_t{1} << 30;  // MPI counts are ints
 
 constexpr const char* kUsage = R"(usage: mpirun -np N weft-mpi-test [OPTION...]    (N >= 2)
   --threads          ask for MPI_THREAD_MULTIPLE and add the multi-threaded cases
+  --components       add the cases that only a good choice of the MPI's components passes
   --max-size BYTES   the largest payload, from 64 to 2^30 (default 32 MiB)
   --timeout SECONDS  the time allowed to each case (default 120)
   --only TEXT        run the cases whose names contain TEXT; may be repeated
@@ -29,6 +30,7 @@ constexpr const char* kUsage = R"(usage: mpirun -np N weft-mpi-test [OPTION...] 
 struct Options {
   bool help = false;
   bool threads = false;
+  bool components = false;
   size_t max_size = size_t{32} << 20;
   size_t timeout = 120;
   std::vector<std::string_view> only;
@@ -52,6 +54,7 @@ bool apply_option(int code, Options& options) {
   switch (code) {
     case 'h': options.help = true; return true;
     case 'm': options.threads = true; return true;
+    case 'c': options.components = true; return true;
     case 'o': options.only.emplace_back(optarg); return true;
     case 'x': options.skip.emplace_back(optarg); return true;
     case 's': return parse_number(optarg, kSmallestMaxSize, kLargestMaxSize, options.max_size);
@@ -62,13 +65,10 @@ bool apply_option(int code, Options& options) {
 
 std::optional<Options> parse_options(int argc, char** argv) {
   constexpr option kOptions[] = {
-      {"help", no_argument, nullptr, 'h'},
-      {"threads", no_argument, nullptr, 'm'},
-      {"only", required_argument, nullptr, 'o'},
-      {"skip", required_argument, nullptr, 'x'},
-      {"max-size", required_argument, nullptr, 's'},
-      {"timeout", required_argument, nullptr, 't'},
-      {},
+      {"help", no_argument, nullptr, 'h'},          {"threads", no_argument, nullptr, 'm'},
+      {"components", no_argument, nullptr, 'c'},    {"only", required_argument, nullptr, 'o'},
+      {"skip", required_argument, nullptr, 'x'},    {"max-size", required_argument, nullptr, 's'},
+      {"timeout", required_argument, nullptr, 't'}, {},
   };
   Options options;
   for (int code; (code = getopt_long(argc, argv, "h", kOptions, nullptr)) != -1;) {
@@ -83,7 +83,8 @@ std::vector<Case> select_cases(const Options& options) {
   for (const Cases cases :
        {point_to_point_cases(), datatype_cases(), matching_cases(), probe_cancel_cases(),
         collective_cases(), put_get_cases(), passive_target_cases(), accumulate_cases(),
-        contention_cases(), options.threads ? threaded_cases() : Cases()}) {
+        contention_cases(), options.threads ? threaded_cases() : Cases(),
+        options.components ? component_cases() : Cases()}) {
     for (const Case& test : cases) {
       if (options.selects(test.name)) selected.push_back(test);
     }

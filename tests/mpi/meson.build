@@ -2,6 +2,7 @@ mpi_test = executable(
   'weft-mpi-test',
   'accumulate.cpp',
   'collectives.cpp',
+  'components.cpp',
   'contention.cpp',
   'datatypes.cpp',
   'harness.cpp',

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from simulator import run_tests, wait_until, weft
-from support import AS_ROOT, BUILD, PLUGIN, Case, environment
+from support import AS_ROOT, BUILD, PLUGIN, SOURCE, Case, environment
 
 PREFIX = os.environ.get("WEFT_MPI")
 LAUNCHER = Path(PREFIX or "/usr") / "bin/mpiexec"
@@ -41,6 +41,21 @@ class Command(Case):
         self.assertIn("FI_PROVIDER was 'tcp'", notes)
         self.assertIn("Did you mean FI_WEFT_LINGER?", notes)
 
+    def test_the_manuals_recipes_are_the_same(self):
+        """Each block is run, with a launcher that prints the settings that it was given."""
+        self.script("mpiexec", 'env | grep ^MPIR_\nwhile [ $# -gt 0 ]; do\n'
+                               '[ "$1" != --mca ] || echo "OMPI_MCA_$2=$3"; shift; done')
+        manual = (SOURCE / "docs/clients.md").read_text()
+        for heading, prefix, variables in [("Open MPI", "OMPI_", {}), ("MPICH", "MPIR_", {}),
+                                           ("Tagged messages", "OMPI_", {"OMPI_MCA_pml": "cm"})]:
+            recipe = re.search(f"# {heading}\n.*?```sh\n(.*?)```", manual, re.DOTALL)[1]
+            given = self.succeed("sh", "-c", recipe,
+                                 env=environment(PATH=f"{self.folder}:{os.environ['PATH']}"))
+            found, _ = self.settings(**variables)
+            del found["OMPI_MCA_mca_base_env_list_internal"]  # The recipes have -x for this.
+            self.assertCountEqual(given.split(), [f"{name}={value}" for name, value in found.items()
+                                                  if name.startswith(prefix)], heading)
+
     def test_print_is_safe_for_the_shell(self):
         odd = "/it's $(touch ran) `touch ran` \"\n\\"
         output = self.succeed("sh", "-c", 'eval "$("$0" run --print)"; printenv FI_PROVIDER_PATH',
@@ -57,6 +72,8 @@ class Command(Case):
                 (125, ["true", "--mca", "pml", "ucx"], "sets OMPI_MCA_pml to 'ucx'"),
                 (125, ["true", "-x", "FI_PROVIDER=tcp"], "sets FI_PROVIDER to 'tcp'"),
                 (125, ["true", "-genv", "FI_PROVIDER", "tcp"], "sets FI_PROVIDER to 'tcp'"),
+                (125, ["--force-local", "true", "-genv", "MPIR_CVAR_NOLOCAL", "0"],
+                 "sets MPIR_CVAR_NOLOCAL to '0'"),
                 (125, [hydra], "built without libfabric")]:
             with self.subTest(command):
                 self.assertIn(cause, self.weft(status, "run", *command).stderr)
@@ -67,21 +84,23 @@ class Command(Case):
 
 
 class Jobs(Case):
-    def launch(self, *arguments, **variables):
+    def launch(self, *arguments, flags=(), **variables):
         """Any other host is this one, with the empty environment that ssh would give it."""
         shell = self.script("ssh", 'while [ "${1#-}" != "$1" ]; do shift; done; shift\n'
                                    'exec env -i PATH="$PATH" HOME="$PWD" sh -c "$*"')
         return self.weft(
-            0, "run", LAUNCHER, *arguments, PATH=f"{LAUNCHER.parent}:{os.environ['PATH']}",
+            0, "run", *flags, LAUNCHER, *arguments, PATH=f"{LAUNCHER.parent}:{os.environ['PATH']}",
             OMPI_MCA_plm_rsh_agent=shell, PRTE_MCA_plm_ssh_agent=shell, HYDRA_LAUNCHER_EXEC=shell,
             HYDRA_IFACE="near", **AS_ROOT, **variables)
 
-    def check_job(self, *options):
+    def check_job(self, *options, flags=()):
+        """MPICH gives weft the traffic between hosts, and Open MPI also that within one."""
+        hosts = "elsewhere,yonder" if IS_MPICH and not flags else "elsewhere:2"
         result = self.launch(
-            "-host", "elsewhere:2", "-n", 2, *options, "env",
+            "-host", hosts, "-n", 2, *options, "env",
             f"LD_PRELOAD={BUILD}/tests/mpi/libweft-census.so", PROGRAM, "--max-size", 65536,
             "--only", "send/all-pairs", "--only", "window/create/", "--only", "window/ops/",
-            FI_LOG_LEVEL="info", FI_LOG_PROV="weft")
+            flags=flags, FI_LOG_LEVEL="info", FI_LOG_PROV="weft")
         census = re.findall(r"census: (\w+) took [1-9]\d* sends, [1-9]\d* reads", result.stdout)
         self.assertEqual(census, ["weft", "weft"], result.stdout)
         self.assertRegex(result.stderr, "connected to .* over soft0")
@@ -90,13 +109,29 @@ class Jobs(Case):
         self.check_job()
 
     def test_with_the_launchers_own_options(self):
-        self.check_job(*(["-genv", "A", "1"] if IS_MPICH else ["-x", "A=1", "--mca", "pml", "ob1"]))
+        self.check_job(*(["-genv", "A", "1"] if IS_MPICH else ["-x", "A=1", "--mca", "pml", "cm"]))
+
+    def test_local_traffic_can_be_forced_through_weft(self):
+        self.check_job(flags=["--force-local"])
+
+    def run_cases(self, *options):
+        result = self.launch("-host", "localhost:2", "-n", 2, PROGRAM, "--max-size", 400000,
+                             "--timeout", 30, *options)
+        self.assertRegex(result.stdout, r"\n[1-9]\d* passed, 0 failed")
+
+    def test_the_program_sees_its_own_mpi(self):
+        self.run_cases("--components", "--only", "components/")
+
+    def test_every_other_case_passes_with_the_defaults(self):
+        """Debian's Open MPI crashes in the case that is left out, also without weft."""
+        self.run_cases("--threads", *([] if PREFIX else ["--skip", "window/contended/compare-64"]))
 
     def test_a_rank_without_weft_stops_the_job(self):
-        result = self.launch("-host", "elsewhere", "-n", 1, "env", "FI_PROVIDER_PATH=/none",
+        result = self.launch("-host", "elsewhere:2", "-n", 2, "env", "FI_PROVIDER_PATH=/none",
                              PROGRAM, "--only", "send/all-pairs",
+                             flags=["--force-local"],
                              under=["sh", "-c", '! "$@"', "sh"])
-        self.assertRegex(result.stdout + result.stderr, "pml framework|PML cm|OFI")
+        self.assertRegex(result.stdout + result.stderr, "unable to reach each other|OFI")
 
 
 if __name__ == "__main__":

@@ -44,7 +44,8 @@ class Stat(Case):
         """Returns the launcher, and the ranks' process ids."""
         self.succeed("mpicc", "-xc", "-", "-o", self.folder / "hang", input=HANG)
         job = self.start("run", "mpirun", "--oversubscribe", "-n", "2", "timeout", str(DEADLINE),
-                         "./hang", *arguments, OMPI_MCA_btl="self", OMPI_MCA_osc="sm", **AS_ROOT)
+                         "./hang", *arguments, OMPI_MCA_pml="cm", OMPI_MCA_btl="self",
+                         OMPI_MCA_osc="sm", **AS_ROOT)
         self.addCleanup(job.wait, DEADLINE)
         self.addCleanup(job.terminate)
         pids = dict(map(int, job.stdout.readline().split()) for _ in range(2))

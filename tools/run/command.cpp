@@ -23,32 +23,34 @@ std::string shell_quoted(const std::string& word) {
 }
 
 // That no device is offered is no obstacle: the ranks may run on other hosts.
-Variables checked_settings(const std::vector<std::string>& command) {
+Variables checked_settings(std::span<char*> words, LocalTraffic local) {
+  const std::vector<std::string> command(words.begin(), words.end());
   const Survey survey = take_survey();
   heed(check_software(survey));
   if (!command.empty()) heed(check_launcher(command[0]));
-  return job_settings(survey.plugin.selection, command);
+  return job_settings(survey.plugin.selection, command, local);
 }
 
-int print_settings(std::span<char*> command) {
-  for (const auto& [name, value] : checked_settings({command.begin(), command.end()})) {
+int print_settings(const Variables& settings) {
+  for (const auto& [name, value] : settings) {
     std::cout << fmt::format("export {}={}\n", name, shell_quoted(value));
   }
   return kAllWell;
 }
 
 // `command` is the tail of argv, and so is followed by a null pointer.
-int become(std::span<char*> command) {
-  set_variables(checked_settings({command.begin(), command.end()}));
+int become(std::span<char*> command, const Variables& settings) {
+  set_variables(settings);
   execvp(command[0], command.data());
   const int error = errno;
   print_error(fmt::format("cannot run '{}': {}", command[0], std::strerror(error)));
   return error == ENOENT ? kNotFound : kCannotExecute;
 }
 
-int run_job(bool print, std::span<char*> command) {
+int run_job(bool print, LocalTraffic local, std::span<char*> command) {
   try {
-    return print ? print_settings(command) : become(command);
+    const Variables settings = checked_settings(command, local);
+    return print ? print_settings(settings) : become(command, settings);
   } catch (const std::exception& error) {
     print_error(error.what());
     return kNotStarted;
@@ -71,6 +73,10 @@ void add_run_command(CLI::App& app, Action& action, std::span<char*> command) {
   CLI::App& run = *app.add_subcommand("run", "Run an MPI job or a libfabric program over weft");
   const CLI::Option* print =
       run.add_flag("--print")->description("Print the settings as shell commands, and run nothing");
+  const CLI::Option* force =
+      run.add_flag("--force-local")
+          ->description(
+              "Take MPICH's traffic within a host too; each rank then seems alone on its host");
   run.add_option("COMMAND", "A launcher, program or script, and its arguments")->type_name("...");
   run.footer(
       "Examples:\n"
@@ -79,9 +85,10 @@ void add_run_command(CLI::App& app, Action& action, std::span<char*> command) {
       "  eval \"$(weft run --print)\"\n"
       "\nExit status: the command's, or 125 if weft cannot be used, 126 if the command cannot be\n"
       "executed, 127 if it is not found.\n");
-  run.callback([&action, print, command] {
+  run.callback([&action, print, force, command] {
     if (command.empty() && !*print) throw CLI::RequiredError("COMMAND");
-    action = [print, command] { return run_job(print->count() != 0, command); };
+    const auto local = *force ? LocalTraffic::kForceThroughWeft : LocalTraffic::kKeepLocality;
+    action = [print, local, command] { return run_job(print->count() != 0, local, command); };
   });
 }
 

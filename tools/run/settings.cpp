@@ -14,10 +14,21 @@ namespace {
 
 constexpr const char* kPml = "OMPI_MCA_pml";
 
+// Open MPI has two ways to use libfabric: pml cm leaves matching to weft, and pml ob1 does its own.
+enum class Messages { kTagged, kUntagged };
+
+// Tagged messages are faster, but the user must ask for them. With them MPI_Mrecv delivers wrong
+// data for a derived datatype, and under Open MPI 4 cancelling a send crashes.
+Messages choose_messages(const Variables& options) {
+  const std::string pml = options.contains(kPml) ? options.at(kPml) : environment(kPml);
+  return pml == "cm" ? Messages::kTagged : Messages::kUntagged;
+}
+
 // With any other value, messages could take another way.
-Variables required_settings(bool untagged) {
+Variables required_settings(Messages messages, LocalTraffic local) {
   Variables settings{{"FI_PROVIDER", FI_WEFT_PROV_NAME}, {"MPIR_CVAR_CH4_NETMOD", "ofi"}};
-  if (untagged) {
+  if (local == LocalTraffic::kForceThroughWeft) settings.emplace("MPIR_CVAR_NOLOCAL", "1");
+  if (messages == Messages::kUntagged) {
     settings.insert({{kPml, "ob1"},
                      {"OMPI_MCA_btl", "self,ofi"},
                      {"OMPI_MCA_btl_ofi_mode", "2"},
@@ -30,14 +41,23 @@ Variables required_settings(bool untagged) {
   return settings;
 }
 
-// The user's own values stand. Open MPI's accumulates are wrong unless it is kept from the
-// network's atomics, and MPICH would pass a host's messages through its own shared memory.
-Variables default_settings() {
-  return {{"OMPI_MCA_btl", "self,ofi"},
-          {"OMPI_MCA_osc", "sm,rdma"},
-          {"OMPI_MCA_osc_rdma_btls", "ofi"},
-          {"OMPI_MCA_osc_rdma_network_max_amo", "0"},
-          {"MPIR_CVAR_NOLOCAL", "1"}};
+// The user's own values stand.
+Variables default_settings(Messages messages) {
+  Variables settings{
+      {"OMPI_MCA_btl", "self,ofi"},
+      {"OMPI_MCA_osc", "sm,rdma"},
+      {"OMPI_MCA_osc_rdma_btls", "ofi"},
+      // Open MPI's accumulates are wrong unless it is kept from the network's atomics.
+      {"OMPI_MCA_osc_rdma_network_max_amo", "0"},
+      // This is Open MPI 5's value, which gives MPI_Win_allocate within a host to osc sm. There the
+      // osc rdma of 4.1.4 crashes in a compare-and-swap on the caller's own rank.
+      {"OMPI_MCA_osc_rdma_priority", "20"}};
+  // When ob1 moves a message by RDMA, it overruns a receive that is too short, and it can hang on a
+  // send from read-only memory.
+  if (messages == Messages::kUntagged) {
+    settings.emplace("OMPI_MCA_pml_ob1_max_rdma_per_request", "0");
+  }
+  return settings;
 }
 
 bool is_among(const std::string& word, std::initializer_list<const char*> words) {
@@ -98,13 +118,14 @@ void forward_to_other_hosts(Variables& settings) {
 
 }  // namespace
 
-Variables job_settings(const Variables& selection, const std::vector<std::string>& command) {
+Variables job_settings(const Variables& selection, const std::vector<std::string>& command,
+                       LocalTraffic local) {
   const Variables options = set_by_options(command);
-  const std::string pml = options.contains(kPml) ? options.at(kPml) : environment(kPml);
-  Variables settings = required_settings(pml == "ob1");
+  const Messages messages = choose_messages(options);
+  Variables settings = required_settings(messages, local);
   check_against(settings, options);
   settings.insert(selection.begin(), selection.end());
-  for (const auto& [name, value] : default_settings()) {
+  for (const auto& [name, value] : default_settings(messages)) {
     if (environment(name).empty() && !options.contains(name)) settings.emplace(name, value);
   }
   forward_to_other_hosts(settings);
