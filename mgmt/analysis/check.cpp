@@ -22,6 +22,15 @@ std::vector<PortRef> addressed_ports(const Topology& topology) {
   return refs;
 }
 
+// A file that was written by hand, for ibsim, leaves out the rates and LIDs that a scan finds.
+bool states_lids(const Topology& topology) {
+  const std::vector<Cable> cables = topology.cables();
+  const auto is_bare = [&](const Cable& cable) {
+    return cable.rate == Rate() && topology.port(cable.a).state == PortState::kUnknown;
+  };
+  return topology.manager_lid || std::none_of(cables.begin(), cables.end(), is_bare);
+}
+
 // Empty if there is a manager, or if that cannot be told.
 std::string missing_manager(const Topology& topology, const std::vector<PortRef>& ports) {
   if (ports.empty()) return {};
@@ -122,12 +131,37 @@ void find_errors(const Topology& topology, uint16_t tolerated, Findings& finding
   }
 }
 
+Verdict judge_links(const Topology& topology, bool all_ports) {
+  const Structure structure(topology);
+  Verdict verdict;
+  find_missing_uplinks(structure, verdict);
+  find_missing_switches(structure, verdict);
+  find_down_ports(structure, all_ports, verdict);
+  find_slow_links(topology, verdict);
+  return verdict;
+}
+
 }  // namespace
+
+void Verdict::doubt(Doubt kind, const std::string& message) {
+  ++doubts_.try_emplace(kind, message, 0).first->second.second;
+}
+
+std::vector<std::string> Verdict::doubts() const {
+  std::vector<std::string> lines;
+  for (const auto& [kind, doubt] : doubts_) {
+    const auto& [message, count] = doubt;
+    lines.push_back(count == 1 ? message
+                               : fmt::format("{} (and {} more like it)", message, count - 1));
+  }
+  return lines;
+}
 
 std::string_view name_of(Finding::Kind kind) {
   static constexpr std::string_view kNames[] = {
-      "incomplete", "no-manager", "duplicate-guid", "duplicate-lid", "inactive", "down",   "slow",
-      "errors",     "lost",       "added",          "moved",         "degraded", "changed"};
+      "incomplete", "no-manager", "duplicate-guid", "duplicate-lid", "inactive",
+      "down",       "slow",       "errors",         "suspect",       "lost",
+      "added",      "moved",      "degraded",       "changed"};
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -145,22 +179,26 @@ void sort_by_kind(Findings& findings) {
 }
 
 std::vector<Finding> check(const Topology& topology, const CheckOptions& options) {
-  Findings findings;
+  Findings findings = judge_links(topology, options.all_ports).findings;
   for (const Gap& gap : topology.gaps) {
     findings.push_back({Finding::Kind::kIncomplete, gap.where, topology.label(gap)});
   }
   const std::vector<PortRef> ports = addressed_ports(topology);
-  if (const std::string why = missing_manager(topology, ports); !why.empty()) {
+  const std::vector<PortRef> with_lids = states_lids(topology) ? ports : std::vector<PortRef>();
+  if (const std::string why = missing_manager(topology, with_lids); !why.empty()) {
     findings.push_back({Finding::Kind::kNoManager, {}, "there is no subnet manager: " + why});
   } else {
-    find_inactive(topology, ports, findings);
+    find_inactive(topology, with_lids, findings);
   }
   find_duplicate_guids(topology, ports, findings);
   find_duplicate_lids(topology, ports, findings);
-  find_down_links(topology, options.all_ports, findings);
-  find_slow_links(topology, findings);
   find_errors(topology, options.tolerated_errors, findings);
+  sort_by_kind(findings);
   return findings;
+}
+
+std::vector<std::string> doubts(const Topology& topology) {
+  return judge_links(topology, false).doubts();
 }
 
 }  // namespace weft::mgmt

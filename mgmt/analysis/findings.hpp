@@ -2,12 +2,42 @@
 
 #include <weft/mgmt/checks.hpp>
 
+#include "mgmt/analysis/structure.hpp"
+
 namespace weft::mgmt {
 
 using Findings = std::vector<Finding>;
 
-void find_slow_links(const Topology& topology, Findings& findings);
-void find_down_links(const Topology& topology, bool all_ports, Findings& findings);
+// What the checks of the links conclude.
+class Verdict {
+ public:
+  // The ways in which a fault can look just like a design.
+  enum class Doubt {
+    kRoomBelow,
+    kRoomAbove,
+    kFewerUplinks,
+    kIrregular,
+    kFewerHosts,
+    kOlderSwitch,
+    kSlowerHosts,
+    kNoRate,
+  };
+
+  Findings findings;
+
+  // A large fabric repeats each doubt many times, so only the first is kept, with a count.
+  void doubt(Doubt kind, const std::string& message);
+  std::vector<std::string> doubts() const;
+
+ private:
+  std::map<Doubt, std::pair<std::string, size_t>> doubts_;
+};
+
+void find_missing_uplinks(const Structure& structure, Verdict& verdict);
+void find_missing_switches(const Structure& structure, Verdict& verdict);
+// Leaves out the ports that the findings so far account for.
+void find_down_ports(const Structure& structure, bool all_ports, Verdict& verdict);
+void find_slow_links(const Topology& topology, Verdict& verdict);
 
 // "symbol_errors 500, link_downed 2": the counts that are above `tolerated`.
 std::string describe_errors(const ErrorCounts& counts, uint16_t tolerated);

@@ -12,15 +12,6 @@
 namespace weft::mgmt {
 namespace {
 
-bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
-
-// libibnetdisc's start with a source file's name and a line number.
-bool is_warning(std::string_view text) {
-  const std::string_view first = text.substr(0, text.find(' '));
-  return first == "ibwarn:" || first == "ibpanic:" || first == "WARNING" || first == "Warning:" ||
-         first == "ibnetdiscover:" || (contains(first, ".c:") && first.ends_with(';'));
-}
-
 // Comments, the progress of -s, and the headings of -g.
 bool is_harmless(std::string_view text) {
   return text.starts_with('#') || text.starts_with("DR path ") || text.starts_with("Chassis ") ||
@@ -49,14 +40,16 @@ class TextReader {
     if (is_record_line(line)) return read_data(line, record_reader);
     if (is_port_list_line(line)) return read_data(line, port_list_reader);
     if (line.accept(kGapComment)) {
-      if (gaps_.size() == kMaxPorts) line.fail(fmt::format("more than {} gaps", kMaxPorts));
+      count_gap(line);
       gaps_.push_back({{}, Text(line.rest())});
     } else if (line.accept("# Initiated from node")) {
       line.word();
       if (line.accept("port")) origin_guid_ = parse_number(line.word(), 16).value_or(0);
+    } else if (is_harmless(line.rest())) {
+      return;
     } else if (is_warning(line.rest())) {
-      warnings_.add(line);
-    } else if (!is_harmless(line.rest())) {
+      read_warning(line);
+    } else {
       foreign_.add(line);
       if (reader_ && !interruption_) interruption_ = line;
     }
@@ -64,20 +57,33 @@ class TextReader {
 
   Parsed finish() {
     if (!reader_) {
-      const std::optional<Line>& line = warnings_.first ? warnings_.first : foreign_.first;
+      const std::optional<Line>& line = first_warning_ ? first_warning_ : foreign_.first;
       if (line) line->fail_expecting("a snapshot or ibnetdiscover's output");
       throw ParseError(1, "the file describes no node");
     }
     Parsed parsed{reader_->finish()};
     parsed.topology.gaps = std::move(gaps_);
     find_origin(parsed.topology);
-    warnings_.note("warning", ": ibnetdiscover may have missed nodes", parsed);
+    for (const Line& loss : losses_) parsed.topology.gaps.push_back(gap_for(loss, parsed.topology));
+    warnings_.note("warning", ": not about a lost reply", parsed);
     foreign_.note("line", ": not ibnetdiscover's output", parsed);
     return parsed;
   }
 
  private:
   using Maker = std::unique_ptr<LineReader> (*)();
+
+  void count_gap(const Line& line) const {
+    if (gaps_.size() + losses_.size() < kMaxPorts) return;
+    line.fail(fmt::format("more than {} gaps", kMaxPorts));
+  }
+
+  void read_warning(const Line& line) {
+    if (!first_warning_) first_warning_ = line;
+    if (!reports_loss(line.rest())) return warnings_.add(line);
+    count_gap(line);
+    losses_.push_back(line);
+  }
 
   void read_data(const Line& line, Maker maker) {
     if (interruption_) interruption_->fail_expecting("a line of ibnetdiscover's output");
@@ -102,7 +108,9 @@ class TextReader {
   Maker maker_ = nullptr;
   std::vector<Gap> gaps_;
   uint64_t origin_guid_ = 0;
-  SkippedLines warnings_;
+  std::optional<Line> first_warning_;
+  std::vector<Line> losses_;  // the warnings that become gaps
+  SkippedLines warnings_;     // the others
   SkippedLines foreign_;
   std::optional<Line> interruption_;
 };
@@ -161,10 +169,12 @@ std::vector<size_t> pair_halves(const std::vector<HalfCable>& halves) {
   for (const HalfCable& half : halves) {
     const auto other = by_ends.find({half.far, half.near});
     if (other == by_ends.end()) {
-      throw ParseError(half.line,
-                       fmt::format("the cable leads to {} port {}, but no line leads back: is the "
-                                   "file cut short?",
-                                   guid_text(half.far.first), half.far.second));
+      throw ParseError(
+          half.line,
+          fmt::format("the cable leads to {} port {}, but no line leads back: is the "
+                      "file cut short?",
+                      half.far_name.empty() ? guid_text(half.far.first) : excerpt(half.far_name),
+                      half.far.second));
     }
     others.push_back(other->second);
   }

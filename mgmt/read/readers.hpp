@@ -20,13 +20,20 @@ class LineReader {
   virtual Topology finish() = 0;
 };
 
-// ibnetdiscover's default output.
+// ibnetdiscover's default output, and what people write in its style for ibsim.
 bool is_record_line(Line line);
 std::unique_ptr<LineReader> record_reader();
 
 // ibnetdiscover -p.
 bool is_port_list_line(Line line);
 std::unique_ptr<LineReader> port_list_reader();
+
+// What ibnetdiscover and its libraries print on standard error.
+bool is_warning(std::string_view text);
+// Whether the warning means that the scan has missed something.
+bool reports_loss(std::string_view warning);
+// The gap is at the port or node that the warning's route leads to, if that can be told.
+Gap gap_for(const Line& warning, const Topology& topology);
 
 // Both text formats state each cable twice, once from each end.
 struct HalfCable {
@@ -36,6 +43,7 @@ struct HalfCable {
   End far;
   size_t line = 0;
   PortRef port;
+  std::string_view far_name;  // if the file has one in place of the GUID
 };
 
 // Returns the index of each half's other half. Throws for one that has none, or is repeated.

@@ -86,11 +86,16 @@ void write_snapshot(std::ostream& out, const Topology& topology) {
   out << "\n}\n";
 }
 
-void write_findings_json(std::ostream& out, const std::vector<Finding>& findings) {
+void write_findings_json(std::ostream& out, const std::vector<Finding>& findings,
+                         const std::vector<std::string>& doubts) {
   put_list(out << "{\n", "findings", findings.size(), [&](size_t i) {
     put(out, R"(    {{"kind": "{}", "message": {}}})", name_of(findings[i].kind),
         Text(findings[i].message).quoted());
   });
+  if (!doubts.empty()) {
+    put_list(out << ",\n", "doubts", doubts.size(),
+             [&](size_t i) { out << "    " << Text(doubts[i]).quoted(); });
+  }
   out << "\n}\n";
 }
 

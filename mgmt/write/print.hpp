@@ -45,6 +45,12 @@ class RateCounts {
 
 // "21 switches, 98 adapters, 196 cables at 4xHDR"
 std::string headline(const Topology& topology);
+// "node01" for "node01.example.org". An IP address stays whole.
+inline std::string_view without_domain(std::string_view host) {
+  const bool is_address = host.find_first_not_of("0123456789.") == host.npos;
+  return is_address ? host : host.substr(0, host.find('.'));
+}
+
 // Each gap as a comment that starts with "#".
 void put_gap_comments(std::ostream& out, const Topology& topology);
 // The first finding about each port, and about the port at its cable's far end.

@@ -92,7 +92,12 @@ class Picture {
     }
     text("", {x + 20, 58}, "Point at a port to see where it leads.");
     Point at{Layout::kMargin, kFindingsTop};
-    if (findings_.empty()) text("", at, "No problems found.");
+    if (findings_.empty()) {
+      text("", at,
+           doubts(topology_).empty()
+               ? "No problems found."
+               : "No problems found, but some cannot be ruled out: see weft topo check.");
+    }
     for (size_t i = 0; i < std::min(findings_.size(), kListedFindings); ++i, at.y += kLineHeight) {
       const Text message(fmt::format("{}: {}", name_of(findings_[i].kind), findings_[i].message));
       text("problem", at, message.shortened(layout_.width / 7).str());
@@ -166,7 +171,7 @@ class Picture {
       if (!port.peer) continue;
       const Node& peer = topology_.nodes[port.peer.node];
       ++(peer.is_switch() ? trunks : hosts);
-      if (!peer.host_name().empty()) names.insert(peer.host_name());
+      if (!peer.host_name().empty()) names.insert(without_domain(peer.host_name()));
     }
     std::string counts = hosts != 0 ? counted(hosts, "host") : "";
     if (trunks != 0) append_item(counts, counted(trunks, "trunk"));

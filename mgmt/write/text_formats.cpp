@@ -128,6 +128,7 @@ std::map<PortRef, const Finding*> marked_ports(const Topology& topology,
     if (!finding.where) continue;
     marks.emplace(finding.where, &finding);
     if (const PortRef peer = topology.port(finding.where).peer) marks.emplace(peer, &finding);
+    for (const PortRef ref : finding.also) marks.emplace(ref, &finding);
   }
   return marks;
 }

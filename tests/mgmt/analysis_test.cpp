@@ -72,7 +72,7 @@ TEST_CASE_METHOD(Analysis, "A pulled cable stands out among switches that are ca
   check_mentions(problems(), "down: leaf1 port 2 has no link, though 3 of the 4 switches");
   CHECK(changes() == "lost: the cable from leaf1 port 2 to host5 port 1\n");
   subnet.unlink(subnet.at("leaf2", 3));
-  CHECK(problems().empty());
+  CHECK(check(now).size() == 2);
 }
 
 TEST_CASE_METHOD(Analysis, "A port that the scan could not read is not called down") {

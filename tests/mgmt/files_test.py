@@ -77,6 +77,15 @@ class Command(FileCase):
             self.topo(1, "show", SAMPLES / "version-1.json", "--output", name)
             self.assertIn("the scan stopped early", self.topo(1, "show", name).stderr)
 
+    def test_scan_that_timed_out_stays_partial(self):
+        (self.folder / "a.txt").write_text(
+            "src/query_smp.c:199; umad (DR path slid 0; dlid 0; 0,1,4,3 Attr 0x11:0) bad status "
+            "110; Connection timed out\n" + FatTree(6).text())
+        self.topo(1, "show", "a.txt", "--output", "b.json")
+        self.topo(1, "show", "b.json", "--output", "c.net")
+        for name in ("a.txt", "b.json", "c.net"):
+            self.assertRegex(self.topo(1, "check", name).stdout, r"^incomplete: .*timed out\.?\n$")
+
     def test_limits(self):
         with open(self.folder / "huge", "w") as file:
             file.truncate(1 << 40)
@@ -115,6 +124,31 @@ class Outputs(FileCase):
         self.assertLess({name.strip() for name in inert if "  " not in name},
                         {each.text.strip() for each in drawn.iter(SVG + "text")})
 
+    def test_boards_keep_their_slots(self):
+        chassis = "core-switch-building-7-row-12-of-the-east-hall"
+        for form, slots in [(f"MF0;{chassis}:CS8500/{{}}/U1", ["L03", "S01"]),
+                            (f"MF0;{chassis}:SX6536/{{}}", ["L03/U2", "S01/U2"]),
+                            ("QLogic 12800-180 GUID=0x00066a00e8001310 {}", ["L103", "S201A"])]:
+            tree = FatTree(4)
+            for name, slot in zip(("leaf03", "spine01"), slots):
+                tree.nodes[name].description = form.format(slot)
+            picture = ElementTree.fromstring(self.convert(tree.text(), "svg"))
+            labels = "".join(f"{each.text}\n" for each in picture.iter(SVG + "text"))
+            for slot in slots:
+                self.assertIn(f"{slot}\n", labels)
+                self.assertIn(f'{slot}", shape=box', self.convert(tree.text(), "dot"))
+                self.assertIn(f"-{slot.replace('/', '-')} ", self.convert(tree.text(), "slurm"))
+
+    def test_slurm_gets_short_names_where_they_are_unique(self):
+        tree = FatTree(4)
+        hosts = [node for node in tree.nodes.values() if not node.is_switch]
+        names = "a.x.org b.x.org c.x.org c.y.org d d.x.org 10.0.0.1 e".split()
+        for host, name in zip(hosts, names):
+            host.description = f"{name} mlx5_0"
+        self.assertEqual(re.findall("Nodes=(.*)", self.convert(tree.text(), "slurm")),
+                         ["a,b", "c.x.org,c.y.org", "d", "10.0.0.1,e"])
+        self.assertIn("Nodes=a.x.org,b.x.org\n", self.convert(tree.text(), "slurm-fqdn"))
+
     def test_picture_of_2048_hosts(self):
         tree = FatTree(64)
         tree.set_rate("leaf07", 3, "1xHDR")
@@ -141,7 +175,14 @@ class RealDumps(FileCase):
         self.assertIn("40 switches, 582 adapters, 1114 cables at 4xNDR\n",
                       self.topo(0, "show", dump, "--output", "a.json").stdout)
         self.topo(0, "diff", dump, "a.json")
-        self.topo(0, "check", dump)
+        found = self.topo(1, "check", dump).stdout
+        # 31 leaves should each have two cables to each of 9 spines, and the 32nd leaf is gone.
+        self.assertEqual(sum(map(int, re.findall(r"(\d) of 2 cables", found))),
+                         31 * 9 * 2 - (1114 - 582))
+        self.assertRegex(found, r"suspect: .*IBSPINE-01.* ports 5-6: no link here and on 8 ")
+        self.assertEqual(sorted(re.findall(r"port (\d+) has no link", found)),
+                         ["15"] * 4 + ["2"] * 4 + ["5"] * 8)
+        self.assertEqual(len(found.splitlines()), 16 + 16 + 1)
         lines = [sorted(line for line in text.splitlines() if line and line[0] != "#")
                  for text in (dump.read_text(), self.convert(dump.read_text(), "ibnetdiscover"))]
         self.assertEqual(*lines)
@@ -153,7 +194,11 @@ class RealDumps(FileCase):
         found = self.topo(1, "check", dump).stdout
         self.assertEqual(sorted(re.findall(r"^slow: .* runs at (\w+)", found, re.M)),
                          ["4xDDR"] + ["4xSDR"] * 6)
-        self.assertEqual(len(found.splitlines()), 7)
+        self.assertRegex(found, r"8528.* port 1 to .*8500.* port 19: 1 of 9 cables is missing")
+        # The hosts are numbered from 1 to 68, without 30, 55 and 61.
+        self.assertEqual(re.findall(r'-(\w+)" \S+ port (\d+) has no link', found),
+                         [("84FA", "30"), ("852C", "14"), ("852C", "30")])
+        self.assertEqual(len(found.splitlines()), 11)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from simulator import DEADLINE, FatTree, Subnet, run, run_tests
+from simulator import DEADLINE, SAMPLES, FatTree, Subnet, run, run_tests
 
 
 def essential_lines(text):
@@ -70,6 +70,11 @@ class Agreement(LiveCase):
         self.check_against_diags(tree, [("host00000", "host00001"), ("host00097", "host00000"),
                                         ("host00022", "host00064"), ("host00010", "spine03")])
 
+    def test_file_written_by_hand(self):
+        file = SAMPLES / "by-hand.net"
+        self.subnet = self.enterContext(Subnet(file.read_text()))
+        self.assertEqual(self.topo(0, "diff", file).stdout, "No differences.\n")
+
     def test_three_levels(self):
         self.check_against_diags(FatTree(8, pods=4), [
             ("host00000", "host00063"), ("host00040", "host00017"), ("host00020", "host00029")])
@@ -92,6 +97,21 @@ class Faults(LiveCase):
         kinds = [line.split(":")[0] for line in self.findings("check", "partial.json")]
         self.assertEqual(kinds, ["incomplete"] * 15 + ["no-manager"])
 
+    def test_loss_in_ibnetdiscovers_output(self):
+        self.start(FatTree(6))
+        saved = self.subnet.folder / "saved.txt"
+
+        def save():
+            saved.write_text(self.subnet.run("sh", "-c", "ibnetdiscover 2>&1").stdout)
+
+        save()
+        self.topo(0, "check", saved)
+        self.subnet.inject(f'Error "{self.tree.nodes["host00004"].name}" 100',
+                           lambda: not self.answers("nodeinfo", "0,1,4,2,2"))
+        save()
+        self.assertRegex("\n".join(self.findings("check", saved)),
+                         r"^incomplete: leaf01 port 2: ibnetdiscover warned: .*timed out$")
+
     def test_pulled_cable(self):
         self.start(FatTree(14))
         self.topo(0, "scan", "--output", "before.json")
@@ -100,8 +120,8 @@ class Faults(LiveCase):
                            lambda: not self.answers("nodeinfo", "0,1,9"))
         self.assertEqual(self.findings("diff", "before.json"),
                          ["lost: the cable from leaf00 port 9 to spine01 port 1"])
-        self.assertEqual([line.split(",")[0] for line in self.findings("check", "--no-counters")],
-                         ["down: leaf00 port 9 has no link", "down: spine01 port 1 has no link"])
+        self.assertEqual(self.findings("check", "--no-counters"),
+                         ["down: leaf00 port 9 to spine01 port 1: the cable is missing"])
         self.assertRegex(self.topo(1, "path", "host00000", "spine01").stdout,
                          r'broken: "leaf00" .* port 9 is on the route, but is down')
 

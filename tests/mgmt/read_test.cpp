@@ -40,9 +40,8 @@ TEST_CASE("A file as people save it reads as the clean one") {
   const Topology expected = parsed(clean);
   const std::string noise =
       "\nDR path slid 0; dlid 0; 0,1 -> new Switch {0002c90400000000} portnum 0 lid 0-0 \"\"\n"
-      "ibwarn: [71] mad_rpc: _do_madrpc failed\n"
-      "./libibnetdisc/query_smp.c:199; umad (DR path slid 0; dlid 0; 0,1,5 Attr 0x11:0) bad status "
-      "110\n";
+      "Warning: Permanently added 'a' (ED25519) to the list of known hosts.\n"
+      "src/query_smp.c:205; mad (DR path slid 0; dlid 0; 0,1 Attr 0xff90:1) bad status 0xc\n";
   CHECK(parsed(replaced(clean, "\n", "\r\n")) == expected);
   CHECK(parsed(replaced(clean, "\n", "\r")) == expected);
   CHECK(parsed(replaced(clean, "\n", " \t\n\n    ")) == expected);
@@ -53,6 +52,59 @@ TEST_CASE("A file as people save it reads as the clean one") {
   CHECK(session.topology == expected);
   REQUIRE(session.notes.size() == 2);
   check_mentions(session.notes[0], "skipped 2 warnings, from line 3");
+}
+
+TEST_CASE("A warning of a lost reply is a gap, at the port that it names") {
+  const std::string clean = sample("records.txt");
+  const auto place = [&](const std::string& warning) {
+    const Topology topology = parsed(warning + "\n" + clean);
+    CHECK(parsed(clean + warning) == topology);
+    CHECK(parsed(written(write_snapshot, topology)) == topology);
+    REQUIRE(topology.gaps.size() == 1);
+    check_mentions(topology.gaps[0].what.str(), warning);
+    return topology.gaps[0].where;
+  };
+  const std::string start = "src/query_smp.c:199; umad (DR path slid 0; dlid 0; ";
+  const std::string end = ") bad status 110; Connection timed out";
+  CHECK(place(start + "0,1,8,2 Attr 0x11:0" + end) == PortRef{1, 2});
+  CHECK(place("Mar  2 09:14 a: " + start + "0,1,5 Attr 0x11:0" + end) == PortRef{0, 5});
+  CHECK(place(start + "0,1 Attr 0x15:6" + end) == PortRef{0, 6});
+  CHECK(place(start + "0,1,8 Attr 0x10:0" + end) == PortRef{1, 0});
+  CHECK(place(start + "0,1 Attr 0xff90:1" + end) == PortRef{0, 0});
+  CHECK(place(start + "0,1,300 Attr 0x11:0" + end) == PortRef());
+  CHECK(place("ibwarn: [71] mad_rpc: _do_madrpc failed") == PortRef());
+  CHECK(place("ibnetdiscover: iberror: failed: discover failed") == PortRef());
+}
+
+TEST_CASE("A switch whose line ends after its description has its LID from its neighbours") {
+  const std::string clean = sample("records.txt");
+  CHECK(parsed(replaced(clean, " base port 0 lid 11 lmc 0", "")) == parsed(clean));
+  CHECK(parsed(replaced(clean, " base port 0 lid", " lid")) == parsed(clean));
+}
+
+TEST_CASE("A topology that was written for ibsim is read as ibsim reads it") {
+  const std::string text = sample("by-hand.net");
+  const Topology topology = parsed(text);
+  CHECK(topology.nodes.size() == 5);
+  CHECK(topology.cables().size() == 5);
+  CHECK(topology.find("NodeB") == topology.find("0x100005"));
+  CHECK(topology.port(topology.find("NodeB")).peer == PortRef{0, 2});
+  CHECK(topology.find("rack 2") == topology.find("0x200001"));
+  CHECK(topology.rate({0, 8}).str() == "4xEDR");
+  CHECK(check(topology).empty());
+  CHECK(check(parsed(written(write_snapshot, topology))).empty());
+  CHECK(diff(parsed(written(write_ibnetdiscover, topology)), topology).empty());
+  CHECK(diff(parsed(replaced(text, "8 \"Edge\"", "8 \"Edge\" # rack 1")), topology).empty());
+  CHECK(diff(parsed(replaced(text, "\"NodeB\"[2]", "\"NodeB\" [2]")), topology).empty());
+  check_mentions(check(parsed(replaced(text, "w=2", "w=1"))).at(0).message, "runs at 1xEDR");
+
+  check_refused(replaced(text, "2 \"NodeA\"", "2 \"NodeX\""),
+                "line 3: the file has no node \"NodeA");
+  check_refused(replaced(text, "2 \"NodeB\"", "2 \"NodeA\""),
+                "line 16: \"NodeA\" is also the name");
+  check_refused(replaced(text, "\"NodeB\"[2]", "\"NodeB\""), "line 4: the cable leads to \"NodeB");
+  check_refused(text + "include \"more.net\"", "is an instruction to ibsim");
+  check_refused(text + "do Unlink \"Edge\"", "is an instruction to ibsim");
 }
 
 TEST_CASE("Chassis grouping and full port details are passed over") {

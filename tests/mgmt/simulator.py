@@ -4,6 +4,7 @@
 ibsim and its clients talk over abstract unix sockets, and write only in a temporary folder.
 """
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -47,7 +48,10 @@ class Node:
         self.name = f"{kind}-{self.guid:016x}"
         self.description, self.ports, self.lid = description, ports, lid
         self.is_switch = kind == "S"
-        self.cables = []  # [far node, far port, rate], from port 1 on
+        self.cables = []  # [far node, far port, rate] or None, from port 1 on
+
+    def links(self):
+        return {port: cable for port, cable in enumerate(self.cables, 1) if cable}
 
     def record(self):
         heading = f'{self.ports} "{self.name}"\t# "{self.description}"'
@@ -58,7 +62,7 @@ class Node:
                       f"Switch\t{heading} enhanced port 0 lid {self.lid} lmc 0"]
         else:
             lines += [f"caguid={self.guid:#x}", f"Ca\t{heading}"]
-        for port, (far, far_port, rate) in enumerate(self.cables, 1):
+        for port, (far, far_port, rate) in self.links().items():
             guid, own = "", ""
             if not self.is_switch:
                 guid, own = f"({self.guid + port:x})", f"lid {self.lid} lmc 0 "
@@ -113,8 +117,17 @@ class FatTree:
         cable = self.nodes[name].cables[port - 1]
         cable[2] = cable[0].cables[cable[1] - 1][2] = rate
 
+    def pull(self, name, port):
+        far, far_port, _ = self.nodes[name].cables[port - 1]
+        self.nodes[name].cables[port - 1] = far.cables[far_port - 1] = None
+
+    def kill(self, name):
+        for port in self.nodes[name].links():
+            self.pull(name, port)
+
     def text(self):
-        return "".join(node.record() for node in self.nodes.values())
+        """As in a scan, a node without a cable is not there."""
+        return "".join(node.record() for node in self.nodes.values() if node.links())
 
 
 class Subnet:
@@ -124,8 +137,8 @@ class Subnet:
         self.directory = tempfile.TemporaryDirectory()
         self.folder = Path(self.directory.name)
         (self.folder / "subnet.net").write_text(text)
-        self.nodes = text.count("vendid=")
-        self.switches = text.count("switchguid=")
+        self.nodes = len(re.findall(r"^(Switch|Ca|Hca|Rt)\s", text, re.M))
+        self.switches = len(re.findall(r"^Switch\s", text, re.M))
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("IBSIM_")}
         self.environment.update(IBSIM_SOCKNAME=f"weft-{self.folder.name}",
                                 OSM_CACHE_DIR=str(self.folder), OSM_TMP_DIR=str(self.folder))

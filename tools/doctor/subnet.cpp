@@ -22,10 +22,18 @@ mgmt::Topology scan_from(const Port& port) {
   return topology;
 }
 
-Findings judge_subnet(const Port& port, const std::vector<mgmt::Finding>& faults) {
+Findings judge_subnet(const Port& port, const mgmt::Topology& topology) {
   constexpr size_t kShown = 5;
-  if (faults.empty()) return {{Level::kOk, "subnet", "no faults seen from " + port.name()}};
+  const std::vector<mgmt::Finding> faults = mgmt::check(topology);
   Findings findings;
+  if (faults.empty()) {
+    for (const std::string& doubt : mgmt::doubts(topology)) {
+      findings.push_back({Level::kNote, "subnet", "doubt: " + doubt,
+                          "`weft topo diff` against an earlier scan shows what was lost."});
+    }
+    if (!findings.empty()) return findings;
+    return {{Level::kOk, "subnet", "no faults seen from " + port.name()}};
+  }
   for (size_t i = 0; i < std::min(faults.size(), kShown); ++i) {
     findings.push_back({Level::kWarning, "subnet",
                         fmt::format("{}: {}", name_of(faults[i].kind), faults[i].message)});
@@ -42,7 +50,7 @@ Findings judge_subnet(const Port& port, const std::vector<mgmt::Finding>& faults
 Findings check_subnet(const Port& port) {
   if (port.link_layer != "InfiniBand" || port.state == "DOWN") return {};
   try {
-    return judge_subnet(port, mgmt::check(scan_from(port)));
+    return judge_subnet(port, scan_from(port));
   } catch (const mgmt::Error& error) {
     return {{Level::kNote, "subnet", fmt::format("not checked: {}", error.what()),
              "A job does not need this. Root can run `weft topo check`."}};

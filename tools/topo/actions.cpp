@@ -22,6 +22,7 @@ constexpr Format<Topology> kFormats[] = {
     {"json", ".json", mgmt::write_snapshot},
     {"ibnetdiscover", ".net", mgmt::write_ibnetdiscover},
     {"slurm", ".conf", mgmt::write_slurm},
+    {"slurm-fqdn", "", mgmt::write_slurm_fqdn},
     {"dot", ".dot", mgmt::write_graphviz},
     {"svg", ".svg", mgmt::write_svg},
 };
@@ -129,23 +130,31 @@ int present(const Topology& topology, const Format<Topology>& format, const std:
   return warn_of_gaps(topology) ? kFoundSomething : kAllWell;
 }
 
-int report(const std::vector<mgmt::Finding>& findings, bool json, std::string_view if_none) {
+int report(const std::vector<mgmt::Finding>& findings, const std::vector<std::string>& doubts,
+           bool json, std::string_view if_none) {
+  const int status = findings.empty() ? kAllWell : kFoundSomething;
   if (json) {
-    mgmt::write_findings_json(std::cout, findings);
-  } else if (findings.empty()) {
-    std::cout << coloured(stdout, Colour::kGreen, if_none) << '\n';
-  } else {
-    for (const mgmt::Finding& finding : findings) {
-      std::cout << coloured(stdout, Colour::kRed, name_of(finding.kind)) << ": " << finding.message
-                << '\n';
-    }
+    mgmt::write_findings_json(std::cout, findings, doubts);
+    return status;
   }
-  return findings.empty() ? kAllWell : kFoundSomething;
+  if (findings.empty()) {
+    const Colour colour = doubts.empty() ? Colour::kGreen : Colour::kYellow;
+    std::cout << coloured(stdout, colour, if_none) << '\n';
+  }
+  for (const mgmt::Finding& finding : findings) {
+    std::cout << coloured(stdout, Colour::kRed, name_of(finding.kind)) << ": " << finding.message
+              << '\n';
+  }
+  for (const std::string& doubt : doubts) {
+    std::cout << coloured(stdout, Colour::kYellow, "doubt") << ": " << doubt << '\n';
+  }
+  return status;
 }
 
 // Says what was not looked at, too.
-std::string all_clear(const Topology& topology) {
-  std::string text = "No problems found.";
+std::string no_findings_text(const Topology& topology, bool has_doubts) {
+  std::string text =
+      has_doubts ? "No problems found, but some cannot be ruled out." : "No problems found.";
   if (!topology.counters_read) text += " Error counters were not read.";
   if (const size_t empty =
           mgmt::check(topology, {.all_ports = true, .tolerated_errors = UINT16_MAX}).size()) {
@@ -196,7 +205,9 @@ int check(const Options& options) {
   const Topology topology =
       options.first.empty() ? source.scan(!options.no_counters) : source.load(options.first);
   const std::vector<mgmt::Finding> findings = mgmt::check(topology, options.check);
-  return report(findings, options.json, findings.empty() ? all_clear(topology) : "");
+  const std::vector<std::string> doubts = mgmt::doubts(topology);
+  return report(findings, doubts, options.json,
+                findings.empty() ? no_findings_text(topology, !doubts.empty()) : "");
 }
 
 int diff(const Options& options) {
@@ -204,7 +215,7 @@ int diff(const Options& options) {
   const Topology before = source.load(options.first);
   const Topology after =
       options.second.empty() ? source.scan(before.counters_read) : source.load(options.second);
-  return report(mgmt::diff(before, after), options.json, "No differences.");
+  return report(mgmt::diff(before, after), {}, options.json, "No differences.");
 }
 
 // Gaps elsewhere in the subnet do not make the route less true, so they only get a warning.

@@ -58,7 +58,8 @@ void add_scan_arguments(CLI::App& command, Options& options) {
 }
 
 void add_show_arguments(CLI::App& command, Options& options) {
-  add_name(command, "FILE", options.first, "", "A snapshot or ibnetdiscover's output; - is stdin")
+  add_name(command, "FILE", options.first, "",
+           "A snapshot, ibnetdiscover's output or an ibsim file; - is stdin")
       ->required();
   add_output_options(command, options);
 }
@@ -77,7 +78,8 @@ void add_check_arguments(CLI::App& command, Options& options) {
 }
 
 void add_diff_arguments(CLI::App& command, Options& options) {
-  add_name(command, "BEFORE", options.first, "", "A snapshot or ibnetdiscover's output")
+  add_name(command, "BEFORE", options.first, "",
+           "A snapshot, ibnetdiscover's output or an ibsim file")
       ->required();
   add_name(command, "AFTER", options.second, "", "Another (default: the live subnet)");
   command.add_flag("--json", options.json, "Print the differences as JSON");
@@ -107,7 +109,7 @@ constexpr TopoCommand kTopoCommands[] = {
      "  weft topo show monday.json --output fabric.svg\n"
      "  ibnetdiscover | weft topo show -\n",
      add_show_arguments, topo::show},
-    {"check", "Find bad links, error counters, duplicate addresses, a missing subnet manager",
+    {"check", "Find missing cables and switches, slow links, errors and bad addresses",
      "  weft topo check --tolerate 10\n"
      "  weft topo check ibnetdiscover.txt\n",
      add_check_arguments, topo::check},

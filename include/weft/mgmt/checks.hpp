@@ -16,6 +16,7 @@ struct Finding {
     kDown,
     kSlow,
     kErrors,
+    kSuspect,
     // From diff():
     kLost,
     kAdded,
@@ -27,6 +28,8 @@ struct Finding {
   Kind kind;
   PortRef where;  // from diff(), in the later topology; none if it concerns no port there
   std::string message;
+  // Other ports that it concerns, such as a missing cable's far end.
+  std::vector<PortRef> also = {};
 };
 
 // Such as "duplicate-guid".
@@ -42,5 +45,9 @@ struct CheckOptions {
 // Both give their findings in the order of Finding::Kind.
 std::vector<Finding> check(const Topology& topology, const CheckOptions& options = {});
 std::vector<Finding> diff(const Topology& before, const Topology& after);
+
+// What check() takes for the design, though a fault would look the same: the spines' last ports
+// are empty both when they are spare and when the last leaf is dead. One line for each kind.
+std::vector<std::string> doubts(const Topology& topology);
 
 }  // namespace weft::mgmt

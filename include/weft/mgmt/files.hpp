@@ -29,7 +29,7 @@ struct Parsed {
   std::vector<std::string> notes;  // on lines that were skipped
 };
 
-// Takes a snapshot, or ibnetdiscover's default or -p output.
+// Takes a snapshot, ibnetdiscover's default or -p output, or a topology written for ibsim.
 Parsed parse_topology(std::string_view content);
 
 // infiniband-diags' node name map: lines of `0xGUID "name"`.
@@ -40,11 +40,14 @@ void rename_nodes(Topology& topology, const NameMap& names);
 void write_summary(std::ostream& out, const Topology& topology);
 void write_snapshot(std::ostream& out, const Topology& topology);
 void write_ibnetdiscover(std::ostream& out, const Topology& topology);
+// The first leaves out the hosts' domains, unless two hosts differ in nothing else.
 void write_slurm(std::ostream& out, const Topology& topology);
+void write_slurm_fqdn(std::ostream& out, const Topology& topology);
 // These two mark what check() finds.
 void write_graphviz(std::ostream& out, const Topology& topology);
 void write_svg(std::ostream& out, const Topology& topology);
 
-void write_findings_json(std::ostream& out, const std::vector<Finding>& findings);
+void write_findings_json(std::ostream& out, const std::vector<Finding>& findings,
+                         const std::vector<std::string>& doubts = {});
 
 }  // namespace weft::mgmt
