@@ -5,9 +5,9 @@
 
 namespace weft::verbs {
 
-// What MSG and DGRAM endpoints share: the domain's engine polls for them, and `weft stat` sees
-// them.
-class DirectEndpoint : public EndpointBase, public Observed {
+// The base of MSG and DGRAM endpoints, each of which maps directly onto one queue pair. The
+// domain's engine polls for them, and `weft stat` can inspect them.
+class DirectEndpoint : public EndpointBase, public Observed, protected DomainEngine::Client {
  public:
   Progress& progress() noexcept { return engine_.shared_progress(); }
 
@@ -17,9 +17,9 @@ class DirectEndpoint : public EndpointBase, public Observed {
   ~DirectEndpoint() = default;
 
   Domain& domain() const noexcept { return static_cast<Domain&>(*domain_); }
-  std::mutex& cm_mutex() const noexcept { return domain().fabric().cm().mutex(); }
   const Device& device() const noexcept { return domain().rails()[0].device; }
 
+  // Sends completions to the bound CQs and counters, and has reading those poll the engine.
   void start_reporting() {
     progress().with_lock([this](Held& /*held*/) {
       tx_sinks_ = tx_.sinks();
@@ -28,22 +28,23 @@ class DirectEndpoint : public EndpointBase, public Observed {
     for (Waitable* waitable : waitables()) waitable->add(engine_);
   }
 
-  // The derived class must be whole from the first of these to the second.
-  void show_to_stat() {
-    const std::lock_guard guard(cm_mutex());
-    domain().fabric().cm().stat().add(*this);
+  // Between these two calls the connection thread may call fill_in(), so the derived class must be
+  // fully constructed.
+  void register_for_stat() {
+    const std::lock_guard guard(cm_service().mutex());
+    cm_service().stat().add(*this);
   }
-  void hide_from_stat() noexcept {
-    const std::lock_guard guard(cm_mutex());
-    domain().fabric().cm().stat().remove(*this);
+  void unregister_from_stat() noexcept {
+    const std::lock_guard guard(cm_service().mutex());
+    cm_service().stat().remove(*this);
   }
-  void ask_for_waits() noexcept override { engine_.ask_for_waits(); }
+  void ask_for_waits() noexcept override { engine_.schedule_wait_listing(); }
   fi_weft_counters common_counters() const noexcept {
     fi_weft_counters counters = load_relaxed(counters_);
     domain().rails()[0].cache().add_statistics(counters);
     return counters;
   }
-  // Those of no operations are left out.
+  // Publishes the endpoint's waits, leaving out the kinds whose count is zero.
   void set_waits_for(const std::string& peer,
                      std::initializer_list<std::pair<Wait::Kind, size_t>> counts) {
     std::vector<Wait> waits;
@@ -57,6 +58,9 @@ class DirectEndpoint : public EndpointBase, public Observed {
   Sinks tx_sinks_;
   Sinks rx_sinks_;
   fi_weft_counters counters_{};
+
+ private:
+  CmService& cm_service() const noexcept { return domain().fabric().cm(); }
 };
 
 }  // namespace weft::verbs

@@ -1,7 +1,6 @@
 #include "prov/verbs/domain_engine.hpp"
 
-#include "prov/verbs/dgram/endpoint.hpp"
-#include "prov/verbs/msg/endpoint.hpp"
+#include "core/log.hpp"
 
 namespace weft::verbs {
 namespace {
@@ -29,93 +28,84 @@ bool DomainEngine::rearm_and_poll() {
 bool DomainEngine::poll(Held& held) {
   const bool any = poll_cqs(held);
   if (!any) cache_.tidy();
-  if (!must_tend_.load(std::memory_order_relaxed) || !must_tend_.exchange(false)) return any;
-  for (dgram::Endpoint* endpoint : datagram_endpoints_) endpoint->tend(held);
-  if (tick_due_.exchange(false)) {
-    by_qp_number_.for_each([&](msg::Endpoint& endpoint) { endpoint.keep_alive(held); });
-  }
-  if (waits_due_.exchange(false)) {
-    static_cast<void>(attempt([&] {
-      by_qp_number_.for_each([&](msg::Endpoint& endpoint) { endpoint.list_waits(held); });
-      for (dgram::Endpoint* endpoint : datagram_endpoints_) endpoint->list_waits(held);
-    }));
-  }
-  return true;
+  const bool scheduled =
+      work_scheduled_.load(std::memory_order_relaxed) && work_scheduled_.exchange(false);
+  if (scheduled) run_scheduled_work(held);
+  return any || scheduled;
 }
 
-void DomainEngine::ask_for_waits() noexcept {
-  waits_due_ = true;
-  ask_for_tending();
-  wake();
-}
-
-void DomainEngine::start_ticking(Held& /*held*/, CmService& cm,
-                                 std::chrono::milliseconds interval) {
-  if (ticker_) return;
-  ticker_.emplace(cm, interval, [this] {
-    tick_due_ = true;
-    ask_for_tending();
-    wake();
-  });
-}
-
+// A completion has no client if its DGRAM endpoint is closing.
 bool DomainEngine::poll_cqs(Held& held) {
   bool any = false;
   for (DeviceCq& cq : cqs_) {
     std::array<ibv_wc, kPollBatch> batch;
     const int count = ibv_poll_cq(cq.handle.get(), kPollBatch, batch.data());
-    if (count < 0 && !std::exchange(cq.broken, true)) Log().warn("ibv_poll_cq failed: %d", count);
-    for (int i = 0; i < count; ++i) dispatch(held, batch[i]);
+    if (count < 0 && !std::exchange(cq.failure_logged, true)) {
+      Log().warn("ibv_poll_cq failed: %d", count);
+    }
+    for (int i = 0; i < count; ++i) {
+      if (Client* client = clients_.find(batch[i].qp_num)) client->on_completion(held, batch[i]);
+    }
     any = any || count > 0;
   }
   return any;
 }
 
-void DomainEngine::dispatch(Held& held, const ibv_wc& completion) {
-  if (msg::Endpoint* connected = by_qp_number_.find(completion.qp_num)) {
-    connected->on_completion(held, completion);
-  } else if (dgram::Endpoint* other = datagrams_by_qp_number_.find(completion.qp_num)) {
-    other->on_completion(held, completion);
-  }
-}
-
-// This ends, because the application can post nothing while the lock is held.
+// The loop ends, because the application can post nothing while the lock is held.
 void DomainEngine::drain(Held& held) {
   while (poll_cqs(held)) {
   }
 }
 
-void DomainEngine::add(Held& /*held*/, uint32_t qp_number, dgram::Endpoint& endpoint) {
-  datagram_endpoints_.push_back(&endpoint);
-  datagrams_by_qp_number_.insert(qp_number, endpoint);
+void DomainEngine::run_scheduled_work(Held& held) {
+  for (Client* client : flushable_) client->flush(held);
+  if (keep_alive_due_.exchange(false)) {
+    clients_.for_each([&](Client& client) { client.keep_alive(held); });
+  }
+  if (wait_listing_due_.exchange(false)) {
+    static_cast<void>(
+        attempt([&] { clients_.for_each([&](Client& client) { client.list_waits(held); }); }));
+  }
 }
 
-void DomainEngine::remove(Held& /*held*/, uint32_t qp_number, dgram::Endpoint& endpoint) noexcept {
-  std::erase(datagram_endpoints_, &endpoint);
-  datagrams_by_qp_number_.erase(qp_number);
+void DomainEngine::schedule_and_wake(std::atomic<bool>& due) noexcept {
+  due = true;
+  work_scheduled_ = true;
+  wake();
 }
 
-ibv_cq* DomainEngine::reserve(Held& /*held*/, const Demand& demand) {
-  auto cq = std::find_if(cqs_.begin(), cqs_.end(),
-                         [&](const DeviceCq& open) { return open.cost(demand) <= open.room; });
+void DomainEngine::start_keep_alives(Held& /*held*/, CmService& cm,
+                                     std::chrono::milliseconds interval) {
+  if (!ticker_) ticker_.emplace(cm, interval, [this] { schedule_and_wake(keep_alive_due_); });
+}
+
+void DomainEngine::remove(Held& /*held*/, uint32_t qp_number) noexcept {
+  std::erase(flushable_, clients_.find(qp_number));
+  clients_.erase(qp_number);
+}
+
+ibv_cq* DomainEngine::reserve_cq(Held& /*held*/, const CqDemand& demand) {
+  auto cq = std::find_if(cqs_.begin(), cqs_.end(), [&](const DeviceCq& open) {
+    return open.entries_for(demand) <= open.free_entries;
+  });
   if (cq == cqs_.end()) {
-    const size_t size = std::max(demand.own + demand.shared,
+    const size_t size = std::max(demand.own_entries + demand.srq_entries,
                                  std::min<size_t>(kUsualCqSize, device_.limits.max_cqe));
     cq = cqs_.insert(cq, {device_.create_cq(size, channel_.get()), size});
   }
-  const size_t cost = cq->cost(demand);
-  ++cq->sharers[demand.shared_queue];
-  cq->room -= cost;
+  const size_t entries = cq->entries_for(demand);
+  ++cq->users[demand.srq];
+  cq->free_entries -= entries;
   return cq->handle.get();
 }
 
-void DomainEngine::release(Held& /*held*/, ibv_cq* cq, const Demand& demand) noexcept {
+void DomainEngine::release_cq(Held& /*held*/, ibv_cq* cq, const CqDemand& demand) noexcept {
   const auto used = std::find_if(cqs_.begin(), cqs_.end(),
                                  [cq](const DeviceCq& open) { return open.handle.get() == cq; });
-  const auto sharers = used->sharers.find(demand.shared_queue);
-  if (--sharers->second == 0) used->sharers.erase(sharers);
-  used->room += used->cost(demand);
-  if (used->sharers.empty()) cqs_.erase(used);
+  const auto users = used->users.find(demand.srq);
+  if (--users->second == 0) used->users.erase(users);
+  used->free_entries += used->entries_for(demand);
+  if (used->users.empty()) cqs_.erase(used);
 }
 
 }  // namespace weft::verbs

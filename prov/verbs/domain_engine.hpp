@@ -13,23 +13,32 @@
 
 namespace weft::verbs {
 
-namespace msg {
-class Endpoint;
-}
-namespace dgram {
-class Endpoint;
-}
-
-// Polls for all the MSG and DGRAM endpoints of a domain, under the domain's Progress. They share as
-// few device CQs as their queues fit in, so an empty poll does not grow with their number, and none
-// can overrun whatever size the application gave its own CQs.
+// Makes progress for all the MSG and DGRAM endpoints of a domain, under the domain's lock. The
+// endpoints share as few device CQs as their queues fit in. So the cost of an empty poll does not
+// grow with their number, and no device CQ can overrun, whatever size the application gave its CQs.
 class DomainEngine final : public ProgressSource {
  public:
-  // The completions that one endpoint can have waiting. A shared queue counts once in each CQ.
-  struct Demand {
-    size_t own = 0;
-    const void* shared_queue = nullptr;
-    size_t shared = 0;
+  // The owner of a queue pair. The engine calls it during a poll.
+  class Client {
+   public:
+    virtual void on_completion(Held& held, const ibv_wc& completion) = 0;
+    // Called after schedule_wait_listing().
+    virtual void list_waits(Held& held) = 0;
+    // Called at the interval that start_keep_alives() set.
+    virtual void keep_alive(Held& /*held*/) {}
+    // Called after schedule_flush(), on the clients that were given to enable_flush().
+    virtual void flush(Held& /*held*/) {}
+
+   protected:
+    ~Client() = default;
+  };
+
+  // The most completions that a queue pair can have outstanding. Those of an SRQ count once in a
+  // CQ, however many of the CQ's queue pairs use that SRQ.
+  struct CqDemand {
+    size_t own_entries = 0;
+    const ibv_srq* srq = nullptr;
+    size_t srq_entries = 0;
   };
 
   DomainEngine(const Protection& rail, LockKind lock)
@@ -40,49 +49,55 @@ class DomainEngine final : public ProgressSource {
   Progress& shared_progress() noexcept { return progress_; }
   void progress() override;
 
-  // Returns whether there was anything.
+  // Returns whether there was any work.
   bool poll(Held& held);
+  // Polls the device CQs until they are empty.
   void drain(Held& held);
 
-  ibv_cq* reserve(Held& held, const Demand& demand);
-  void release(Held& held, ibv_cq* cq, const Demand& demand) noexcept;
-  IdMap<msg::Endpoint>& endpoints(Held& /*held*/) noexcept { return by_qp_number_; }
-  // From the first call on, MSG endpoints get their keep-alives at this interval.
-  void start_ticking(Held& held, CmService& cm, std::chrono::milliseconds interval);
-  void add(Held& held, uint32_t qp_number, dgram::Endpoint& endpoint);
-  void remove(Held& held, uint32_t qp_number, dgram::Endpoint& endpoint) noexcept;
-  // The next poll will tend the DGRAM endpoints. Any thread may ask.
-  void ask_for_tending() noexcept { must_tend_ = true; }
-  // The same, for every endpoint to list its waits.
-  void ask_for_waits() noexcept;
+  // Returns a device CQ with room for the demand, and creates one if none has.
+  ibv_cq* reserve_cq(Held& held, const CqDemand& demand);
+  void release_cq(Held& held, ibv_cq* cq, const CqDemand& demand) noexcept;
+
+  void add(Held& /*held*/, uint32_t qp_number, Client& client) {
+    clients_.insert(qp_number, client);
+  }
+  void remove(Held& held, uint32_t qp_number) noexcept;
+  void enable_flush(Held& /*held*/, Client& client) { flushable_.push_back(&client); }
+  // Only the first call has an effect.
+  void start_keep_alives(Held& held, CmService& cm, std::chrono::milliseconds interval);
+
+  // These leave work for the next poll. Any thread may call them, without the lock.
+  void schedule_flush() noexcept { work_scheduled_ = true; }
+  void schedule_wait_listing() noexcept { schedule_and_wake(wait_listing_due_); }
 
  private:
   struct DeviceCq {
-    size_t cost(const Demand& demand) const noexcept {
-      return demand.own + (sharers.contains(demand.shared_queue) ? 0 : demand.shared);
+    size_t entries_for(const CqDemand& demand) const noexcept {
+      return demand.own_entries + (users.contains(demand.srq) ? 0 : demand.srq_entries);
     }
 
     Handle<ibv_cq> handle;
-    size_t room;
-    std::map<const void*, size_t> sharers;  // how many endpoints use each shared queue
-    bool broken = false;
+    size_t free_entries;
+    std::map<const ibv_srq*, size_t> users;  // The number of queue pairs, by their SRQ or null.
+    bool failure_logged = false;
   };
 
   bool rearm_and_poll() override;
   bool poll_cqs(Held& held);
-  void dispatch(Held& held, const ibv_wc& completion);
+  void run_scheduled_work(Held& held);
+  void schedule_and_wake(std::atomic<bool>& due) noexcept;
 
   const Device& device_;
   RegistrationCache& cache_;
   CompletionChannel channel_;
   Progress progress_;
   std::list<DeviceCq> cqs_;
-  IdMap<msg::Endpoint> by_qp_number_;
-  IdMap<dgram::Endpoint> datagrams_by_qp_number_;
-  std::vector<dgram::Endpoint*> datagram_endpoints_;
-  std::atomic<bool> must_tend_{false};
-  std::atomic<bool> tick_due_{false};
-  std::atomic<bool> waits_due_{false};
+  IdMap<Client> clients_;  // The key is the queue pair's number.
+  std::vector<Client*> flushable_;
+  // This is also set with either flag below, so that an ordinary poll reads only one.
+  std::atomic<bool> work_scheduled_{false};
+  std::atomic<bool> keep_alive_due_{false};
+  std::atomic<bool> wait_listing_due_{false};
   std::optional<Ticker> ticker_;
 };
 

@@ -9,7 +9,7 @@ namespace weft::verbs::dgram {
 namespace {
 
 constexpr std::chrono::seconds kLinger{1};
-// More sends than this wait in the backlog, and hold no buffer.
+// Sends beyond this number wait in the backlog, where they hold no buffer.
 constexpr size_t kMostSendBuffers = 128;
 
 }  // namespace
@@ -17,9 +17,9 @@ constexpr size_t kMostSendBuffers = 128;
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     : DirectEndpoint(domain, info, fid_ops<Endpoint>, context),
       send_depth_(std::min<size_t>(kMostSendBuffers, device().limits.max_qp_wr)),
-      stride_(sizeof(ibv_grh) + device().mtu()),
-      arrivals_(info_->rx_attr->size),
-      memory_((send_depth_ + arrivals_.size()) * stride_),
+      slot_size_(sizeof(ibv_grh) + device().mtu()),
+      receive_buffers_(info_->rx_attr->size),
+      memory_((send_depth_ + receive_buffers_.size()) * slot_size_),
       region_(domain.rails()[0].register_memory(memory_.data(), memory_.size(),
                                                 IBV_ACCESS_LOCAL_WRITE)),
       resolver_(domain, *dscp_of(info_->tx_attr->tclass)),
@@ -30,10 +30,11 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
   resolver_.bind(source_of(info).value_or(domain.interface().address));
 }
 
-// Most sends have been reported as complete, and an inject has no completion to wait for.
+// Closing gives the sends a moment to leave. The application cannot wait for that itself: most
+// sends complete as soon as they are copied, and an inject has no completion.
 Endpoint::~Endpoint() {
   if (qp_ == nullptr) return;
-  hide_from_stat();
+  unregister_from_stat();
   progress().with_lock([this](Held& /*held*/) {
     tx_sinks_ = {};
     if (!shared_) rx_sinks_ = {};
@@ -69,15 +70,15 @@ void Endpoint::enable() {
   if (qp_ == nullptr) progress().with_lock([this](Held& held) { create_qp(held); });
   report_port_events();
   resolver_.listen();
-  show_to_stat();
+  register_for_stat();
   enabled_ = true;
 }
 
 fi_weft_counters Endpoint::counters() noexcept {
   fi_weft_counters counters = common_counters();
-  counters.posted_receives = load_relaxed(mailbox().receive_count());
-  counters.unexpected_messages = load_relaxed(mailbox().arrival_count());
-  counters.unexpected_bytes = counters.unexpected_messages * stride_;
+  counters.posted_receives = load_relaxed(matcher().posted_count());
+  counters.unexpected_messages = load_relaxed(matcher().unexpected_count());
+  counters.unexpected_bytes = counters.unexpected_messages * slot_size_;
   return counters;
 }
 
@@ -90,39 +91,41 @@ void Endpoint::fill_in(stat_wire::Answer& answer) {
 
 void Endpoint::list_waits(Held& /*held*/) {
   set_waits_for("", {{Wait::Kind::kDevice, backlog_size_},
-                     {Wait::Kind::kReceive, mailbox().receive_count()},
-                     {Wait::Kind::kUnexpected, mailbox().arrival_count()}});
+                     {Wait::Kind::kReceive, matcher().posted_count()},
+                     {Wait::Kind::kUnexpected, matcher().unexpected_count()}});
 }
 
 void Endpoint::create_qp(Held& held) {
-  cq_ = engine_.reserve(held, {send_depth_ + arrivals_.size()});
+  cq_ = engine_.reserve_cq(held, cq_demand());
   try {
     qp_ = resolver_.create_qp({.send_cq = cq_,
                                .recv_cq = cq_,
                                .cap = {static_cast<uint32_t>(send_depth_),
-                                       static_cast<uint32_t>(arrivals_.size()), 1, 1}});
+                                       static_cast<uint32_t>(receive_buffers_.size()), 1, 1}});
   } catch (...) {
-    engine_.release(held, cq_, {send_depth_ + arrivals_.size()});
+    engine_.release_cq(held, cq_, cq_demand());
     throw;
   }
   sends_.attach(device(), qp_, send_depth_);
   engine_.add(held, qp_->qp_num, *this);
-  mailbox().join(*this);
-  for (size_t i = 0; i < arrivals_.size(); ++i) {
-    arrivals_[i].endpoint = this;
-    arrivals_[i].buffer = buffer(send_depth_ + i);
-    repost(arrivals_[i]);
+  engine_.enable_flush(held, *this);
+  matcher().add(*this);
+  for (size_t i = 0; i < receive_buffers_.size(); ++i) {
+    receive_buffers_[i].owner = this;
+    receive_buffers_[i].memory = slot(send_depth_ + i);
+    repost(receive_buffers_[i]);
   }
 }
 
-// The completions that the queue pair leaves behind must go before their room is reused.
+// The completions that the queue pair leaves behind are drained before their room in the device CQ
+// is given to another endpoint.
 void Endpoint::destroy_qp(Held& held) noexcept {
-  engine_.remove(held, qp_->qp_num, *this);
+  engine_.remove(held, qp_->qp_num);
   resolver_.close();
   static_cast<void>(attempt([&] { engine_.drain(held); }));
-  engine_.release(held, cq_, {send_depth_ + arrivals_.size()});
-  mailbox().leave(*this);
-  own_mailbox_.discard_receives(held);
+  engine_.release_cq(held, cq_, cq_demand());
+  matcher().remove(*this);
+  own_matcher_.discard_receives(held);
   sends_.abandon(Status::kCanceled, [&](Context& send) { held.free_context(send); });
   while (Context* send = backlog_.pop_front()) held.free_context(*send);
 }

@@ -1,20 +1,20 @@
 #pragma once
 
-#include "prov/verbs/dgram/mailbox.hpp"
 #include "prov/verbs/dgram/routes.hpp"
+#include "prov/verbs/dgram/shared_rx.hpp"
 #include "prov/verbs/direct_endpoint.hpp"
 #include "prov/verbs/send_queue.hpp"
 
 namespace weft::verbs::dgram {
 
-// FI_EP_DGRAM: one UD queue pair, under the domain's Progress. Datagrams are copied through our own
-// buffers. That costs less than registering the application's, hides the routing header, and keeps
-// a short receive from breaking the queue pair.
-class Endpoint final : public DirectEndpoint {
+// FI_EP_DGRAM: one UD queue pair, under the domain's lock. Datagrams are copied through the
+// endpoint's own buffers. That costs less than registering the application's, hides the routing
+// header, and keeps a short receive from breaking the queue pair. The control path is in
+// endpoint.cpp, and the data path in transfers.cpp.
+class Endpoint final : public DirectEndpoint, private Receiver {
  public:
   static constexpr bool kTagged = false;
 
-  // endpoint.cpp: setting up and tearing down
   Endpoint(Domain& domain, const fi_info& info, void* context);
   ~Endpoint();
   void bind(struct fid* object, uint64_t flags);
@@ -31,36 +31,38 @@ class Endpoint final : public DirectEndpoint {
     return open_stat_ops<Endpoint>(name, flags, table);
   }
   fi_weft_counters counters() noexcept;
-  void list_waits(Held& held);
 
-  // transfers.cpp
   Status send(Held& held, const Transfer& transfer);
   Status receive(Held& held, const Transfer& transfer);
-  Status cancel(Held& held, void* user) { return mailbox().cancel(held, user); }
-  void on_completion(Held& held, const ibv_wc& completion);
-  // Posts the sends that were waiting for a route or for room.
-  void tend(Held& held);
-  void deliver(Held& held, Context& receive, Arrival& arrival) noexcept;
-  void finish(Held& held, Context& context, int device_error = 0) noexcept;
+  Status cancel(Held& held, void* user) { return matcher().cancel(held, user); }
 
  private:
-  void fill_in(stat_wire::Answer& answer) override;
-  Mailbox& mailbox() noexcept { return shared_ ? shared_->mailbox() : own_mailbox_; }
-  std::byte* buffer(size_t index) const noexcept { return memory_.data() + index * stride_; }
+  Matcher& matcher() noexcept { return shared_ ? shared_->matcher() : own_matcher_; }
+  std::byte* slot(size_t index) const noexcept { return memory_.data() + index * slot_size_; }
+  DomainEngine::CqDemand cq_demand() const noexcept {
+    return {send_depth_ + receive_buffers_.size()};
+  }
 
   void enable();
   void create_qp(Held& held);
   void destroy_qp(Held& held) noexcept;
+  void fill_in(stat_wire::Answer& answer) override;
+  void list_waits(Held& held) override;
 
   void post(Held& held, Context& send) noexcept;
-  void repost(Arrival& arrival) noexcept;
-  void break_down(Held& held) noexcept;
+  void flush(Held& held) override;
+  void repost(ReceiveBuffer& buffer) noexcept;
+  void on_completion(Held& held, const ibv_wc& completion) override;
+  void deliver(Held& held, Context& receive, ReceiveBuffer& buffer) noexcept override;
+  void complete_receive(Held& held, Context& receive) noexcept override { complete(held, receive); }
+  void complete(Held& held, Context& context, int device_error = 0) noexcept;
+  void on_qp_error(Held& held) noexcept;
   [[gnu::cold]] static Status refuse_broken();
 
   size_t send_depth_;
-  size_t stride_;
-  std::vector<Arrival> arrivals_;
-  Mapping memory_;  // a buffer for each place in the send queue, then one for each arrival
+  size_t slot_size_;
+  std::vector<ReceiveBuffer> receive_buffers_;
+  Mapping memory_;  // A slot for each place in the send queue, then one for each receive buffer.
   Handle<ibv_mr> region_;
   Use<Av> av_;
   Use<SharedRx> shared_;
@@ -68,11 +70,12 @@ class Endpoint final : public DirectEndpoint {
   Routes routes_;
   ibv_cq* cq_ = nullptr;
   ibv_qp* qp_ = nullptr;
-  bool broken_ = false;  // the queue pair is in the error state
+  bool broken_ = false;  // The queue pair is in the error state.
   SendQueue sends_;
-  List<Context> backlog_;  // each has its Route as its source
+  // Sends that wait for a route or for room in the send queue. Context::source is their Route.
+  List<Context> backlog_;
   size_t backlog_size_ = 0;
-  Mailbox own_mailbox_;
+  Matcher own_matcher_;
 };
 
 }  // namespace weft::verbs::dgram

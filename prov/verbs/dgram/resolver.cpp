@@ -33,14 +33,14 @@ void Resolver::on_event(const CmEvent& event) {
   if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) CmId(event).answer_lookup(id_.qp()->qp_num);
 }
 
-void Resolver::ask(const Address& peer) {
+void Resolver::resolve(const Address& peer) {
   const std::lock_guard guard(cm_.mutex());
   Lookup& lookup = lookups_.emplace_back(*this, peer);
   const Status status = attempt([&] {
     lookup.id = CmId(cm_, device().api, lookup, dscp_, RDMA_PS_UDP);
     lookup.id.resolve_address(name_.with_port(0), peer);
   });
-  if (status != Status::kOk) end(lookup, status, {});
+  if (status != Status::kOk) complete(lookup, status, {});
 }
 
 void Resolver::on_lookup_event(Lookup& lookup, const CmEvent& event) {
@@ -50,22 +50,22 @@ void Resolver::on_lookup_event(Lookup& lookup, const CmEvent& event) {
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
       status = attempt([&] { lookup.id.connect(device(), {}); });
       break;
-    case RDMA_CM_EVENT_ESTABLISHED: return end(lookup, status, event.datagrams);
+    case RDMA_CM_EVENT_ESTABLISHED: return complete(lookup, status, event.datagrams);
     default: status = event.cause();
   }
-  if (status != Status::kOk) end(lookup, status, {});
+  if (status != Status::kOk) complete(lookup, status, {});
 }
 
-void Resolver::end(Lookup& lookup, Status status, const rdma_ud_param& destination) {
-  answers_.push_back({lookup.peer, status, destination});
+void Resolver::complete(Lookup& lookup, Status status, const rdma_ud_param& destination) {
+  results_.push_back({lookup.peer, status, destination});
   lookups_.remove_if([&](const Lookup& other) { return &other == &lookup; });
-  domain_.engine().ask_for_tending();
+  domain_.engine().schedule_flush();
   domain_.engine().wake();
 }
 
-std::vector<Resolver::Answer> Resolver::take_answers() {
+std::vector<Resolver::Result> Resolver::take_results() {
   const std::lock_guard guard(cm_.mutex());
-  return std::exchange(answers_, {});
+  return std::exchange(results_, {});
 }
 
 }  // namespace weft::verbs::dgram

@@ -7,12 +7,13 @@
 
 namespace weft::verbs::dgram {
 
-// Holds a DGRAM endpoint's address and queue pair. On the connection thread, it tells others which
-// queue pair that address stands for, and asks the same of them. The public calls take the
+// Translates between socket addresses and UD queue pairs, through rdma_cm. It owns a DGRAM
+// endpoint's address and queue pair. On the connection thread it replies to peers' lookups of that
+// address, and carries out this endpoint's lookups of theirs. The public methods take the
 // CmService's mutex.
 class Resolver final : private CmHandler {
  public:
-  struct Answer {
+  struct Result {
     Address peer;
     Status status;
     rdma_ud_param destination;
@@ -29,9 +30,9 @@ class Resolver final : private CmHandler {
   // Also destroys the queue pair.
   void close() noexcept;
 
-  // An answer follows, and the domain's engine is told.
-  void ask(const Address& peer);
-  std::vector<Answer> take_answers();
+  // Starts a lookup. When its result is ready, a flush is scheduled on the domain's engine.
+  void resolve(const Address& peer);
+  std::vector<Result> take_results();
 
  private:
   struct Lookup final : CmHandler {
@@ -46,7 +47,7 @@ class Resolver final : private CmHandler {
   const Device& device() const noexcept { return domain_.rails()[0].device; }
   void on_event(const CmEvent& event) override;
   void on_lookup_event(Lookup& lookup, const CmEvent& event);
-  void end(Lookup& lookup, Status status, const rdma_ud_param& destination);
+  void complete(Lookup& lookup, Status status, const rdma_ud_param& destination);
 
   Domain& domain_;
   CmService& cm_;
@@ -54,7 +55,7 @@ class Resolver final : private CmHandler {
   Address name_;
   CmId id_;
   std::list<Lookup> lookups_;
-  std::vector<Answer> answers_;
+  std::vector<Result> results_;
 };
 
 }  // namespace weft::verbs::dgram

@@ -24,27 +24,27 @@ Route* Routes::find(Av& av, fi_addr_t index) {
     route->address = *address;
     route->handle = nullptr;
   }
-  if (!route->asking && (route->handle == nullptr || route->stale.passed())) {
-    resolver_.ask(route->address);
-    route->asking = true;
+  if (!route->resolving && (route->handle == nullptr || route->expiry.passed())) {
+    resolver_.resolve(route->address);
+    route->resolving = true;
   }
   return route;
 }
 
-void Routes::take_answers() {
-  for (const Resolver::Answer& answer : resolver_.take_answers()) {
-    Route& route = by_address_[answer.peer];
-    route.asking = false;
+void Routes::update() {
+  for (const Resolver::Result& result : resolver_.take_results()) {
+    Route& route = by_address_[result.peer];
+    route.resolving = false;
     route.handle = nullptr;
-    route.failure = answer.status;
-    if (answer.status == Status::kOk) {
-      route.failure = attempt([&] { route.handle = handle_for(answer.destination.ah_attr); });
+    route.failure = result.status;
+    if (result.status == Status::kOk) {
+      route.failure = attempt([&] { route.handle = handle_for(result.destination.ah_attr); });
     } else {
-      Log().warn("cannot reach %s: %s", answer.peer.text().c_str(), describe(answer.status));
+      Log().warn("cannot reach %s: %s", result.peer.text().c_str(), describe(result.status));
     }
-    route.qp_number = answer.destination.qp_num;
-    route.qkey = answer.destination.qkey;
-    route.stale = Deadline(kRouteLifetime);
+    route.qp_number = result.destination.qp_num;
+    route.qkey = result.destination.qkey;
+    route.expiry = Deadline(kRouteLifetime);
   }
 }
 

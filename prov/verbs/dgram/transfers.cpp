@@ -37,22 +37,25 @@ Status Endpoint::send(Held& held, const Transfer& transfer) {
   return Status::kOk;
 }
 
-void Endpoint::tend(Held& held) {
-  routes_.take_answers();
+// Posts the sends in the backlog that now have a route and room, and fails those whose lookup has
+// failed.
+void Endpoint::flush(Held& held) {
+  routes_.update();
   for (Context& send : backlog_) {
     const Route& route = route_of(send);
-    if (route.handle != nullptr ? sends_.full() : route.asking) continue;
+    if (route.handle != nullptr ? sends_.full() : route.resolving) continue;
     backlog_.remove(send);
     --backlog_size_;
     send.status = route.handle != nullptr ? Status::kOk : route.failure;
-    route.handle != nullptr ? post(held, send) : finish(held, send);
+    route.handle != nullptr ? post(held, send) : complete(held, send);
   }
 }
 
-// Every send is signaled: UD has no empty request with which closing could ask after the others.
+// Every send is signaled, so that closing can tell when all have left. On RC a signaled empty
+// request would show that, but UD has none that the peer would not receive.
 void Endpoint::post(Held& held, Context& send) noexcept {
   const Route& route = route_of(send);
-  std::byte* copy = buffer(sends_.posted() % send_depth_);
+  std::byte* copy = slot(sends_.posted() % send_depth_);
   gather(copy, send.iovs());
   ibv_sge sge{reinterpret_cast<uintptr_t>(copy), static_cast<uint32_t>(send.capacity),
               region_->lkey};
@@ -65,20 +68,21 @@ void Endpoint::post(Held& held, Context& send) noexcept {
   const bool in_line = sge.length != 0 && sge.length <= device().small_inline();
   send.status = sends_.post(request, IBV_SEND_SIGNALED | (in_line ? IBV_SEND_INLINE : 0));
   const bool awaited = send.status == Status::kOk && (send.flags & FI_TRANSMIT_COMPLETE) != 0;
-  awaited ? sends_.await(send) : finish(held, send);
+  awaited ? sends_.await(send) : complete(held, send);
 }
 
 Status Endpoint::receive(Held& held, const Transfer& transfer) {
   if (shared_) return refuse_own_receive();
   if (!enabled_ || !rx_.bound) return refuse_transfer(rx_);
   if (broken_) return refuse_broken();
-  return own_mailbox_.post(held, transfer);
+  return own_matcher_.post(held, transfer);
 }
 
-void Endpoint::repost(Arrival& arrival) noexcept {
-  ibv_sge sge{reinterpret_cast<uintptr_t>(arrival.buffer), static_cast<uint32_t>(stride_),
+// The wr_id is the buffer's index, shifted because SendQueue::is_send() tests the lowest bit.
+void Endpoint::repost(ReceiveBuffer& buffer) noexcept {
+  ibv_sge sge{reinterpret_cast<uintptr_t>(buffer.memory), static_cast<uint32_t>(slot_size_),
               region_->lkey};
-  ibv_recv_wr request{.wr_id = static_cast<uint64_t>(&arrival - arrivals_.data()) << 1,
+  ibv_recv_wr request{.wr_id = static_cast<uint64_t>(&buffer - receive_buffers_.data()) << 1,
                       .sg_list = &sge,
                       .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
@@ -92,26 +96,27 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
   if (failed && completion.status != IBV_WC_WR_FLUSH_ERR) {
     Log().warn("a datagram failed: %s", ibv_wc_status_str(completion.status));
   }
-  if (failed) break_down(held);
+  if (failed) on_qp_error(held);
   if (SendQueue::is_send(completion)) {
-    sends_.retire(completion, [&](Context& send) { finish(held, send, completion.status); });
-    if (!backlog_.empty()) engine_.ask_for_tending();
+    sends_.retire(completion, [&](Context& send) { complete(held, send, completion.status); });
+    if (!backlog_.empty()) engine_.schedule_flush();
   } else if (!failed) {
-    Arrival& arrival = arrivals_[completion.wr_id >> 1];
-    arrival.size = completion.byte_len - sizeof(ibv_grh);
-    count_message(counters_.received_eager, arrival.size);
-    arrival.data.reset();
-    if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) arrival.data = be32toh(completion.imm_data);
-    mailbox().arrive(held, arrival);
+    ReceiveBuffer& buffer = receive_buffers_[completion.wr_id >> 1];
+    buffer.size = completion.byte_len - sizeof(ibv_grh);
+    count_message(counters_.received_eager, buffer.size);
+    buffer.cq_data.reset();
+    if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) buffer.cq_data = be32toh(completion.imm_data);
+    matcher().on_datagram(held, buffer);
   }
 }
 
-// Any failure puts a UD queue pair in an error state. Shared receives are left to the others.
-void Endpoint::break_down(Held& held) noexcept {
+// Any failed completion puts a UD queue pair in an error state, so the endpoint's own receives
+// fail. Shared receives stay posted for the other endpoints.
+void Endpoint::on_qp_error(Held& held) noexcept {
   broken_ = true;
-  while (Context* receive = own_mailbox_.take_receive()) {
+  while (Context* receive = own_matcher_.take_receive()) {
     receive->status = Status::kIo;
-    finish(held, *receive);
+    complete(held, *receive);
   }
 }
 
@@ -119,16 +124,16 @@ Status Endpoint::refuse_broken() {
   return Log().refuse(Status::kIo, "the endpoint's queue pair has failed: open another endpoint");
 }
 
-void Endpoint::deliver(Held& held, Context& receive, Arrival& arrival) noexcept {
-  receive.received = arrival.size;
-  receive.flags |= rx_.flags.forced | (arrival.data ? FI_REMOTE_CQ_DATA : 0);
-  receive.data = arrival.data.value_or(0);
-  scatter(receive.iovs(), {arrival.buffer + sizeof(ibv_grh), arrival.size});
-  repost(arrival);
-  finish(held, receive);
+void Endpoint::deliver(Held& held, Context& receive, ReceiveBuffer& buffer) noexcept {
+  receive.received = buffer.size;
+  receive.flags |= rx_.flags.forced | (buffer.cq_data ? FI_REMOTE_CQ_DATA : 0);
+  receive.data = buffer.cq_data.value_or(0);
+  scatter(receive.iovs(), {buffer.memory + sizeof(ibv_grh), buffer.size});
+  repost(buffer);
+  complete(held, receive);
 }
 
-void Endpoint::finish(Held& held, Context& context, int device_error) noexcept {
+void Endpoint::complete(Held& held, Context& context, int device_error) noexcept {
   if (context.status != Status::kOk && context.status != Status::kCanceled) ++counters_.errors;
   ((context.flags & FI_RECV) != 0 ? rx_sinks_ : tx_sinks_).report(context, {device_error});
   held.free_context(context);

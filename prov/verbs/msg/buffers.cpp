@@ -10,7 +10,7 @@ Buffers::Buffers(Iovs iovs) noexcept {
   }
 }
 
-// Without FI_MR_LOCAL a descriptor is to be ignored, so it could be anything.
+// Without FI_MR_LOCAL the descriptors must be ignored, because the application may pass anything.
 Buffers::Buffers(const Domain& domain, const Transfer& transfer, int access) {
   void** descriptors = domain.registers_locally() ? transfer.descriptors : nullptr;
   for (size_t i = 0; i < transfer.iovs.size(); ++i) {
@@ -27,7 +27,8 @@ Buffers::Buffers(const Domain& domain, const Transfer& transfer, int access) {
   }
 }
 
-// Only a receive buffer can be larger than a message, and the rest of it is never used.
+// The length is cut to the largest message of any device. Only a receive buffer can be longer than
+// that, and no message could reach the rest of it.
 void Buffers::add(const iovec& iov, uint32_t key) noexcept {
   constexpr size_t kLargest = size_t{1} << 31;
   sges_[count_++] = {reinterpret_cast<uintptr_t>(iov.iov_base),

@@ -4,17 +4,17 @@
 
 namespace weft::verbs::msg {
 
-// A transfer's buffers as the device takes them. Empty ones are left out, since some devices read
-// a length of zero as 2 GiB.
+// The scatter-gather list of a transfer. Empty buffers are left out, since some devices read a
+// length of zero as 2 GiB.
 class Buffers {
  public:
-  // For data that is sent inline, and needs no keys.
+  // Makes a list without keys, for data that is sent inline.
   explicit Buffers(Iovs iovs) noexcept;
   // Keys come from the descriptors. A buffer without one is registered with `access`.
   Buffers(const Domain& domain, const Transfer& transfer, int access);
 
   template <class Request>
-  void put_in(Request& request) noexcept {
+  void attach_to(Request& request) noexcept {
     request.sg_list = sges_.data();
     request.num_sge = count_;
   }

@@ -9,7 +9,8 @@
 
 namespace weft::verbs::msg {
 
-// The application's connection data, behind a length, because rdma_cm pads what it carries.
+// The application's connection data. On the wire a length byte comes first, because rdma_cm pads
+// the private data that it carries.
 class ConnectionData {
  public:
   static constexpr size_t kLimit = CmId::kMaxData - 1;
@@ -33,7 +34,7 @@ class ConnectionData {
   std::array<std::byte, CmId::kMaxData> wire_{};
 };
 
-inline bool is_data_size(int level, int name) noexcept {
+inline bool is_cm_data_size_option(int level, int name) noexcept {
   return level == FI_OPT_ENDPOINT && name == FI_OPT_CM_DATA_SIZE;
 }
 

@@ -1,7 +1,10 @@
 #include "prov/verbs/msg/endpoint.hpp"
 
+#include <rdma/fi_cm.h>
+
 #include "core/alias.hpp"
-#include "prov/verbs/msg/passive_endpoint.hpp"
+#include "core/hints.hpp"
+#include "prov/verbs/offers.hpp"
 #include "util/backoff.hpp"
 #include "util/uninstrumented.hpp"
 
@@ -10,32 +13,34 @@ namespace {
 
 constexpr std::chrono::seconds kLinger{1};
 
+constinit fi_ops_cm endpoint_cm_ops = [] {
+  auto ops = unsupported_ops<fi_ops_cm>();
+  ops.setname = op<&Endpoint::set_name>;
+  ops.getname = op<&Endpoint::get_name>;
+  ops.getpeer = op<&Endpoint::get_peer>;
+  ops.connect = op<&Endpoint::connect>;
+  ops.accept = op<&Endpoint::accept>;
+  ops.shutdown = op<&Endpoint::shutdown>;
+  return ops;
+}();
+
 }  // namespace
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     : DirectEndpoint(domain, info, fid_ops<Endpoint>, context),
-      own_receives_(domain, info_->rx_attr->size) {
+      own_receives_(domain, info_->rx_attr->size),
+      connection_(domain, fid, *dscp_of(info_->tx_attr->tclass)) {
   ops = &ep_ops<Endpoint>;
   cm = &endpoint_cm_ops;
   if ((info_->caps & (FI_RMA | FI_ATOMIC)) != 0 && !domain.uses_provider_keys()) {
     Log().fail(Status::kInvalid, "the domain's mr_mode rules out RMA and atomics");
   }
   install_transfer_ops();
-  const std::lock_guard guard(cm_mutex());
-  info.handle != nullptr ? adopt_handle(info.handle)
-                         : bind_address(source_of(info).value_or(domain.interface().address));
+  connection_.open(info);
 }
 
-void Endpoint::adopt_handle(struct fid* handle) {
-  if (auto* passive = object_cast<PassiveEndpoint>(handle)) {
-    return bind_address(passive->surrender_address());
-  }
-  id_ = domain().fabric().requests().take(handle);
-  id_.set_handler(*this);
-  state_ = State::kRequested;
-}
-
-// fi_close discards an endpoint's operations. A shared receive is not the endpoint's to discard.
+// fi_close discards the endpoint's operations without completions. A shared receive that a message
+// has already consumed is not the endpoint's own, so it is still reported.
 Endpoint::~Endpoint() {
   progress().with_lock([this](Held& /*held*/) {
     tx_sinks_ = {};
@@ -43,18 +48,11 @@ Endpoint::~Endpoint() {
   });
   linger();
   progress().with_lock([this](Held& held) { destroy_qp(held); });
-  const std::lock_guard guard(cm_mutex());
-  if (state_ == State::kRequested) id_.reject({});
-  id_ = {};
-  if (eq_) eq_->withdraw(fid);
 }
 
 void Endpoint::bind(struct fid* object, uint64_t flags) {
   if (bind_as(shared_, object, "a shared receive context")) return;
-  {
-    const std::lock_guard guard(cm_mutex());
-    bind_common(object, flags);
-  }
+  bind_common(object, flags);
   if (enabled_) start_reporting();
 }
 
@@ -66,26 +64,28 @@ Status Endpoint::control(int command, void* argument) {
 }
 
 Status Endpoint::get_option(int level, int name, void* value, size_t* size) const {
-  return is_data_size(level, name) ? put_option<size_t>(ConnectionData::kLimit, value, size)
-                                   : get_limit(level, name, value, size);
+  return is_cm_data_size_option(level, name)
+             ? put_option<size_t>(ConnectionData::kLimit, value, size)
+             : get_limit(level, name, value, size);
+}
+
+size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
+  return domain().has_device_atomics() ? device_atomic_limit(form, datatype, op) : 0;
 }
 
 void Endpoint::enable() {
   if (enabled_) return;
   if (!eq_ && domain().eq() == nullptr) Log().fail(Status::kNoEq, "no EQ is bound");
-  if (!eq_) {
-    const std::lock_guard guard(cm_mutex());
-    eq_ = Use(domain().eq());
-  }
+  if (!eq_) eq_ = Use(domain().eq());
   require_bindings(static_cast<bool>(shared_));
   start_reporting();
   progress().with_lock([this](Held& held) { create_qp(held); });
-  show_to_stat();
+  register_for_stat();
 }
 
 fi_weft_counters Endpoint::counters() noexcept {
   fi_weft_counters counters = common_counters();
-  counters.connections = state_ == State::kConnected ? 1 : 0;
+  counters.connections = connection_.established() ? 1 : 0;
   counters.posted_receives = load_relaxed(receives().count());
   return counters;
 }
@@ -93,67 +93,99 @@ fi_weft_counters Endpoint::counters() noexcept {
 void Endpoint::fill_in(stat_wire::Answer& answer) {
   answer.type = stat_wire::name_of("MSG");
   answer.device = stat_wire::name_of(device().name);
-  answer.address = stat_wire::name_of(id_.local().text());
+  answer.address = stat_wire::name_of(connection_.local_unlocked().text());
   answer.counters = counters();
 }
 
 void Endpoint::list_waits(Held& /*held*/) {
-  const std::lock_guard guard(cm_mutex());
-  const bool connecting = state_ == State::kConnecting || state_ == State::kAccepting;
-  set_waits_for(id_.peer() != Address() ? id_.peer().text() : "",
-                {{Wait::Kind::kConnection, connecting ? 1 : 0},
+  const Address peer = connection_.peer();
+  set_waits_for(peer != Address() ? peer.text() : "",
+                {{Wait::Kind::kConnection, connection_.in_handshake() ? 1 : 0},
                  {Wait::Kind::kDevice, sends_.awaited().count()},
                  {Wait::Kind::kReceive, own_receives_.count()}});
 }
 
-// The send queue has room for the application's operations and the unsignaled ones behind them.
+// Beside the application's operations, the send queue holds their receipts, and finished requests
+// that were unsignaled and so keep their places until a later completion.
 void Endpoint::create_qp(Held& held) {
   const size_t size = info_->tx_attr->size * (needs_receipt(tx_.flags.defaults | FI_WRITE) ? 2 : 1);
   const size_t spare = SendQueue::signal_interval(2 * size) + SendQueue::kept_back(device());
   const size_t depth = std::clamp<size_t>(size + spare, 4, device().limits.max_qp_wr);
-  open_results(depth);
+  if ((info_->caps & FI_ATOMIC) != 0 && domain().has_device_atomics()) {
+    atomics_.emplace(domain().rails()[0], depth);
+  }
   const size_t receive_depth = shared_ ? 0 : own_receives_.depth();
   const auto send_sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
   const auto receive_sges = static_cast<uint32_t>(shared_ ? 0 : info_->rx_attr->iov_limit);
-  demand_ = {depth + receive_depth, shared_.get(), shared_ ? receives().depth() : 0};
-  engine_.start_ticking(held, domain().fabric().cm(), domain().settings().tick());
-  ibv_cq* cq = engine_.reserve(held, demand_);
-  const std::lock_guard guard(cm_mutex());
+  ibv_srq* srq = shared_ ? shared_->srq() : nullptr;
+  cq_demand_ = {depth + receive_depth, srq, shared_ ? receives().depth() : 0};
+  engine_.start_keep_alives(held, domain().fabric().cm(), domain().settings().tick());
+  ibv_cq* cq = engine_.reserve_cq(held, cq_demand_);
   try {
-    ibv_qp* qp = id_.create_qp(device(), domain().rails()[0].pd.get(),
-                               {.send_cq = cq,
-                                .recv_cq = cq,
-                                .srq = shared_ ? shared_->srq() : nullptr,
-                                .cap = {.max_send_wr = static_cast<uint32_t>(depth),
-                                        .max_recv_wr = static_cast<uint32_t>(receive_depth),
-                                        .max_send_sge = send_sges,
-                                        .max_recv_sge = receive_sges}});
-    engine_.endpoints(held).insert(qp->qp_num, *this);
+    ibv_qp* qp = connection_.create_qp({.send_cq = cq,
+                                        .recv_cq = cq,
+                                        .srq = srq,
+                                        .cap = {.max_send_wr = static_cast<uint32_t>(depth),
+                                                .max_recv_wr = static_cast<uint32_t>(receive_depth),
+                                                .max_send_sge = send_sges,
+                                                .max_recv_sge = receive_sges}});
+    engine_.add(held, qp->qp_num, *this);
     qp_ = qp;
   } catch (...) {
-    id_.destroy_qp();
-    engine_.release(held, cq, demand_);
+    connection_.destroy_qp();
+    engine_.release_cq(held, cq, cq_demand_);
     throw;
   }
   sends_.attach(device(), qp_, depth);
   enabled_ = true;
 }
 
+void Endpoint::set_name(void* address, size_t size) {
+  require_disabled();
+  connection_.set_name(address, size);
+}
+
+Status Endpoint::get_name(void* address, size_t* size) {
+  return export_address(connection_.local(), address, size);
+}
+
+Status Endpoint::get_peer(void* address, size_t* size) {
+  const Address peer = connection_.peer();
+  if (peer == Address()) return Log().refuse(Status::kNotConnected, "there is no peer yet");
+  return export_address(peer, address, size);
+}
+
+Status Endpoint::connect(const void* address, const void* data, size_t size) {
+  const ConnectionData request(data, size);
+  const std::optional<Address> peer =
+      address != nullptr ? parse_address(address, domain().interface().address.size())
+                         : destination_of(*info_);
+  if (!peer) return Log().refuse(Status::kInvalid, "neither addr nor the info names a peer");
+  if (device().host_only && !peer->is_local()) return refuse_remote_peer(*peer);
+  enable();
+  connection_.connect(*peer, request, *eq_);
+  return Status::kOk;
+}
+
+void Endpoint::accept(const void* data, size_t size) {
+  const ConnectionData reply(data, size);
+  enable();
+  connection_.accept(reply, *eq_);
+}
+
 void Endpoint::shutdown(uint64_t flags) {
   allow_flags(flags, 0);
-  const State state = state_;
-  if (state == State::kIdle || state == State::kRequested) {
-    Log().fail(Status::kNotConnected, "the endpoint is not connected");
-  }
+  if (!connection_.started()) Log().fail(Status::kNotConnected, "the endpoint is not connected");
   linger();
   progress().with_lock([this](Held& held) { destroy_qp(held); });
 }
 
-// An inject has no completion that the application could have waited for.
+// Gives the posted sends a moment to arrive. The application cannot wait for them all itself,
+// because an inject has no completion.
 void Endpoint::linger() {
   poll_until(Deadline(kLinger), [this] {
     return progress().with_lock([this](Held& held) {
-      if (state_ != State::kConnected && state_ != State::kAccepting) return true;
+      if (!connection_.can_send()) return true;
       if (sends_.request_receipt() != Status::kOk) return true;
       engine_.poll(held);
       return sends_.all_arrived();
@@ -161,31 +193,24 @@ void Endpoint::linger() {
   });
 }
 
-// Some devices erase a queue pair's completions when it is destroyed, and others add more.
+// The CQ is drained both before and after the queue pair is destroyed, because some devices then
+// erase its completions, and others add more.
 void Endpoint::destroy_qp(Held& held) {
   if (qp_ == nullptr) return;
-  hide_from_stat();
+  unregister_from_stat();
   ibv_cq* cq = qp_->send_cq;
   const uint32_t number = qp_->qp_num;
-  {
-    const std::lock_guard guard(cm_mutex());
-    if (state_ == State::kRequested) id_.reject({});
-    state_ = state_ == State::kConnected ? State::kShuttingDown : State::kEnded;
-    id_.disconnect();
-  }
+  connection_.close();
   engine_.drain(held);
-  {
-    const std::lock_guard guard(cm_mutex());
-    id_.destroy_qp();
-  }
+  connection_.destroy_qp();
   qp_ = nullptr;
   engine_.drain(held);
-  engine_.endpoints(held).erase(number);
-  engine_.release(held, cq, demand_);
-  sends_.abandon(Status::kCanceled, [&](Context& send) { finish(held, send); });
+  engine_.remove(held, number);
+  engine_.release_cq(held, cq, cq_demand_);
+  sends_.abandon(Status::kCanceled, [&](Context& send) { complete(held, send); });
   while (Context* receive = own_receives_.take_oldest()) {
     receive->status = Status::kCanceled;
-    finish(held, *receive);
+    complete(held, *receive);
   }
 }
 

@@ -32,7 +32,7 @@ PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* cont
   bind_address(source_of(info).value_or(interface_.address));
 }
 
-// Requests that the application has not seen are turned away.
+// Connection requests that the application has not read from the EQ are rejected.
 PassiveEndpoint::~PassiveEndpoint() {
   const std::lock_guard guard(mutex());
   id_ = {};
@@ -55,7 +55,7 @@ void PassiveEndpoint::require_idle() const {
   if (!id_) Log().fail(Status::kBadState, "an endpoint has taken over the address");
 }
 
-Address PassiveEndpoint::surrender_address() {
+Address PassiveEndpoint::release_address() {
   require_idle();
   return std::exchange(id_, {}).local();
 }
@@ -76,8 +76,9 @@ Status PassiveEndpoint::control(int command, void* argument) {
 }
 
 Status PassiveEndpoint::get_option(int level, int name, void* value, size_t* size) const {
-  return is_data_size(level, name) ? put_option<size_t>(ConnectionData::kLimit, value, size)
-                                   : Status::kNoOption;
+  return is_cm_data_size_option(level, name)
+             ? put_option<size_t>(ConnectionData::kLimit, value, size)
+             : Status::kNoOption;
 }
 
 void PassiveEndpoint::set_name(void* address, size_t size) {
@@ -86,7 +87,7 @@ void PassiveEndpoint::set_name(void* address, size_t size) {
   bind_address(parse_address(address, size));
 }
 
-// Nobody can connect to a wildcard, so the name has the interface's address instead.
+// A peer cannot connect to a wildcard address, so the name has the interface's address instead.
 Status PassiveEndpoint::get_name(void* address, size_t* size) {
   const std::lock_guard guard(mutex());
   if (!id_) require_idle();
@@ -107,7 +108,7 @@ void PassiveEndpoint::reject(struct fid* request, const void* data, size_t size)
   fabric_->requests().take(request).reject(reason.wire());
 }
 
-// A wildcard listener hears from every device, so the request names the one it came by.
+// A wildcard listener gets requests from every device, so each request's info names its own device.
 void PassiveEndpoint::on_event(const CmEvent& event) {
   if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) {
     return eq_ ? eq_->push_error(fid, event.cause(), event.status) : void();

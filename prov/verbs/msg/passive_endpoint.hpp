@@ -6,14 +6,15 @@
 
 namespace weft::verbs::msg {
 
-// A listener. Its state is under the CmService's mutex.
+// Listens for connection requests, and reports them to its EQ. Its state is under the CmService's
+// mutex.
 class PassiveEndpoint final : public Object<fid_pep>, private CmHandler {
  public:
   PassiveEndpoint(Fabric& fabric, const fi_info& info, void* context);
   ~PassiveEndpoint();
 
   // Frees the address for an active endpoint that takes it over. The caller holds the mutex.
-  Address surrender_address();
+  Address release_address();
 
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);

@@ -4,7 +4,8 @@
 
 namespace weft::verbs::msg {
 
-// The receives posted to one queue pair, or to a shared receive queue. A wr_id is a context.
+// The receives that are posted to one queue pair, or to an SRQ. The wr_id of each work request is
+// the address of its Context.
 class ReceiveQueue {
  public:
   ReceiveQueue(const Domain& domain, size_t depth) noexcept : domain_(domain), depth_(depth) {}
@@ -20,7 +21,7 @@ class ReceiveQueue {
     Context& context = held.alloc_context(transfer);
     context.attachment = std::move(buffers.registrations);
     ibv_recv_wr request{.wr_id = reinterpret_cast<uintptr_t>(&context)};
-    buffers.put_in(request);
+    buffers.attach_to(request);
     ibv_recv_wr* refused = nullptr;
     if (const int error = post(queue, &request, &refused)) {
       held.free_context(context);
@@ -36,7 +37,7 @@ class ReceiveQueue {
     return take(*reinterpret_cast<Context*>(completion.wr_id));
   }
 
-  // For after the device's queue is destroyed.
+  // Removes the oldest receive, or returns null. Call it only once the device's queue is destroyed.
   Context* take_oldest() noexcept { return posted_.empty() ? nullptr : &take(posted_.front()); }
 
  private:

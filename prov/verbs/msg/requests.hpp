@@ -8,7 +8,8 @@
 
 namespace weft::verbs::msg {
 
-// Connection requests that the application has not yet answered. Under the CmService's mutex.
+// Connection requests that the application has neither rejected nor opened an endpoint for. The
+// caller holds the CmService's mutex.
 class Requests {
  public:
   explicit Requests(CmService& cm) noexcept : cm_(cm) {}
@@ -16,11 +17,11 @@ class Requests {
 
   // Returns the handle for the request's fi_info.
   fid* add(CmId id);
-  // Fails if the handle is not one of ours, or has been used.
+  // Removes the request. Fails if the handle is not one of ours, or has already been taken.
   CmId take(const fid* handle);
 
  private:
-  // If the caller gives up, accepting will fail.
+  // Events are ignored here. If the connecting peer gives up, the later fi_accept fails.
   struct Request final : CmHandler {
     void on_event(const CmEvent& /*event*/) override {}
 

@@ -6,7 +6,7 @@
 namespace weft::verbs::msg {
 namespace {
 
-// One device CQ must hold the whole queue and an endpoint's sends.
+// The SRQ may fill at most half of a device CQ, because that CQ also takes an endpoint's sends.
 size_t depth_for(const Device& device, const fi_rx_attr& attr) {
   const size_t limit = std::min(device.limits.max_srq_wr, device.limits.max_cqe / 2);
   if (device.limits.max_srq == 0) {

@@ -16,46 +16,46 @@ void Endpoint::install_transfer_ops() noexcept {
 Status Endpoint::send(Held& held, const Transfer& transfer) {
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
   ibv_send_wr request{.opcode = data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND};
-  return post(held, transfer, request, counters_.sent_eager);
+  return post_transfer(held, transfer, request, counters_.sent_eager);
 }
 
-// MSG endpoints use the first rail, whose key is the low half.
+// A region's key has 32 bits for each rail. MSG endpoints use the first rail, and so the low half.
 Status Endpoint::access(Held& held, const Transfer& transfer, const Access& access) {
   if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
-  if ((transfer.flags & FI_ATOMIC) != 0) return start_atomic(held, transfer, access);
+  if ((transfer.flags & FI_ATOMIC) != 0) return post_atomic(held, transfer, access);
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
   const ibv_wr_opcode write = data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
   ibv_send_wr request{.opcode = (transfer.flags & FI_READ) != 0 ? IBV_WR_RDMA_READ : write};
   const Segment target = access.remote_from(0);
   request.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
-  return post(held, transfer, request,
-              (transfer.flags & FI_READ) != 0 ? counters_.reads : counters_.writes);
+  return post_transfer(held, transfer, request,
+                       (transfer.flags & FI_READ) != 0 ? counters_.reads : counters_.writes);
 }
 
-Status Endpoint::make_room(Held& held, size_t requests) {
-  const State state = state_.load(std::memory_order_relaxed);
-  if ((state != State::kConnected && state != State::kAccepting) || !tx_.bound) {
-    return refuse_transfer(tx_);
-  }
+// If the send queue lacks room for the requests, this polls once before it returns kAgain.
+Status Endpoint::check_send_room(Held& held, size_t requests) {
+  if (!connection_.can_send() || !tx_.bound) return refuse_transfer(tx_);
   if (sends_.room() < requests) engine_.poll(held);
   return sends_.room() < requests ? Status::kAgain : Status::kOk;
 }
 
-// A message that has arrived is in the application's buffer, so delivery and match are one.
+// A receipt is an empty RDMA read behind an operation, whose completion proves that the peer's
+// device has carried the operation out. A message then is in a posted receive, so it has been both
+// delivered and matched. On iWARP a send's own completion does not even prove that it has arrived.
 bool Endpoint::needs_receipt(uint64_t flags) const noexcept {
   const uint64_t levels =
       FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | (device().iwarp ? FI_TRANSMIT_COMPLETE : 0);
   return (flags & levels) != 0 && (flags & FI_READ) == 0;
 }
 
-Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request,
-                      fi_weft_traffic& traffic) {
+Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr& request,
+                               fi_weft_traffic& traffic) {
   const bool observed = tx_sinks_.observes(transfer.flags);
   const bool receipt = observed && needs_receipt(transfer.flags);
   const size_t size = total_size(transfer.iovs);
   Status status =
       check_size(size, transfer.flags, info_->tx_attr->inject_size, device().max_message);
-  if (status == Status::kOk) status = make_room(held, receipt ? 2 : 1);
+  if (status == Status::kOk) status = check_send_room(held, receipt ? 2 : 1);
   if (status != Status::kOk) return status;
   if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0 && device().iwarp) {
     return Log().refuse(Status::kNotImplemented, "%s carries no CQ data", device().name.c_str());
@@ -65,7 +65,7 @@ Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request
   const bool in_line = !read && size <= device().small_inline();
   Buffers buffers = in_line ? Buffers(transfer.iovs)
                             : Buffers(domain(), transfer, read ? device().read_target_access() : 0);
-  buffers.put_in(request);
+  buffers.attach_to(request);
   request.imm_data = htobe32(static_cast<uint32_t>(transfer.data));
   const bool signal = !receipt && (observed || buffers.registrations);
   const unsigned flags =
@@ -73,22 +73,33 @@ Status Endpoint::post(Held& held, const Transfer& transfer, ibv_send_wr& request
   Context& context = held.alloc_context(transfer);
   context.attachment = std::move(buffers.registrations);
   count_message(traffic, size);
-  return launch(held, context, request, flags, receipt);
+  return post_request(held, context, request, flags, receipt);
 }
 
-// Without its receipt an operation could never end, so then the connection does.
-Status Endpoint::launch(Held& held, Context& context, ibv_send_wr& request, unsigned flags,
-                        bool receipt) {
+Status Endpoint::post_atomic(Held& held, const Transfer& transfer, const Access& access) {
+  Status status = DeviceAtomics::check(transfer, access);
+  if (status == Status::kOk) status = check_send_room(held, 1);
+  if (status != Status::kOk) return status;
+
+  ibv_sge result = atomics_->result_slot(sends_.posted());
+  ibv_send_wr request = DeviceAtomics::make_request(transfer, access, result);
+  Context& context = held.alloc_context(transfer, access);
+  context.access->staged = reinterpret_cast<std::byte*>(result.addr);
+  count_message(counters_.atomics, result.length);
+  return post_request(held, context, request, IBV_SEND_SIGNALED, false);
+}
+
+// If the receipt cannot be posted, the operation could never complete. Ending the connection then
+// flushes it with an error.
+Status Endpoint::post_request(Held& held, Context& context, ibv_send_wr& request, unsigned flags,
+                              bool receipt) {
   const Status status =
       sends_.post(request, flags | ((context.flags & FI_FENCE) != 0 ? IBV_SEND_FENCE : 0));
   if (status != Status::kOk) {
     held.free_context(context);
     return status;
   }
-  if (receipt && (context.status = sends_.post_receipt()) != Status::kOk) {
-    const std::lock_guard guard(cm_mutex());
-    end_connection();
-  }
+  if (receipt && (context.status = sends_.post_receipt()) != Status::kOk) connection_.abort();
   sends_.await(context);
   return Status::kOk;
 }
@@ -103,21 +114,20 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
   if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) {
     Log().warn("an operation failed, which ends the connection: %s",
                ibv_wc_status_str(completion.status));
-    const std::lock_guard guard(cm_mutex());
-    end_connection();
+    connection_.abort();
   }
   if (!SendQueue::is_send(completion)) return on_receive(held, completion);
-  sends_.retire(completion, [&](Context& send) { finish(held, send, completion.status); });
+  sends_.retire(completion, [&](Context& send) { complete(held, send, completion.status); });
 }
 
-// Here a posted receive waits for one peer, unlike a shared one.
+// The peer is probed only while an operation waits for it. The endpoint's own receives count, but
+// shared ones do not, since any peer may complete those.
 void Endpoint::keep_alive(Held& /*held*/) {
-  if (state_ != State::kConnected || (own_receives_.count() == 0 && !sends_.awaits_any())) return;
+  if (!connection_.established() || (own_receives_.count() == 0 && !sends_.awaits_any())) return;
   const Status status = sends_.keep_alive();
   if (status == Status::kOk) return;
   Log().warn("the keep-alive failed, which ends the connection: %s", describe(status));
-  const std::lock_guard guard(cm_mutex());
-  end_connection();
+  connection_.abort();
 }
 
 void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
@@ -139,10 +149,10 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
       count_message(counters_.received_eager, completion.byte_len);
     }
   }
-  finish(held, context, completion.status);
+  complete(held, context, completion.status);
 }
 
-void Endpoint::finish(Held& held, Context& context, int device_error) noexcept {
+void Endpoint::complete(Held& held, Context& context, int device_error) noexcept {
   const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_WRITE)) != 0;
   context.attachment.reset();
   context.unstage();
