@@ -13,20 +13,20 @@ tool_tests() {
 
 tool_steps() {
     local name
-    for name in doctor ports run bench stat install manual compare; do
+    for name in doctor ports run bench stat install manual compare layers; do
         step "tools: $name" tool_tests "${name}_test.py"
     done
+    can_install_conda_mpis || return 0
+    for name in mpich openmpi; do with_conda_mpi "$name" "$name=5" run_under_conda_mpi "$name"; done
 }
 
 # run_under_conda_mpi NAME
 run_under_conda_mpi() {
-    WEFT_MPI=${conda_root:?}/$1 step "packages: weft run under $1" tool_tests run_test.py Jobs
+    WEFT_MPI=${conda_root:?}/$1 step "tools: weft run under $1" tool_tests run_test.py Jobs
 }
 
 package_steps() {
-    local name
     step "packages: Debian's, from a clone" tool_tests packages_test.py -k debian
     step "packages: a Meson subproject" tool_tests packages_test.py -k subproject
     step "packages: weft-validate" tool_tests packages_test.py Validation
-    for name in mpich openmpi; do with_conda_mpi "$name" "$name=5" run_under_conda_mpi "$name"; done
 }

@@ -1,3 +1,6 @@
+// The tables in this file are the source of the reference in docs/parameters.md and man/fi_weft.7.
+// After changing one, build and run scripts/update-parameters.
+
 #include "prov/verbs/settings.hpp"
 
 #include <strings.h>
@@ -13,52 +16,74 @@
 namespace weft::verbs {
 namespace {
 
-struct Number {
+struct Text {
   const char* name;
-  uint32_t Settings::*field;
-  uint32_t least;
-  uint32_t standard;
-  uint32_t most;
+  const char* values;
+  const char* default_value;
   const char* help;
 };
 
-constexpr std::array kNumbers{
-    Number{"EAGER_SIZE", &Settings::eager_size, rdm::kLeastEagerSize, 8192, 1 << 20,
-           "Largest RDM message, in bytes, that is copied instead of being read by RDMA"},
-    Number{"CREDITS", &Settings::credits, rdm::kLeastCredits, 128, 4096,
-           "Messages that one peer may leave unconsumed at an RDM endpoint"},
-    Number{"RECEIVE_BUFFERS", &Settings::receive_buffers, 64, 512, 16384,
-           "Receive buffers that an RDM endpoint shares among its peers, on each device"},
-    Number{"LINGER", &Settings::linger, 0, 30, 86400,
-           "Seconds that closing an RDM endpoint waits for its sends to reach busy peers"},
-    Number{"PEER_TIMEOUT", &Settings::peer_timeout, 1, 30, 86400,
-           "Seconds within which work for a silent host, or an attempt to connect, fails"},
-    Number{"UNEXPECTED_MEGABYTES", &Settings::unexpected_megabytes, 1, 1024, 1 << 24,
-           "MiB of unexpected messages past which an RDM endpoint holds back their senders"},
-    Number{"CONNECTIONS", &Settings::connections, 1, 16384, 1 << 24,
-           "Connections past which an RDM endpoint closes idle ones"},
-    Number{"CACHE_ENTRIES", &Settings::cache_entries, 0, 4096, 1 << 24,
-           "Registrations that the process keeps for reuse"},
-    Number{"CACHE_MEGABYTES", &Settings::cache_megabytes, 0, 4096, 1 << 24,
-           "MiB that the kept registrations may cover"},
+constexpr std::array kTexts{
+    Text{"DEVICE", "names, separated by commas", "all",
+         "Devices to use, such as mlx5_0,soft0. Naming only a NIC also keeps soft0 out of use"},
+    Text{"LOCK", "mutex or spin", "none under FI_THREAD_DOMAIN, otherwise mutex",
+         "The lock of the progress engine. Automatic progress always has one"},
 };
 
 struct Switch {
   const char* name;
   bool Settings::*field;
-  bool standard;
+  bool default_value;
   const char* help;
 };
 
 constexpr std::array kSwitches{
     Switch{"LAYERING", &Settings::layering, false,
-           "1 lets utility providers such as ofi_rxm run over weft"},
+           "1 lets utility providers such as ofi_rxm run over weft. libfabric then lists them "
+           "first, as in weft;ofi_rxm. On a device with short queues, also lower "
+           "FI_OFI_RXM_MSG_TX_SIZE"},
     Switch{"SHARED_MEMORY", &Settings::shared_memory, true,
-           "0 reaches peers on this host over the NIC too, and not over soft0"},
+           "0 reaches peers on the same host over the NIC too, and not over soft0. "
+           "FI_OPT_SHARED_MEMORY_PERMITTED does the same for one endpoint. Neither hides soft0 as "
+           "a device of its own"},
     Switch{"WINDOWS", &Settings::windows, true,
            "0 uses no memory windows, and leaves cached send buffers readable by peers"},
     Switch{"RELAXED_ORDERING", &Settings::relaxed_ordering, false,
            "1 allows relaxed PCIe ordering for memory that peers cannot write"},
+};
+
+struct Number {
+  const char* name;
+  uint32_t Settings::*field;
+  uint32_t min;
+  uint32_t default_value;
+  uint32_t max;
+  const char* help;
+};
+
+constexpr std::array kNumbers{
+    Number{"EAGER_SIZE", &Settings::eager_size, rdm::kLeastEagerSize, 8192, 1 << 20,
+           "The largest RDM message, in bytes, that is sent eagerly, by copying. A larger one goes "
+           "by rendezvous: the receiver reads it by RDMA"},
+    Number{"CREDITS", &Settings::credits, rdm::kLeastCredits, 128, 4096,
+           "Flow-control credits: the messages that one peer may leave unconsumed at an RDM "
+           "endpoint. At most half of the receive buffers"},
+    Number{"RECEIVE_BUFFERS", &Settings::receive_buffers, 64, 512, 16384,
+           "Receive buffers that an RDM endpoint shares among its peers, on each device"},
+    Number{"LINGER", &Settings::linger, 0, 30, 86400,
+           "Seconds that closing an RDM endpoint waits for its sends to reach busy peers"},
+    Number{"PEER_TIMEOUT", &Settings::peer_timeout, 1, 30, 86400,
+           "Seconds within which an operation for an unresponsive host, or an attempt to connect, "
+           "fails"},
+    Number{"UNEXPECTED_MEGABYTES", &Settings::unexpected_megabytes, 1, 1024, 1 << 24,
+           "MiB of unexpected messages past which an RDM endpoint applies back-pressure to their "
+           "senders"},
+    Number{"CONNECTIONS", &Settings::connections, 1, 16384, 1 << 24,
+           "Connections past which an RDM endpoint closes idle ones"},
+    Number{"CACHE_ENTRIES", &Settings::cache_entries, 0, 4096, 1 << 24,
+           "Memory registrations that the process's registration cache keeps for reuse"},
+    Number{"CACHE_MEGABYTES", &Settings::cache_megabytes, 0, 4096, 1 << 24,
+           "MiB of memory that the cached registrations may cover"},
 };
 
 std::string_view trim(std::string_view text) noexcept {
@@ -67,7 +92,8 @@ std::string_view trim(std::string_view text) noexcept {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-// Empty if it is not set. All are read as text, because libfabric reads "12x" or "x" as a number.
+// Returns an empty string if the variable is not set. Every variable is read as text, because
+// libfabric would accept "12x" or "x" as a number.
 std::string text_of(const char* name) {
   char* value = nullptr;
   if (fi_param_get_str(&provider, name, &value) != 0 || value == nullptr) return {};
@@ -81,15 +107,15 @@ bool is_one_of(const std::string& text, std::initializer_list<const char*> words
 
 uint32_t read_number(const Number& number) {
   const std::string text = text_of(number.name);
-  if (text.empty()) return number.standard;
+  if (text.empty()) return number.default_value;
   uint32_t value = 0;
   const char* end = text.data() + text.size();
   const std::from_chars_result parsed = std::from_chars(text.data(), end, value);
   const bool whole = parsed.ptr == end && parsed.ec == std::errc();
-  if (whole && value >= number.least && value <= number.most) return value;
+  if (whole && value >= number.min && value <= number.max) return value;
   Log().warn("FI_WEFT_%s='%s' is not a number from %u to %u: using %u", number.name, text.c_str(),
-             number.least, number.most, number.standard);
-  return number.standard;
+             number.min, number.max, number.default_value);
+  return number.default_value;
 }
 
 std::vector<std::string> read_devices() {
@@ -113,25 +139,24 @@ bool read_switch(const Switch& choice) {
   if (is_one_of(text, {"0", "no", "false", "off"})) return false;
   if (!text.empty())
     Log().warn("FI_WEFT_%s='%s' is not 0 or 1: using %d", choice.name, text.c_str(),
-               choice.standard);
-  return choice.standard;
+               choice.default_value);
+  return choice.default_value;
 }
 
 }  // namespace
 
 void Settings::define() {
-  fi_param_define(&provider, "DEVICE", FI_PARAM_STRING,
-                  "Devices to use, separated by commas, such as mlx5_0,soft0 (default: all)");
-  fi_param_define(&provider, "LOCK", FI_PARAM_STRING,
-                  "Lock of the progress engine: mutex or spin (default: none under "
-                  "FI_THREAD_DOMAIN, otherwise mutex)");
+  for (const Text& text : kTexts) {
+    fi_param_define(&provider, text.name, FI_PARAM_STRING, "%s. Values: %s (default: %s)",
+                    text.help, text.values, text.default_value);
+  }
   for (const Switch& choice : kSwitches) {
-    fi_param_define(&provider, choice.name, FI_PARAM_STRING, "%s (default: %d)", choice.help,
-                    choice.standard);
+    fi_param_define(&provider, choice.name, FI_PARAM_STRING, "%s. Values: 0 or 1 (default: %d)",
+                    choice.help, choice.default_value);
   }
   for (const Number& number : kNumbers) {
-    fi_param_define(&provider, number.name, FI_PARAM_STRING, "%s: %u to %u (default: %u)",
-                    number.help, number.least, number.most, number.standard);
+    fi_param_define(&provider, number.name, FI_PARAM_STRING, "%s. Values: %u to %u (default: %u)",
+                    number.help, number.min, number.max, number.default_value);
   }
 }
 

@@ -13,12 +13,14 @@ namespace weft::verbs {
 
 // The FI_WEFT_* variables. A bad value is named in a warning, and the default stands.
 struct Settings {
+  // Registers the variables with libfabric, which lists them in `fi_info -e`.
   static void define();
+  // Sets every member, from its variable or from the default in settings.cpp.
   static Settings read();
 
   bool allows(const std::string& device) const;
-  // No lock where the application serializes all calls and we have no progress thread, unless one
-  // is asked for.
+  // Unless FI_WEFT_LOCK names one, a domain has no lock if the application serializes all calls
+  // and there is no progress thread.
   LockKind lock_for(const fi_domain_attr& domain) const noexcept;
   // The time between keep-alives.
   std::chrono::milliseconds tick() const noexcept {
@@ -28,8 +30,8 @@ struct Settings {
   std::vector<std::string> devices;  // empty for all
   std::optional<LockKind> lock;
   bool layering = false;
-  bool shared_memory = true;
-  bool windows = true;
+  bool shared_memory = false;
+  bool windows = false;
   bool relaxed_ordering = false;
   uint32_t cache_entries = 0;
   uint32_t cache_megabytes = 0;

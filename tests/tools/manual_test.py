@@ -3,7 +3,7 @@
 import re
 
 from simulator import run, run_tests
-from support import SOURCE, Case
+from support import BUILD, SOURCE, Case
 
 
 def page(name):
@@ -16,17 +16,9 @@ class Manual(Case):
                                self.weft(0, "run", "fi_info", "-e").stdout, re.MULTILINE))
 
     def test_settings_with_their_ranges_and_defaults(self):
-        settings = {name: text for name, text in self.parameters().items() if "_WEFT_" in name}
-        self.assertIn("FI_WEFT_DEVICE", settings)
-        table = dict(re.findall(r"\n\| (FI_WEFT_\w+) (.*)", page("docs/parameters.md")))
-        man = dict(re.findall(r"\.TP\n\.B (FI_WEFT_\w+)\n((?:[^.].*\n)+)", page("man/fi_weft.7")))
-        self.assertEqual(set(table), set(settings))
-        self.assertEqual(set(man), set(settings))
-        for name, text in settings.items():
-            span, default = re.search(r"(\d+ to \d+)? \(default: (.*)\)$", text).groups()
-            self.assertIn(f"| {span} | {default} |" if span else f"| {default} |", table[name])
-            self.assertIn(f"\n{span}. Default: {default}." if span else f"Default: {default}.",
-                          man[name], name)
+        self.assertIn("FI_WEFT_DEVICE", self.parameters())
+        result = run(SOURCE / "scripts/update-parameters", "--check", BUILD)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
 
     def test_variables_that_are_named_exist(self):
         known = set(self.parameters())
