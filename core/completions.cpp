@@ -90,14 +90,14 @@ ssize_t Completions::take_any(void* buffer, size_t count, fi_addr_t* sources) no
   }
 }
 
-// It goes into the caller's buffer if there is one.
-void Completions::give_error_data(fi_cq_err_entry& error, bool has_size, Bytes data) noexcept {
-  if (has_size && error.err_data_size != 0 && error.err_data != nullptr) {
+// The data is copied to the caller's buffer if there is one, and otherwise lent.
+void Completions::give_error_data(fi_cq_err_entry& error, Bytes data) noexcept {
+  if (error.err_data_size != 0 && error.err_data != nullptr) {
     error.err_data_size = std::min(error.err_data_size, data.size());
     return copy_bytes(error.err_data, data.data(), error.err_data_size);
   }
   error.err_data = const_cast<std::byte*>(data.data());
-  if (has_size) error.err_data_size = data.size();
+  error.err_data_size = data.size();
 }
 
 // The caller's structure is as long as its API version made it, whatever our headers say.
@@ -114,7 +114,7 @@ ssize_t Completions::read_error(fi_cq_err_entry& error, uint32_t api_version) no
     lent_ = strangers_.front();
     strangers_.pop_front();
   }
-  give_error_data(error, api_version >= FI_VERSION(1, 5), stranger ? lent_.bytes() : Bytes());
+  give_error_data(error, stranger ? lent_.bytes() : Bytes());
   if (api_version >= FI_VERSION(1, 20)) {
     constexpr size_t kSourceOffset = offsetof(fi_cq_err_entry, err_data_size) + sizeof(size_t);
     constexpr fi_addr_t kUnknown = FI_ADDR_NOTAVAIL;

@@ -89,7 +89,7 @@ class Completions {
   }
   void report_unusual(const Context& context, const Detail& detail) noexcept;
   void write_stranger(Completion completion, const Address& stranger) noexcept;
-  void give_error_data(fi_cq_err_entry& error, bool has_size, Bytes data) noexcept;
+  void give_error_data(fi_cq_err_entry& error, Bytes data) noexcept;
   bool grow() noexcept;
   ssize_t take_any(void* buffer, size_t count, fi_addr_t* sources) noexcept;
   template <class Entry>

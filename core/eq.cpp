@@ -19,10 +19,9 @@ constinit fi_ops_eq eq_ops = [] {
 
 }  // namespace
 
-Eq::Eq(Users& fabric, uint32_t api_version, const fi_eq_attr& attr, void* context)
+Eq::Eq(Users& fabric, const fi_eq_attr& attr, void* context)
     : Object(FI_CLASS_EQ, fid_ops<Eq>, context),
       fabric_(&fabric),
-      api_version_(api_version),
       wait_(attr.wait_obj == FI_WAIT_UNSPEC ? FI_WAIT_FD : attr.wait_obj),
       writable_((attr.flags & FI_WRITE) != 0) {
   ops = &eq_ops;
@@ -127,14 +126,13 @@ ssize_t Eq::read_error(fi_eq_err_entry* error, uint64_t flags) {
   const std::lock_guard guard(mutex_);
   if (events_.empty() || events_.front().status == Status::kOk) return -FI_EAGAIN;
   const Event& event = events_.front();
-  const bool has_size = api_version_ >= FI_VERSION(1, 5);
-  if (has_size && error->err_data_size != 0 && error->err_data != nullptr) {
+  if (error->err_data_size != 0 && error->err_data != nullptr) {
     error->err_data_size = std::min(error->err_data_size, event.data.size());
     copy_bytes(error->err_data, event.data.data(), error->err_data_size);
   } else {
     lent_error_data_ = event.data;
     error->err_data = event.data.empty() ? nullptr : lent_error_data_.data();
-    if (has_size) error->err_data_size = event.data.size();
+    error->err_data_size = event.data.size();
   }
   error->fid = event.subject.fid;
   error->context = event.subject.context;

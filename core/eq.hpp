@@ -16,7 +16,7 @@ namespace weft {
 // threading model serializes reads.
 class Eq : public Object<fid_eq> {
  public:
-  Eq(Users& fabric, uint32_t api_version, const fi_eq_attr& attr, void* context);
+  Eq(Users& fabric, const fi_eq_attr& attr, void* context);
 
   // FI_CONNREQ, FI_CONNECTED or FI_SHUTDOWN. The reader will own `info`.
   void push_connection_event(uint32_t type, struct fid& about, Bytes data = {}, Info info = {});
@@ -50,7 +50,6 @@ class Eq : public Object<fid_eq> {
   void pop() noexcept;
 
   Use<Users> fabric_;
-  uint32_t api_version_;
   fi_wait_obj wait_;
   bool writable_;
   std::mutex mutex_;

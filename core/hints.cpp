@@ -210,8 +210,7 @@ void adopt_choices(fi_info& offer, size_t default_queue_size, const Wanted& want
 
 }  // namespace
 
-const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info* hints,
-                        uint32_t api_version) noexcept {
+const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info* hints) noexcept {
   const Wanted wanted(hints);
   if (!same_name(wanted.fabric.name, offer.fabric_attr->name)) return "fabric_attr->name";
   for (const char* unmet : {check_endpoint(offer, wanted.ep), check_queues(offer, wanted),
@@ -224,9 +223,7 @@ const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info
     const uint64_t caps =
         wanted.info.caps != 0 ? wanted.info.caps : wanted.tx.caps | wanted.rx.caps;
     offer.caps = choose_caps(offer.caps, caps);
-    // Before 1.5, a zero mr_mode meant "either of the two modes", not "no restrictions".
-    const bool any_mr_mode = hints->domain_attr == nullptr ||
-                             (wanted.domain.mr_mode == 0 && api_version < FI_VERSION(1, 5));
+    const bool any_mr_mode = hints->domain_attr == nullptr;
     if (const char* unmet = settle_modes(offer, wanted, any_mr_mode)) return unmet;
   }
   adopt_choices(offer, default_queue_size, wanted);

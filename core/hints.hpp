@@ -13,8 +13,7 @@ namespace weft {
 // In the offer, numbers are upper limits; op_flags hold every flag that may be a default;
 // FI_RX_CQ_DATA and the MR modes other than FI_MR_LOCAL are needed only for RMA and atomics; and
 // FI_MR_LOCAL is only preferred.
-const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info* hints,
-                        uint32_t api_version) noexcept;
+const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info* hints) noexcept;
 
 // As apply_hints(), but leaves the offer alone: for the info given to fi_endpoint and its like,
 // which the application may have edited.

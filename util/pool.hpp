@@ -21,8 +21,6 @@ class Pool {
 
   [[gnu::always_inline]] void give(T& item) noexcept { free_[free_count_++] = &item; }
 
-  size_t in_use() const noexcept { return chunks_.size() * ChunkSize - free_count_; }
-
  private:
   struct alignas(kCacheLine) Chunk : std::array<T, ChunkSize> {};
 

@@ -80,7 +80,7 @@ void open_passive_endpoint(Fabric& fabric, fi_info* info, fid_pep** endpoint, vo
 }
 
 void open_eq(Fabric& fabric, fi_eq_attr* attr, fid_eq** eq, void* context) {
-  open_object<Eq>(eq, fabric, fabric.api_version, required(attr, "attr"), context);
+  open_object<Eq>(eq, fabric, required(attr, "attr"), context);
 }
 
 bool may_sleep_on(fid* object) {

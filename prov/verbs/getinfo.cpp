@@ -67,12 +67,11 @@ bool place(fi_info& offer, const Address& own, const Ends& ends) {
   return destination.has_value();
 }
 
-Info match(const Interface& interface, fi_ep_type type, const Ends& ends, const fi_info* hints,
-           uint32_t api_version) {
+Info match(const Interface& interface, fi_ep_type type, const Ends& ends, const fi_info* hints) {
   if (hints != nullptr && !has_format(interface.address, hints->addr_format)) return nullptr;
   Info offer = make_offer(interface, type);
   if (!offer || !place(*offer, interface.address, ends)) return nullptr;
-  const char* unmet = apply_hints(*offer, default_queue_size(type), hints, api_version);
+  const char* unmet = apply_hints(*offer, default_queue_size(type), hints);
   if (unmet == nullptr) {
     offer->nic = describe_nic(interface);
     return offer;
@@ -91,6 +90,13 @@ Info match(const Interface& interface, fi_ep_type type, const Ends& ends, const 
 Info find_offers(uint32_t api_version, const char* node, const char* service, uint64_t flags,
                  const fi_info* hints) {
   if ((flags & FI_PROV_ATTR_ONLY) != 0) return copy_info(nullptr);
+  // Before 1.5, error entries and fi_mr_attr were shorter, and mr_mode had another meaning. MPICH's
+  // first query has version 0.0, but it only chooses a provider, and asks again before opening one.
+  if (api_version != 0 && api_version < FI_VERSION(1, 5)) {
+    Log().warn("the application asks for API version %u.%u, and weft needs 1.5 or later",
+               FI_MAJOR(api_version), FI_MINOR(api_version));
+    return nullptr;
+  }
   const Settings settings = Settings::read();
   if ((flags & kAskedByUtility) != 0 && !settings.layering) return nullptr;
   const std::optional<Ends> ends = ends_of(node, service, flags, hints);
@@ -103,7 +109,7 @@ Info find_offers(uint32_t api_version, const char* node, const char* service, ui
     for (const fi_ep_type type : {FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM}) {
       for (const Interface& interface : interfaces) {
         if (interface.device->host_only != host_only) continue;
-        fi_info* offer = match(interface, type, *ends, hints, api_version).release();
+        fi_info* offer = match(interface, type, *ends, hints).release();
         if (offer == nullptr) continue;
         last != nullptr ? void(last->next = offer) : list.reset(offer);
         last = offer;

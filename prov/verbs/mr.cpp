@@ -16,13 +16,13 @@ int device_access(const Device& device, uint64_t access, bool atomics) noexcept 
   return rights;
 }
 
-void check(const fi_mr_attr& attr, uint32_t api_version) {
+void check(const fi_mr_attr& attr) {
   if (attr.iov_count > 1) Log().fail(Status::kInvalid, "a region has one buffer at most");
   if (attr.offset != 0) Log().fail(Status::kInvalid, "a region's offset must be 0");
   if ((attr.access & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | kRemoteAccess)) != 0) {
     Log().fail(Status::kInvalid, "unknown access flags in %#" PRIx64, attr.access);
   }
-  if (api_version >= FI_VERSION(1, 5) && attr.auth_key_size != 0) {
+  if (attr.auth_key_size != 0) {
     Log().fail(Status::kInvalid, "authorization keys are not supported");
   }
 }
@@ -57,7 +57,7 @@ Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
     : Object(FI_CLASS_MR, fid_ops<Mr>, attr.context), domain_(&domain) {
   constexpr uint64_t kUtilityHints = uint64_t{0xF} << 60;  // ofi_rxm passes some down
   allow_flags(flags, kUtilityHints | FI_RMA_EVENT);
-  check(attr, domain.fabric().api_version);
+  check(attr);
   mem_desc = this;
   const bool ours = domain.uses_provider_keys();
   key = ours ? 0 : attr.requested_key;

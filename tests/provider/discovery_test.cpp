@@ -47,6 +47,22 @@ TEST_CASE("what weft cannot do is not offered") {
   CHECK(query(hints.get()) == nullptr);
 }
 
+TEST_CASE("API versions before 1.5 are refused, except in MPICH's first query") {
+  const OwnedInfo hints = make_hints(FI_EP_RDM);
+  CHECK(query(hints.get(), 0, FI_VERSION(1, 5)) != nullptr);
+  CHECK(query(hints.get(), 0, GENERATE(FI_VERSION(1, 0), FI_VERSION(1, 4))) == nullptr);
+
+  // MPICH passes version 0.0 and no hints, and later offers the mr_mode that it got.
+  fi_info* list = nullptr;
+  REQUIRE(fi_getinfo(0, nullptr, nullptr, 0, nullptr, &list) == 0);
+  const OwnedInfo owner(list, fi_freeinfo);
+  const fi_info* info = list;
+  while (info != nullptr && std::string(info->fabric_attr->prov_name) != "weft") info = info->next;
+  REQUIRE(info != nullptr);
+  CHECK(info->ep_attr->type == FI_EP_RDM);
+  CHECK(info->domain_attr->mr_mode == (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY));
+}
+
 TEST_CASE("a client that can meet the terms of real RDMA gets it") {
   constexpr int kUsual = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   const OwnedInfo hints = make_hints(FI_EP_RDM);
