@@ -129,6 +129,12 @@ void Cq::advance_sender(Sender& sender, Caller caller) noexcept {
   }
 }
 
+void Cq::retire_finished_sends(const Sender& except) noexcept {
+  for (Sender& sender : busy_) {
+    if (&sender != &except) sender.retire_finished();
+  }
+}
+
 // A NIC finishes posted work unattended, so the agent stands by for what has not even started,
 // and for anything that a sleeper is waiting for.
 void Cq::add_busy(Sender& sender) noexcept {

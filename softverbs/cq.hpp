@@ -71,6 +71,7 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
   }
   // Keeps advancing the sender until it has nothing to do.
   void add_busy(Sender& sender) noexcept;
+  void retire_finished_sends(const Sender& except) noexcept;
   void visit(Qp& qp, Caller caller) noexcept;
 
   std::atomic<uint32_t> unacknowledged_events{0};

@@ -189,6 +189,12 @@ void Sender::retire_consumed() noexcept {
   }
 }
 
+void Sender::retire_finished() noexcept {
+  if (transmitter_.outbox().link() == nullptr) return;
+  transmitter_.outbox().refresh();
+  retire_consumed();
+}
+
 void Sender::retire(ibv_wc_status status) noexcept {
   const Request request = requests_.front();
   requests_.pop();
@@ -204,6 +210,8 @@ void Sender::retire(ibv_wc_status status) noexcept {
 
 // The oldest request gets `status`; all after it, signaled or not, are flushed.
 void Sender::fail(ibv_wc_status status) noexcept {
+  // A NIC runs out of retries only after a long time, when other queue pairs' successes are in.
+  if (status == IBV_WC_RETRY_EXC_ERR) cq_.retire_finished_sends(*this);
   transmitter_.abandon();
   while (has_deferred()) deferred_.pop();
   for (; !requests_.empty(); status = IBV_WC_WR_FLUSH_ERR) retire(status);

@@ -54,6 +54,8 @@ class Sender : public ListHook<> {
   }
   int post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
   void advance(Caller caller) noexcept;
+  // Reports what the peer has taken, and starts nothing.
+  void retire_finished() noexcept;
   void free_slots(uint32_t up_to) noexcept { freed_ = up_to; }
 
   bool has_deferred() const noexcept { return !deferred_.empty(); }

@@ -112,7 +112,7 @@ Endpoint::Endpoint(const Device& device, const Options& options)
 
 Owned<ibv_qp> Endpoint::create_qp() {
   ibv_qp_init_attr_ex init{
-      .send_cq = send_cq.get(),
+      .send_cq = options_.send_cq != nullptr ? options_.send_cq : send_cq.get(),
       .recv_cq = options_.receive_cq != nullptr ? options_.receive_cq : receive_cq.get(),
       .srq = options_.srq,
       .cap = options_.cap,

@@ -49,6 +49,7 @@ struct Options {
   bool signal_all = false;
   uint64_t extended_operations = 0;  // if any, the QP comes from ibv_create_qp_ex
   ibv_cq* receive_cq = nullptr;      // in place of the endpoint's own
+  ibv_cq* send_cq = nullptr;         // likewise
   unsigned access = kRemoteAccess;
   uint8_t timeout = 18;  // about a second, which an emulated CPU can need
   uint8_t rnr_retry = 7;

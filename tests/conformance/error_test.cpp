@@ -148,6 +148,18 @@ TEST_CASE_METHOD(Device, "a request to a dead QP runs out of retries", "[error]"
   CHECK(b.memory.untouched());
 }
 
+TEST_CASE_METHOD(Device, "that failure comes after what other QPs had finished", "[error]") {
+  const auto [a, b] = Pair(*this);
+  auto [doomed, dead] = Pair(*this, {.send_cq = a.send_cq.get(), .timeout = 14});
+  dead.destroy_qp();
+  b.receive();
+  a.post(send_of(a.memory.span(0, 8)));
+  b.received();
+  doomed.post(send_of(doomed.memory.span(0, 8)));
+  CHECK(a.sent().qp_num == a.qp()->qp_num);
+  CHECK(a.sent(IBV_WC_RETRY_EXC_ERR).qp_num == doomed.qp()->qp_num);
+}
+
 TEST_CASE_METHOD(Device, "a request beyond the QP's capabilities is refused", "[error]") {
   const auto [a, b] = Pair(*this);
   const ibv_sge byte = a.memory.span(0, 1);
