@@ -1,5 +1,7 @@
 // Several threads that wait on one CQ or counter.
 
+#include <dlfcn.h>
+
 #include <atomic>
 #include <fstream>
 #include <functional>
@@ -7,6 +9,7 @@
 #include <thread>
 
 #include "tests/provider/fixture.hpp"
+#include "tests/support/skip.hpp"
 
 namespace weft::test {
 namespace {
@@ -115,8 +118,9 @@ TEST_CASE("a message does not wake every thread that sleeps on its CQ") {
   CHECK(eventually([&] { return std::ranges::all_of(readers, &Waiter::over); }));
 }
 
-TEST_CASE("a reader takes over from one that has timed out or been cancelled") {
-  const bool cancelled = GENERATE(false, true);
+namespace {
+
+void check_next_reader_takes_over(bool cancelled) {
   const Sleepy receiver;
   const Rdm sender;
   receiver.post_receive();
@@ -130,6 +134,18 @@ TEST_CASE("a reader takes over from one that has timed out or been cancelled") {
   readers.pop_front();
   CHECK(fi_tinject(sender.ep, nullptr, 0, sender.insert(name_of(&receiver.ep->fid)), 0) == 0);
   CHECK(eventually([&] { return result == 1; }));
+}
+
+}  // namespace
+
+TEST_CASE("a reader takes over from one that has timed out") {
+  check_next_reader_takes_over(false);
+}
+
+TEST_CASE("a reader takes over from one that has been cancelled") {
+  if (dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr)
+    return report_skip("TSan sees no more locks in a thread that was cancelled in poll()");
+  check_next_reader_takes_over(true);
 }
 
 TEST_CASE("each thread that waits on a counter returns at its own threshold") {
