@@ -36,8 +36,13 @@ def wait_until(what, condition):
 
 def run_tests():
     result = unittest.main(exit=False).result
-    failed = len(result.failures) + len(result.errors)
-    print(f"{result.testsRun - failed - len(result.skipped)} passed, {failed} failed")
+    # A test may fail in several of its subtests.
+    failed = len({getattr(test, "test_case", test).id()
+                  for test, _ in result.failures + result.errors})
+    for test, reason in result.skipped:
+        print(f"skipped {test.id()}: {reason}")
+    skipped = len(result.skipped)
+    print(f"{result.testsRun - failed - skipped} passed, {failed} failed, {skipped} skipped")
     sys.exit(failed != 0)
 
 
