@@ -1,6 +1,7 @@
 #include "prov/verbs/api.hpp"
 
 #include <atomic>
+#include <mutex>
 
 #include "core/log.hpp"
 #include "softverbs/log.hpp"
@@ -38,6 +39,17 @@ ibv_comp_channel* create_completion_channel(ibv_context* context) {
   return create_channel<ibv_create_comp_channel>(context);
 }
 
+// After a fork, an older kernel may move the parent to a copy of a page that the device still has.
+// libibverbs prevents that by leaving registered pages out of the child, if it is asked in time.
+ibv_mr* register_memory(ibv_pd* pd, void* address, size_t size, int access) {
+  static std::once_flag prepared;
+  std::call_once(prepared, [] {
+    if (ibv_is_fork_initialized() != IBV_FORK_DISABLED || ibv_fork_init() == 0) return;
+    Log().warn("another library has registered memory already: to fork, set RDMAV_FORK_SAFE=1");
+  });
+  return (ibv_reg_mr)(pd, address, size, access);
+}
+
 // Nothing else of soft0's can be called before this.
 ibv_context** get_soft_devices(int* count) {
   softverbs::set_log([](const char* line) { Log("soft0").warn("%s", line); });
@@ -54,7 +66,7 @@ constinit const Api kSystemApi{
     .query_gid = ibv_query_gid,
     .alloc_pd = ibv_alloc_pd,
     .dealloc_pd = ibv_dealloc_pd,
-    .reg_mr = ibv_reg_mr,
+    .reg_mr = register_memory,
     .dereg_mr = ibv_dereg_mr,
     .create_comp_channel = create_completion_channel,
     .destroy_comp_channel = destroy_channel<ibv_destroy_comp_channel>,

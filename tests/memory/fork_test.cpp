@@ -3,6 +3,7 @@
 #include <future>
 
 #include "tests/memory/fixture.hpp"
+#include "tests/memory/spy.hpp"
 #include "tests/support/process.hpp"
 
 namespace weft::memory_test {
@@ -31,6 +32,17 @@ int fork_and_run_commands(Span buffer) {
 }
 
 }  // namespace
+
+TEST_CASE("libibverbs prepares for a fork only where the kernel does not", "[spy][fork]") {
+  for (const bool is_old_kernel : {false, true}) {
+    in_own_process([&] {
+      if (is_old_kernel) spy::claim_no_copy_on_fork();
+      const Pair pair;
+      REQUIRE(pair.delivers(Pages(), Pages()));
+      REQUIRE(spy::prepared_for_fork() == is_old_kernel);
+    });
+  }
+}
 
 // A write after a fork could move the parent to a copy of a page that the device still has.
 TEST_CASE("a fork at any point of a transfer leaves the parent's data intact", "[fork]") {

@@ -37,6 +37,8 @@ struct State {
   bool refuses_windows = false;
   bool hides_remote_invalidation = false;
   uint32_t on_demand_operations = 0;
+  bool copies_on_fork = true;
+  bool prepared_for_fork = false;
   decltype(verbs_context::query_device_ex) query_device_ex = nullptr;
 };
 
@@ -193,6 +195,8 @@ void refuse_regions_over(Span span) { Locked()->refused = span; }
 void refuse_windows() { Locked()->refuses_windows = true; }
 void hide_remote_invalidation() { Locked()->hides_remote_invalidation = true; }
 void claim_on_demand_paging(uint32_t operations) { Locked()->on_demand_operations = operations; }
+void claim_no_copy_on_fork() { Locked()->copies_on_fork = false; }
+bool prepared_for_fork() { return Locked()->prepared_for_fork; }
 
 // The program exports these, so they come before the libraries' own. The parentheses keep out
 // the macros of the same names.
@@ -208,6 +212,16 @@ int rdma_create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) {
       next_definition<decltype(rdma_create_qp)>(__func__, "RDMACM_1.0")(id, pd, attr);
   if (result == 0) Locked()->queue_pairs[id->qp->qp_num] = id->qp;
   return result;
+}
+
+ibv_fork_status ibv_is_fork_initialized() {
+  return Locked()->copies_on_fork ? IBV_FORK_UNNEEDED : IBV_FORK_DISABLED;
+}
+
+int ibv_fork_init() {
+  const Locked spy;
+  spy->prepared_for_fork = spy->history.registrations.empty();
+  return spy->prepared_for_fork ? 0 : EINVAL;
 }
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {

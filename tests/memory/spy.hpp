@@ -66,5 +66,9 @@ void refuse_windows();
 void hide_remote_invalidation();
 // For these RC operations. Call it before anything is opened. The device below still pins.
 void claim_on_demand_paging(uint32_t operations);
+void claim_no_copy_on_fork();
+
+// Whether ibv_fork_init was called, and before any registration.
+bool prepared_for_fork();
 
 }  // namespace weft::memory_test::spy
