@@ -24,9 +24,16 @@ void WatchedPages::remove(Range pages) noexcept {
       const bool has_grown =
           gap.end != held.start && monitor_.check(across_end) == Monitor::State::kWatched;
       if (!monitor_.unwatch(gap) || has_grown) leaked_ = true;
+      if (gap.end != held.start) rejoin(gap.end);
     }
     pages.start = held.end;
   }
+}
+
+// Linux 6.12 joins a mapping to an untouched one above it only when the upper one changes.
+void WatchedPages::rejoin(uintptr_t boundary) noexcept {
+  const Range above{boundary, boundary + page_size()};
+  if (monitor_.watch(above) && !monitor_.unwatch(above)) leaked_ = true;
 }
 
 // The pages of the first entry that reaches `page` or lies beyond it.

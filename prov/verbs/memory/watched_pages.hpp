@@ -22,6 +22,7 @@ class WatchedPages {
   bool take_leak() noexcept { return std::exchange(leaked_, false); }
 
  private:
+  void rejoin(uintptr_t boundary) noexcept;
   Range next_held(uintptr_t page) noexcept;
 
   const Monitor& monitor_;
