@@ -42,6 +42,7 @@ rdma_core = declare_dependency(
 subdir('util')
 subdir('softverbs')
 subdir('core')
+subdir('prov/rdm')
 subdir('prov/verbs')
 if get_option('python') != 'disabled'
   subdir('python')
@@ -93,6 +94,8 @@ if cli11.found() and fmt.found() and nlohmann_json.found()
   subdir('tools')
 endif
 
+subdir('softverbs/preload')
+
 wants_mpi = get_option('mpi').disable_auto_if(meson.is_subproject())
 open_mpi = dependency('ompi-c', include_type: 'system', required: wants_mpi)
 if open_mpi.found()
@@ -106,5 +109,3 @@ catch2 = dependency('catch2', include_type: 'system', required: wants_tests)
 if catch2.found()
   subdir('tests')
 endif
-
-subdir('softverbs/preload')

@@ -18,9 +18,9 @@ struct Segment {
   uint64_t key;
 };
 
-// A list of up to kIovLimit.
+// A vector of up to kIovLimit items, which never allocates.
 template <class T>
-struct Few {
+struct SmallVector {
   std::span<const T> all() const noexcept { return {items.data(), count}; }
   void push(const T& item) noexcept { items[count++] = item; }
 
@@ -28,9 +28,9 @@ struct Few {
   size_t count = 0;
 };
 
-// `size` bytes of the buffers, from `offset` on. Empty buffers are left out.
-inline Few<iovec> slice(Iovs iovs, size_t offset, size_t size) noexcept {
-  Few<iovec> parts;
+// Returns `size` bytes of the buffers, from `offset` on. Empty buffers are left out.
+inline SmallVector<iovec> slice(Iovs iovs, size_t offset, size_t size) noexcept {
+  SmallVector<iovec> parts;
   for (const iovec& iov : iovs) {
     const size_t skipped = std::min(iov.iov_len, offset);
     const size_t taken = std::min(iov.iov_len - skipped, size);
@@ -41,17 +41,17 @@ inline Few<iovec> slice(Iovs iovs, size_t offset, size_t size) noexcept {
   return parts;
 }
 
-// What an RMA or atomic call has beyond its Transfer, whose buffers are an atomic's operands.
-// All lengths are in bytes.
+// The arguments of an RMA or atomic call that its Transfer does not hold. For an atomic, the
+// Transfer's buffers are the operands. All lengths are in bytes.
 struct Access {
-  // Adds as much of the segment as `size` still lacks.
+  // Appends at most `lacking` bytes of the segment, and subtracts them from `lacking`.
   void add_remote(Segment segment, size_t& lacking) noexcept {
     segment.length = std::min<uint64_t>(segment.length, lacking);
     lacking -= segment.length;
     if (segment.length != 0) remote.push(segment);
   }
 
-  // What is left of the segment that holds byte `offset`.
+  // Returns the part of a remote segment that starts at byte `offset` of the operation.
   Segment remote_from(size_t offset) const noexcept {
     for (const Segment& part : remote.all()) {
       if (offset < part.length) return {part.address + offset, part.length - offset, part.key};
@@ -61,9 +61,9 @@ struct Access {
   }
 
   size_t size = 0;
-  Few<Segment> remote;  // none is empty, and together they have `size` bytes
-  Few<iovec> compare;
-  Few<iovec> result;
+  SmallVector<Segment> remote;  // none is empty, and together they have `size` bytes
+  SmallVector<iovec> compare;
+  SmallVector<iovec> result;
   fi_datatype datatype{};
   fi_op op{};
 };
@@ -72,7 +72,7 @@ struct Access {
 struct KeptAccess : Access {
   size_t posted;      // bytes
   size_t fetched;     // bytes
-  uint8_t stage;      // for the endpoint's own use
+  uint8_t flags;      // of the packet that announced a large message
   std::byte* staged;  // where a read's data arrives, if not in the application's buffers
   std::array<std::byte, kInjectSize> compare_copy;
 };

@@ -8,7 +8,7 @@
 
 namespace weft {
 
-// Addresses by index. An insertion takes the lowest free one.
+// The addresses of an AV, by index. An insertion takes the lowest free index.
 class AddressTable {
  public:
   bool holds(uint64_t index) const noexcept {
@@ -28,7 +28,8 @@ class AddressTable {
 
   std::vector<Address> addresses_;
   std::set<uint64_t> free_;
-  // Each is an index plus one, or zero. One that has come to mean another address is skipped.
+  // A slot holds an index plus one, or zero if it is empty. A lookup skips a slot whose index has
+  // since been given to another address.
   std::vector<uint32_t> slots_;
   size_t slots_used_ = 0;
 };

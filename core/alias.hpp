@@ -12,7 +12,7 @@ namespace weft {
 template <class T>
 class Alias : public Object<fid_ep> {
  public:
-  // FI_ALIAS, on the endpoint or on one of its aliases.
+  // Handles the FI_ALIAS command, on the endpoint or on one of its aliases.
   static Status open(T& target, OpFlags tx, OpFlags rx, void* argument) {
     auto request = required(static_cast<struct fi_alias*>(argument), "arg");
     required(request.fid, "alias_ep");
@@ -21,7 +21,8 @@ class Alias : public Object<fid_ep> {
     return status;
   }
 
-  // How the CQs were bound is the endpoint's to say, even if that came later.
+  // The forced flags are read from the endpoint each time, because its CQs may be bound after the
+  // alias was opened.
   OpFlags tx_flags() const noexcept {
     return {tx_.allowed, tx_.defaults, target_->tx_flags().forced};
   }
@@ -63,7 +64,7 @@ class Alias : public Object<fid_ep> {
   }
 
  private:
-  // An entry that calls the endpoint's own.
+  // Forwards a call to the same entry of the endpoint's table.
   template <auto Slot>
   struct Forward {
     template <class Handle, class... Args>

@@ -8,7 +8,7 @@ size_t saturated_product(size_t count, size_t size) noexcept {
   return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
 }
 
-bool to_bytes(std::span<const fi_ioc> list, size_t element, Few<iovec>& into) noexcept {
+bool to_bytes(std::span<const fi_ioc> list, size_t element, SmallVector<iovec>& into) noexcept {
   if (list.size() > kIovLimit || (!list.empty() && list.data() == nullptr)) return false;
   for (const fi_ioc& part : list) into.push({part.addr, saturated_product(part.count, element)});
   return true;
@@ -17,7 +17,8 @@ bool to_bytes(std::span<const fi_ioc> list, size_t element, Few<iovec>& into) no
 }  // namespace
 
 // FI_ATOMIC_READ has no operands, so its result says how long it is.
-Status convert_atomic(const AtomicCall& call, size_t limit, Few<iovec>& operands, Access& access) {
+Status convert_atomic(const AtomicCall& call, size_t limit, SmallVector<iovec>& operands,
+                      Access& access) {
   const fi_msg_atomic& message = *call.message;
   if (limit == 0) {
     return Log().refuse(Status::kNotSupported, "this call cannot do atomic %d on datatype %d",

@@ -17,7 +17,8 @@ struct AtomicCall {
 };
 
 // Checks the call, and turns its counts into bytes. The message must not be null.
-Status convert_atomic(const AtomicCall& call, size_t limit, Few<iovec>& operands, Access& access);
+Status convert_atomic(const AtomicCall& call, size_t limit, SmallVector<iovec>& operands,
+                      Access& access);
 
 template <class T>
 struct AtomicForms {
@@ -29,7 +30,7 @@ struct AtomicForms {
                       uint64_t forced) {
     if (call.message == nullptr) return Log().refuse(Status::kInvalid, "msg is null");
     const fi_msg_atomic& message = *call.message;
-    Few<iovec> operands;
+    SmallVector<iovec> operands;
     Access access;
     Status status = check_arguments({}, flags, self.tx_flags().allowed);
     if (status != Status::kOk) return status;
@@ -42,7 +43,7 @@ struct AtomicForms {
         access);
   }
 
-  // For the calls that name one remote buffer.
+  // This serves the calls that name only one remote buffer.
   struct Target {
     fi_addr_t peer;
     uint64_t address;

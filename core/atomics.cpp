@@ -12,7 +12,7 @@
 namespace weft {
 namespace {
 
-// By value, since headers before 2.0 lack the names.
+// These are given as numbers, because libfabric's headers before 2.0 lack the names.
 constexpr auto kDiff = static_cast<fi_op>(19);
 constexpr int kFirstSmallFloat = 16;
 
@@ -42,7 +42,7 @@ T combine_ordered(fi_op op, T old, T operand, T compare) noexcept {
   }
 }
 
-// Integers come here unsigned, so that they wrap.
+// Signed integers are passed as unsigned ones, so that an overflow wraps.
 template <class T>
 T combine_arithmetic(fi_op op, T old, T operand, T mask) noexcept {
   if constexpr (kIsInteger<T>) {
@@ -153,7 +153,7 @@ template <class... T>
 constexpr std::array<Type, sizeof...(T)> kTypesOf{
     Type{sizeof(T), kIsInteger<T>, kIsOrdered<T>, update_all<T>}...};
 
-// By fi_datatype.
+// The index is an fi_datatype.
 constexpr auto& kTypes =
     kTypesOf<int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t, float,
              double, std::complex<float>, std::complex<double>, long double,

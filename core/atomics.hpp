@@ -10,11 +10,11 @@ namespace weft {
 
 enum class AtomicForm : uint8_t { kPlain, kFetch, kCompare };
 
-// Zero for an unknown type.
+// Returns zero for an unknown type.
 size_t size_of(fi_datatype datatype) noexcept;
 bool is_valid_atomic(AtomicForm form, fi_datatype datatype, fi_op op) noexcept;
-// Whether an application of this API version can mean these values. In its headers, those that
-// came later stand for "none".
+// Whether this API version defines the datatype and the operation. In headers before 2.0, the
+// numbers of the later additions are end markers, such as FI_DATATYPE_LAST.
 bool is_known_atomic(uint32_t api_version, fi_datatype datatype, fi_op op) noexcept;
 
 inline constexpr size_t kMaxAtomicSize = 65536;
@@ -35,9 +35,10 @@ struct AtomicBuffers {
   size_t size;
 };
 
-// Changes each element atomically. An aligned one of up to 8 bytes takes the CPU's instructions, so
-// that holds against other processes too; any other takes a lock of this process. The pair must be
-// valid. No buffer needs alignment.
+// Changes each element atomically. An aligned element of up to 8 bytes uses the CPU's atomic
+// instructions, so it is atomic against other processes too. Any other element is changed under a
+// lock of this process. The datatype and the operation must be a valid pair. No buffer needs
+// alignment.
 void apply_atomic(fi_datatype datatype, fi_op op, const AtomicBuffers& buffers) noexcept;
 
 }  // namespace weft

@@ -12,8 +12,8 @@
 namespace weft {
 
 // An address vector of one address family. FI_AV_MAP is a table too: an fi_addr_t is an index,
-// below the bits that name a receive context. Its mutex is a leaf, off the data path, since
-// endpoints remember what they have looked up.
+// below the bits that name a receive context. No other lock is taken under its mutex. The mutex is
+// off the data path, because endpoints cache their lookups.
 class Av : public Object<fid_av> {
  public:
   Av(Users& domain, int family, fi_av_attr& attr, void* context);
@@ -26,11 +26,12 @@ class Av : public Object<fid_av> {
     return address >> 1 >> (63 - context_bits_);
   }
   std::optional<Address> find(fi_addr_t address);
-  // What a completion calls this source. Nothing if it is not here.
+  // Returns the source address that a completion reports for this sender, or nothing if the sender
+  // is not in the AV.
   std::optional<fi_addr_t> name_source(const Address& source);
-  // Changes whenever an index stops meaning what it did.
+  // This number changes whenever an index is freed, so cached lookups must then be dropped.
   uint64_t generation() const noexcept { return generation_.load(std::memory_order_relaxed); }
-  // Changes whenever name_source() might, and is never zero.
+  // This number changes whenever the result of name_source() might, and is never zero.
   uint64_t version() const noexcept { return version_.load(std::memory_order_relaxed); }
 
   void bind(struct fid* object, uint64_t flags);
@@ -54,7 +55,7 @@ class Av : public Object<fid_av> {
                   void* context);
 
   Use<Users> domain_;
-  Address blank_;  // of our family
+  Address blank_;  // an empty address of the AV's family
   int context_bits_;
   bool asynchronous_;
   bool only_user_ids_;

@@ -3,6 +3,7 @@
 #include <rdma/fabric.h>
 
 #include <functional>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -79,7 +80,7 @@ template <auto Fn, class T, class... Args>
   return status;
 }
 
-// The twin of enter_held() for a real lock. Apart, it keeps the no-op path down to one branch.
+// This is enter_held() for a real lock. It is out of line so that the no-op lock costs one branch.
 template <auto Fn, class R, class Handle, class... Args>
 [[gnu::noinline]] R enter_locked(Handle* handle, Args... args) {
   auto& self = object_from<ObjectOf<Fn>>(handle);
@@ -94,6 +95,30 @@ R enter_held(Handle* handle, Args... args) {
   const auto call = [&](Held& held) { return call_held<Fn>(self, held, args...); };
   return contain<R>([&] { return self.progress().with_noop_lock(call); });
 }
+
+// Only a fast path that has failed needs the arguments again. The empty asm keeps them on the
+// stack, where each costs one instruction. In a register that survives a call it would cost three.
+template <auto Fn, auto Fast, class R, class Handle, class... Args>
+R enter_fast(Handle* handle, Args... args) {
+  auto& self = object_from<ObjectOf<Fn>>(handle);
+  if (!self.progress().is_noop()) return enter_locked<Fn, R>(handle, args...);
+  std::tuple kept{handle, args...};
+  asm("" : "+m"(kept));
+  const Status status = self.progress().with_noop_lock([&](
+      Held & held) __attribute__((always_inline)) { return Fast(self, held, args...); });
+  if (status == Status::kOk) [[likely]] {
+    return 0;
+  }
+  return std::apply(enter_locked<Fn, R, Handle, Args...>, kept);
+}
+
+template <auto Fn, auto Fast>
+struct OpWithFastPath {
+  template <class R, class Handle, class... Args>
+  constexpr operator Entry<R, Handle*, Args...>() const noexcept {
+    return &enter_fast<Fn, Fast, R, Handle, Args...>;
+  }
+};
 
 template <auto Fn>
 struct Op {
@@ -118,6 +143,11 @@ struct Unsupported {
 
 template <auto Fn>
 inline constexpr bridge::Op<Fn> op;
+
+// Under the no-op lock `Fast` is tried first. It cannot throw, and changes nothing unless it
+// succeeds.
+template <auto Fn, auto Fast>
+inline constexpr bridge::OpWithFastPath<Fn, Fast> op_with_fast_path;
 
 // A table with its size set, whose every entry answers -FI_ENOSYS.
 template <class Table>

@@ -9,7 +9,7 @@ namespace weft {
 namespace {
 
 constexpr size_t kLargestInitialSize = 256;
-constexpr int kHasStranger = -1;  // as a device error
+constexpr int kHasUnknownSource = -1;  // stored in place of the device error
 
 fi_cq_format checked(fi_cq_format format) {
   if (format > FI_CQ_FORMAT_TAGGED) {
@@ -35,8 +35,8 @@ void Completions::report_unusual(const Context& context, const Detail& detail) n
     completion.entry.len = context.capacity;
     completion.source_or_overflow = context.received - context.capacity;
     completion.status = Status::kTruncated;
-  } else if (detail.stranger != nullptr) {
-    return write_stranger(completion, *detail.stranger);
+  } else if (detail.unknown_source != nullptr) {
+    return write_unknown_source(completion, *detail.unknown_source);
   } else {
     if ((context.flags & FI_COMPLETION) == 0) return;
     completion.source_or_overflow = detail.source;
@@ -44,12 +44,13 @@ void Completions::report_unusual(const Context& context, const Detail& detail) n
   write(completion);
 }
 
-void Completions::write_stranger(Completion completion, const Address& stranger) noexcept {
+void Completions::write_unknown_source(Completion completion,
+                                       const Address& unknown_source) noexcept {
   const std::lock_guard guard(lock_);
   completion.status = Status::kAddressNotAvailable;
   if ((!entries_.full() || grow()) &&
-      attempt([&] { strangers_.push_back(stranger); }) == Status::kOk) {
-    completion.device_error = kHasStranger;
+      attempt([&] { unknown_sources_.push_back(unknown_source); }) == Status::kOk) {
+    completion.device_error = kHasUnknownSource;
   }
   push(completion);
 }
@@ -108,13 +109,13 @@ ssize_t Completions::read_error(fi_cq_err_entry& error, uint32_t api_version) no
   std::memcpy(&error, &completion.entry, sizeof completion.entry);
   error.olen = completion.source_or_overflow;
   error.err = to_errno(completion.status);
-  const bool stranger = completion.device_error == kHasStranger;
-  error.prov_errno = stranger ? 0 : completion.device_error;
-  if (stranger) {
-    lent_ = strangers_.front();
-    strangers_.pop_front();
+  const bool unknown_source = completion.device_error == kHasUnknownSource;
+  error.prov_errno = unknown_source ? 0 : completion.device_error;
+  if (unknown_source) {
+    lent_ = unknown_sources_.front();
+    unknown_sources_.pop_front();
   }
-  give_error_data(error, stranger ? lent_.bytes() : Bytes());
+  give_error_data(error, unknown_source ? lent_.bytes() : Bytes());
   if (api_version >= FI_VERSION(1, 20)) {
     constexpr size_t kSourceOffset = offsetof(fi_cq_err_entry, err_data_size) + sizeof(size_t);
     constexpr fi_addr_t kUnknown = FI_ADDR_NOTAVAIL;

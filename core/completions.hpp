@@ -14,21 +14,21 @@ namespace weft {
 
 struct Completion {
   fi_cq_tagged_entry entry;     // every smaller format is a prefix of this one
-  uint64_t source_or_overflow;  // the second in an error
+  uint64_t source_or_overflow;  // the source address, or `olen` in an error entry
   Status status;
   int device_error;
 };
 
-// What a completion says beyond its context.
+// The parts of a completion that are not in the operation's context.
 struct Detail {
   int device_error = 0;
   fi_addr_t source = FI_ADDR_NOTAVAIL;
   void* buffer = nullptr;
-  const Address* stranger = nullptr;  // for FI_SOURCE_ERR: the sender, who is not in the AV
+  const Address* unknown_source = nullptr;  // for FI_SOURCE_ERR: the sender, who is not in the AV
 };
 
-// The entries of a CQ, successes and errors in one order, behind a leaf lock. It grows on demand,
-// because clients size their CQs far below what they leave outstanding.
+// The entries of a CQ, successes and errors in one order. No other lock is taken under its lock. It
+// grows on demand, because clients size their CQs far below what they leave outstanding.
 class Completions {
  public:
   // `bell` is null if nobody can sleep on the queue.
@@ -36,13 +36,13 @@ class Completions {
 
   // The operation is reported if it asked for a completion, and always if it failed.
   [[gnu::always_inline]] void report(const Context& context, const Detail& detail) noexcept {
-    if (!context.succeeded() || detail.stranger != nullptr) [[unlikely]] {
+    if (!context.succeeded() || detail.unknown_source != nullptr) [[unlikely]] {
       return report_unusual(context, Detail(detail));
     }
     if ((context.flags & FI_COMPLETION) != 0) write({entry_of(context, detail), detail.source});
   }
 
-  // For a send that ended in the call that posted it.
+  // Reports a send that completed within the call that posted it.
   [[gnu::always_inline]] void report_sent(void* user, uint64_t flags) noexcept {
     write({{.op_context = user, .flags = flags & kKindFlags}, FI_ADDR_NOTAVAIL});
   }
@@ -88,7 +88,7 @@ class Completions {
     if (bell_ != nullptr) bell_->ring();
   }
   void report_unusual(const Context& context, const Detail& detail) noexcept;
-  void write_stranger(Completion completion, const Address& stranger) noexcept;
+  void write_unknown_source(Completion completion, const Address& unknown_source) noexcept;
   void give_error_data(fi_cq_err_entry& error, Bytes data) noexcept;
   bool grow() noexcept;
   ssize_t take_any(void* buffer, size_t count, fi_addr_t* sources) noexcept;
@@ -100,8 +100,8 @@ class Completions {
   bool overrun_ = false;
   Bell* bell_;
   Ring<Completion> entries_;
-  std::deque<Address> strangers_;  // one for each entry that has kHasStranger
-  Address lent_;                   // valid until the next error is read
+  std::deque<Address> unknown_sources_;  // one for each entry that has kHasUnknownSource
+  Address lent_;                         // valid until the next error is read
 };
 
 }  // namespace weft

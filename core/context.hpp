@@ -30,16 +30,14 @@ class Attachment {
   virtual ~Attachment() = default;
 };
 
+// The kinds of an RDM endpoint's operations, which prov/rdm/operation.hpp lists.
+enum class OpKind : uint8_t;
+
 // An operation that outlives the call that posted it. It is on one list at a time.
 struct Context : ListHook<> {
   Iovs iovs() const noexcept { return {iov.data(), iov_count}; }
 
   bool succeeded() const noexcept { return status == Status::kOk && received <= capacity; }
-
-  // Whether a part of it has been posted, although it is still queued.
-  bool has_begun() const noexcept {
-    return access != nullptr && (access->posted != 0 || access->stage != 0);
-  }
 
   // Where the data of a read or of a fetching atomic goes.
   Iovs results() const noexcept { return (flags & FI_ATOMIC) != 0 ? access->result.all() : iovs(); }
@@ -49,7 +47,8 @@ struct Context : ListHook<> {
     scatter(results(), {access->staged, access->size});
   }
 
-  // Frees the application's buffers, as FI_INJECT asks. The data must fit kInjectSize.
+  // Copies the data, so that FI_INJECT's caller may reuse its buffers. The data must fit
+  // kInjectSize.
   void keep_copy() noexcept {
     gather(copy.data(), iovs());
     iov[0] = {copy.data(), capacity};
@@ -69,12 +68,15 @@ struct Context : ListHook<> {
   size_t capacity;     // of the buffers
   size_t received;     // the length of the message that arrived, whether or not it fits
   Status status;
-  uint32_t id;  // its name on the wire
+  Status verdict;  // of a send: what its receiver has said, until the send can end with that
+  uint32_t id;     // its name on the wire
+  OpKind kind;
+  uint8_t state;  // in the state machine of its kind
   uint8_t pattern;
   bool indexed = false;  // true while PostedReceives has it in the index for cancelling
   uint8_t iov_count;
   std::unique_ptr<Attachment> attachment;
-  KeptAccess* access = nullptr;  // of RMA, an atomic, or a receive that reads its message
+  KeptAccess* access = nullptr;  // of RMA, an atomic, or a large message under way
   Context* whole = nullptr;      // the FI_MULTI_RECV buffer that this receive is a part of
   std::array<iovec, kIovLimit> iov;
   std::array<std::byte, kInjectSize> copy;

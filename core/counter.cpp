@@ -23,7 +23,7 @@ Counter::Counter(DomainBase& domain, const fi_cntr_attr& attr, void* context)
     : Object(FI_CLASS_CNTR, fid_ops<Counter>, context),
       domain_(&domain),
       waitable_(domain.lock_kind(), attr.wait_obj),
-      tally_(waitable_.bell()) {
+      values_(waitable_.bell()) {
   ops = &counter_ops;
   allow_flags(attr.flags, 0);
   if (attr.events != FI_CNTR_EVENTS_COMP)
@@ -47,39 +47,39 @@ Status Counter::control(int command, void* argument) {
 
 uint64_t Counter::read() {
   waitable_.progress();
-  return note(successes_seen_, tally_.successes());
+  return note(successes_seen_, values_.successes());
 }
 
 uint64_t Counter::read_errors() {
   waitable_.progress();
-  return note(errors_seen_, tally_.errors());
+  return note(errors_seen_, values_.errors());
 }
 
 // Each change is reported once, or an application that never reads one value could never sleep.
 bool Counter::may_sleep() {
   waitable_.listen();
-  const uint64_t successes = tally_.successes();
-  const uint64_t errors = tally_.errors();
+  const uint64_t successes = values_.successes();
+  const uint64_t errors = values_.errors();
   const bool same_successes = successes_seen_.exchange(successes) == successes;
   return errors_seen_.exchange(errors) == errors && same_successes;
 }
 
-// An error that came just before the call, and that nobody has been told of, also ends it.
+// An error that came before the call also ends the wait, if the application has not seen it.
 // fi_cntr(3) forbids waiting without a wait object, but libfabric's own tests do.
 Status Counter::wait(uint64_t threshold, int timeout) {
   const uint64_t errors = errors_seen_;
   const Deadline deadline = Deadline::from_timeout(timeout);
   Status status = Status::kTimedOut;
   const auto ended = [&] {
-    if (tally_.successes() >= threshold) {
+    if (values_.successes() >= threshold) {
       status = Status::kOk;
-    } else if (const uint64_t now = tally_.errors(); now != errors) {
+    } else if (const uint64_t now = values_.errors(); now != errors) {
       errors_seen_ = now;
       status = Status::kErrorAvailable;
     }
     return status != Status::kTimedOut;
   };
-  const auto due = [&] { return tally_.successes() >= threshold || tally_.errors() != errors; };
+  const auto due = [&] { return values_.successes() >= threshold || values_.errors() != errors; };
   while (!waitable_.wait(deadline, ended, due) && !deadline.passed()) {
   }
   return status;

@@ -53,7 +53,8 @@ ssize_t Cq::wait_from(void* buffer, size_t count, fi_addr_t* sources, const void
     if (signals != seen) signals_seen_ = signals;
     return signals != seen;
   };
-  // Whatever ends another thread's wait ends the leader's first.
+  // Any entry or signal that ends a follower's wait also ends the leader's, so the leader need not
+  // check on its followers.
   waitable_.wait(Deadline::from_timeout(timeout), ended, [] { return false; });
   return result;
 }

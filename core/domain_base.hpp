@@ -14,23 +14,25 @@ class DomainBase : public Object<fid_domain> {
   uint32_t api_version() const noexcept { return api_version_; }
   LockKind lock_kind() const noexcept { return lock_kind_; }
   uint32_t traffic_class() const noexcept { return traffic_class_; }
-  // Of the info that opened it. That decides the kind of its shared contexts and of its atomics.
+  // The endpoint type in the info that opened the domain. It decides the kind of the domain's
+  // shared contexts and atomics.
   fi_ep_type endpoint_type() const noexcept { return endpoint_type_; }
   Regions& regions() noexcept { return regions_; }
 
   ProgressSet& sources() noexcept { return sources_; }
-  // These also tell the progress thread.
+  // These change the progress set, and notify the progress thread.
   void add_source(ProgressSource& source);
   void remove_source(ProgressSource& source) noexcept;
 
   virtual const std::string& name() const noexcept = 0;
   // The text for the prov_errno of an error entry.
   virtual const char* describe_device_error(int error) const noexcept = 0;
-  // The most that an endpoint of this type can do here. Null if the type does not run here.
+  // Returns the limits of an endpoint of this type, or null if the domain does not support the
+  // type.
   virtual Info offer(fi_ep_type type) const = 0;
   // The Progress of shared contexts, and of the endpoints that are bound to them.
   virtual Progress& shared_progress() noexcept = 0;
-  // Tells the EQ about the domain's port, for as long as the result lasts.
+  // Reports the port's events to the EQ until the result is destroyed.
   virtual std::unique_ptr<Attachment> watch_port(Eq& eq, struct fid& about) = 0;
 
  protected:

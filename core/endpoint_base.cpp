@@ -34,15 +34,15 @@ std::array<size_t, 8> limits_of(const fi_info& info) noexcept {
   return limits;
 }
 
-Tally* tally_of(const Use<Counter>& counter) noexcept {
-  return counter ? &counter->tally() : nullptr;
+CounterValues* values_of(const Use<Counter>& counter) noexcept {
+  return counter ? &counter->values() : nullptr;
 }
 
 }  // namespace
 
 Sinks EndpointBase::Direction::sinks() const noexcept {
-  return {cq ? &cq->completions() : nullptr, tally_of(counters[0]), tally_of(counters[1]),
-          tally_of(counters[2]), counters[0] || counters[1] || counters[2]};
+  return {cq ? &cq->completions() : nullptr, values_of(counters[0]), values_of(counters[1]),
+          values_of(counters[2]), counters[0] || counters[1] || counters[2]};
 }
 
 Info settle_info(const DomainBase& domain, const fi_info& info, const fi_info* offer) {
@@ -168,7 +168,7 @@ Status EndpointBase::get_limit(int level, int name, void* value, size_t* size) c
                                 : Status::kNoOption;
 }
 
-// A lower limit is the application's promise, and saves us nothing.
+// A lower limit is only recorded, because no resource here is sized by it.
 Status EndpointBase::set_limit(int level, int name, const void* value, size_t size) {
   const auto index = static_cast<size_t>(name) - kOptMaxMsgSize;
   if (level != FI_OPT_ENDPOINT || index >= limits_.size()) return Status::kNoOption;

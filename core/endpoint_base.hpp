@@ -32,7 +32,8 @@ class EndpointBase : public Object<fid_ep> {
                size_t fclass = FI_CLASS_EP);
   ~EndpointBase() = default;
 
-  // For a CQ, an EQ or a shared transmit context, and for a counter, which alone may come late.
+  // Binds a CQ, an EQ, a shared transmit context or a counter. Only a counter may be bound after
+  // fi_enable.
   void bind_common(struct fid* object, uint64_t flags);
   // Binds a shared context or an AV, if that is what `object` is.
   template <class T>
@@ -43,20 +44,20 @@ class EndpointBase : public Object<fid_ep> {
     slot = Use(bound);
     return true;
   }
-  // Each CQ and counter, possibly more than once.
+  // Returns each bound CQ and counter, possibly more than once.
   std::vector<Waitable*> waitables() const;
 
-  // For an endpoint without connections, whose EQ has no other use.
+  // Sends the port's events to the bound EQ. Only endpoints without connection events do this.
   void report_port_events();
 
   void require_disabled() const;
   void require_bindings(bool has_shared_rx) const;
   Status control_flags(int command, void* argument);
-  // The options that state sizes.
+  // These handle the fi_getopt and fi_setopt options for message and inject sizes.
   Status get_limit(int level, int name, void* value, size_t* size) const;
   Status set_limit(int level, int name, const void* value, size_t size);
   [[gnu::cold]] static Status refuse_own_receive();
-  // Why a transfer cannot be posted in this direction.
+  // Logs and returns the reason why a transfer cannot be posted in this direction.
   [[gnu::cold]] Status refuse_transfer(const Direction& direction) const;
 
   Direction tx_;
@@ -66,7 +67,7 @@ class EndpointBase : public Object<fid_ep> {
   Use<Eq> eq_;
   std::unique_ptr<Attachment> port_watch_;
   Use<SharedTx> shared_tx_;
-  Info info_;  // with no zeros left for "any"
+  Info info_;  // the defaults are filled in
 
  private:
   void require_bindable(const Users* domain, bool taken, const char* name) const;
@@ -78,7 +79,8 @@ class EndpointBase : public Object<fid_ep> {
   std::array<size_t, 8> chosen_limits_{};
 };
 
-// A copy with no zeros left for "any". Fails if it asks for more than the offer, which may be null.
+// Copies an info, and replaces each zero that means "any" with the default. Fails if the info asks
+// for more than the offer, or if the offer is null.
 Info settle_info(const DomainBase& domain, const fi_info& info, const fi_info* offer);
 
 }  // namespace weft

@@ -21,7 +21,7 @@ inline constinit fi_ops_cm name_ops = [] {
   return ops;
 }();
 
-// FI_GETOPSFLAG and FI_SETOPSFLAG. `tx` may be null.
+// Handles FI_GETOPSFLAG and FI_SETOPSFLAG. `tx` may be null.
 Status control_op_flags(int command, void* argument, OpFlags* tx, OpFlags& rx);
 
 }  // namespace weft

@@ -12,17 +12,18 @@
 
 namespace weft {
 
-// An event queue. Its mutex is a leaf, and always real: the connection thread writes here, and no
-// threading model serializes reads.
+// An event queue. It has a mutex under every threading model, because the connection thread writes
+// here and no model serializes reads. No other lock is taken under that mutex.
 class Eq : public Object<fid_eq> {
  public:
   Eq(Users& fabric, const fi_eq_attr& attr, void* context);
 
-  // FI_CONNREQ, FI_CONNECTED or FI_SHUTDOWN. The reader will own `info`.
+  // The type is FI_CONNREQ, FI_CONNECTED or FI_SHUTDOWN. The reader will own `info`.
   void push_connection_event(uint32_t type, struct fid& about, Bytes data = {}, Info info = {});
   void push_error(struct fid& about, Status status, int device_error, Bytes data = {});
   void push_notice(struct fid& about, uint64_t data);
-  // Of an asynchronous call. It outlasts its object, as fi_av(3) says.
+  // Reports the end of an asynchronous call. As fi_av(3) says, the event stays in the queue after
+  // its object is closed.
   void push_outcome(uint32_t type, const fi_eq_entry& entry, Status status);
   // Drops the unread events of an object that is closing, and returns their infos.
   std::vector<Info> withdraw(const struct fid& about);

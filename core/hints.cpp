@@ -13,12 +13,12 @@ constexpr uint64_t kRemoteKinds = FI_RMA | FI_ATOMIC;
 constexpr uint64_t kMessageModifiers = FI_SEND | FI_RECV;
 constexpr uint64_t kRmaModifiers = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 constexpr uint64_t kReach = FI_LOCAL_COMM | FI_REMOTE_COMM;
-// These cost something, or make a client take a costlier path.
+// These capabilities are granted only on request, because they slow down weft or the client.
 constexpr uint64_t kOnRequest =
     FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_NAMED_RX_CTX | FI_AV_USER_ID;
 constexpr int kRmaMrModes = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 
-// By value, since later headers deprecate or drop the names.
+// These are given as numbers, because later headers deprecate or drop the names.
 constexpr int kMrBasic = 1;
 constexpr int kMrScalable = 2;
 constexpr uint64_t kLocalMrMode = uint64_t{1} << 55;
@@ -198,7 +198,7 @@ void adopt_choices(fi_info& offer, size_t default_queue_size, const Wanted& want
   fi_domain_attr& domain = *offer.domain_attr;
   prefer(domain.threading, wanted.domain.threading);
   prefer(domain.control_progress, wanted.domain.control_progress);
-  // A target's CPU does the atomics, and one that has no messages to wait for may never call.
+  // The target's CPU carries out atomics, and a target that expects no messages may never poll.
   if (offer.ep_attr->type == FI_EP_RDM && (offer.caps & (FI_ATOMIC | kMessageKinds)) == FI_ATOMIC)
     domain.data_progress = FI_PROGRESS_AUTO;
   prefer(domain.data_progress, wanted.domain.data_progress);

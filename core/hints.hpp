@@ -15,8 +15,8 @@ namespace weft {
 // FI_MR_LOCAL is only preferred.
 const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info* hints) noexcept;
 
-// As apply_hints(), but leaves the offer alone: for the info given to fi_endpoint and its like,
-// which the application may have edited.
+// Checks limits as apply_hints() does, without changing the offer. It is for the info that is given
+// to calls such as fi_endpoint, which the application may have edited.
 const char* find_excess(const fi_info& offer, const fi_info& wanted) noexcept;
 
 inline size_t default_queue_size(fi_ep_type type) noexcept {

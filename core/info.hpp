@@ -17,7 +17,8 @@ struct FreeInfo {
 };
 using Info = std::unique_ptr<fi_info, FreeInfo>;
 
-// Always by libfabric, whose structures may be larger than our headers say. Null gives a blank one.
+// Has libfabric allocate the copy, because its structures may be larger than our headers say. A
+// null argument gives a blank info.
 Info copy_info(const fi_info* info);
 // Fails unless the info has all five attribute structures.
 const fi_info& complete_info(const fi_info* info);
@@ -27,12 +28,12 @@ void set_text(char*& field, const std::string& text);
 void set_source(fi_info& info, const Address& address);
 void set_destination(fi_info& info, const Address& address);
 
-// Nothing for a null address; fails on a malformed one.
+// Returns nothing for a null address, and fails on a malformed one.
 std::optional<Address> source_of(const fi_info& info);
 std::optional<Address> destination_of(const fi_info& info);
 Address parse_address(const void* data, size_t size);
 
-// As fi_getname does: copies what fits, and sets `size` to the whole length.
+// Copies as much as fits, as fi_getname does, and sets `size` to the whole length.
 Status export_address(const Address& address, void* buffer, size_t* size);
 
 // The FI_ADDR_STR form, such as fi_sockaddr_in://192.0.2.1:7.

@@ -7,10 +7,12 @@
 
 namespace weft {
 
-// What libfabric knows us by. It is writable because libfabric keeps its own state in it.
+// The provider that is registered with libfabric. It is writable because libfabric keeps its own
+// state in it.
 extern fi_provider provider;
 
-// Ends a control call whose cause has been logged. It never leaves the plug-in.
+// The exception that fails a control call, after the cause has been logged. The C bridge catches
+// it, so it never leaves the plug-in.
 struct Error {
   Status status;
 };
@@ -23,7 +25,8 @@ class Log {
 
   [[gnu::cold, gnu::format(printf, 2, 3)]] void info(const char* format, ...) const;
   [[gnu::cold, gnu::format(printf, 2, 3)]] void warn(const char* format, ...) const;
-  // A warning, then `status`: returned on the data path, thrown on the control path.
+  // These log a warning. refuse() then returns `status`, for the data path, and fail() throws it,
+  // for the control path.
   [[gnu::cold, gnu::format(printf, 3, 4)]] Status refuse(Status status, const char* format,
                                                          ...) const;
   [[noreturn, gnu::cold, gnu::format(printf, 3, 4)]] void fail(Status status, const char* format,
@@ -34,7 +37,8 @@ class Log {
   int line_;
 };
 
-// For a catch block. Logs the cause if the thrower has not. A thread's cancellation passes through.
+// Turns the exception that is being handled into a status, and logs its cause unless the thrower
+// has. A thread's cancellation is rethrown.
 [[gnu::cold]] Status status_of_exception();
 
 template <class Fn>

@@ -47,7 +47,7 @@ constexpr fi_ops common_ops_of() noexcept {
 template <class T>
 inline constinit fi_ops fid_ops = common_ops_of<T>();
 
-// Null for a fid of another kind, or of another provider.
+// Returns null for a fid of another kind, or of another provider.
 template <class T>
 T* object_cast(fid* handle) noexcept {
   if (handle == nullptr || handle->ops != &fid_ops<T>) return nullptr;

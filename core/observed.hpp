@@ -17,22 +17,23 @@ using stat_wire::Wait;
 // A copy of counters that another thread may be changing.
 fi_weft_counters load_relaxed(const fi_weft_counters& counters) noexcept;
 
-// An endpoint, as `weft stat` sees it. The question comes on another thread, which must not take
-// the endpoint's Progress. So it gets the list of waits that the endpoint made when last asked.
+// An endpoint, as `weft stat` sees it. A query is handled on the connection thread, which must not
+// take the endpoint's lock. So the reply has the list of waiting operations that the endpoint made
+// after the previous query.
 class Observed {
  public:
-  // Fills in all that concerns the endpoint, and asks it for a new list.
+  // Fills in the endpoint's part of a reply, and schedules a new list.
   void answer_stat(stat_wire::Answer& answer);
   void set_waits(std::vector<Wait> waits) noexcept;
 
-  uint64_t stat_id = 0;  // given by whoever answers the questions
+  uint64_t stat_id = 0;  // assigned by the socket that handles the queries
 
  protected:
   ~Observed() = default;
 
   // Fills in the type, the device, the address and the counters.
   virtual void fill_in(stat_wire::Answer& answer) = 0;
-  // Has the next poll call set_waits().
+  // Makes the next poll call set_waits().
   virtual void ask_for_waits() noexcept = 0;
 
  private:

@@ -7,8 +7,9 @@
 // The values of fi_getopt and fi_setopt.
 namespace weft {
 
-// By value, since older headers lack the names. The second is followed by the largest tagged
-// message, RMA and atomic, and then by the four inject sizes.
+// These are given as numbers, because older headers lack the names. After the option for the
+// largest message come those for the largest tagged message, RMA and atomic, and then the four
+// inject sizes.
 inline constexpr int kOptSharedMemoryPermitted = 11;
 inline constexpr int kOptMaxMsgSize = 12;
 
@@ -38,7 +39,7 @@ inline bool is_min_multi_recv(int level, int name) noexcept {
   return level == FI_OPT_ENDPOINT && name == FI_OPT_MIN_MULTI_RECV;
 }
 
-// The fi_ops_ep of T, with what it has of cancel, get_option and set_option.
+// The fi_ops_ep of T. It has cancel, getopt and setopt where T has those methods.
 template <class T>
 constexpr fi_ops_ep ep_ops_of() noexcept {
   auto ops = unsupported_ops<fi_ops_ep>();

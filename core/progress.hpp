@@ -51,7 +51,6 @@ class Progress {
       KeptAccess& kept = progress_.accesses_.take();
       static_cast<Access&>(kept) = access;
       kept.posted = kept.fetched = 0;
-      kept.stage = 0;
       kept.staged = nullptr;
       context.access = &kept;
       return kept;
@@ -90,7 +89,7 @@ class Progress {
     return call(held);
   }
 
-  // For a caller that has found is_noop() true.
+  // The caller must have checked is_noop().
   template <class Fn>
   [[gnu::always_inline]] auto with_noop_lock(Fn call) {
     const Genlock::NoopGuard guard(lock_);

@@ -11,7 +11,7 @@ namespace weft {
 // endpoint may change.
 class ProgressSet {
  public:
-  // Doing any of these twice changes nothing.
+  // Repeating any of these calls has no effect.
   void add(ProgressSource& source);
   void remove(ProgressSource& source) noexcept;
   // A follower is given every source, now and later.

@@ -10,8 +10,8 @@ namespace {
 
 using Activity = ProgressSource::Activity;
 
-// In milliseconds. Each look interrupts a core, so they get rarer while the application is found in
-// the middle of a poll.
+// These are the pauses, in milliseconds, between checks on an application that is polling. Each
+// check interrupts a core, so the pause grows while the application is found inside a poll.
 int next_pause(int last, Activity activity) noexcept {
   constexpr int kLongest = 8;
   if (activity == Activity::kNone) return -1;

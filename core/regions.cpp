@@ -12,14 +12,14 @@ void Regions::remove(uint64_t key) noexcept {
   by_key_.erase(key);
 }
 
-void Regions::count_writes_in(uint64_t key, Tally& counter) noexcept {
+void Regions::count_writes_in(uint64_t key, CounterValues& counter) noexcept {
   const std::lock_guard guard(lock_);
   if (Region* region = find(key)) region->writes = &counter;
 }
 
-void Regions::count_write(const Few<uint64_t>& keys) noexcept {
+void Regions::count_write(const SmallVector<uint64_t>& keys) noexcept {
   const std::lock_guard guard(lock_);
-  Few<Tally*> counted;
+  SmallVector<CounterValues*> counted;
   for (const uint64_t key : keys.all()) {
     const Region* region = find(key);
     if (region == nullptr || region->writes == nullptr) continue;

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "core/access.hpp"
-#include "core/tally.hpp"
+#include "core/counter_values.hpp"
 #include "util/genlock.hpp"
 #include "util/status.hpp"
 
@@ -16,20 +16,20 @@ class Regions {
  public:
   struct Region {
     std::byte* data;
-    uint64_t address;  // what peers call its first byte
+    uint64_t address;  // the address that peers use for its first byte
     uint64_t size;
     uint64_t rights;  // FI_REMOTE_READ and FI_REMOTE_WRITE
-    Tally* writes = nullptr;
+    CounterValues* writes = nullptr;
   };
 
   explicit Regions(LockKind lock) noexcept : lock_(lock) {}
 
-  // False if the key is taken.
+  // Returns false if the key is taken.
   bool add(uint64_t key, const Region& region);
   void remove(uint64_t key) noexcept;
-  void count_writes_in(uint64_t key, Tally& counter) noexcept;
+  void count_writes_in(uint64_t key, CounterValues& counter) noexcept;
 
-  // Calls `use` with the segment's first byte, if a region has all of it and the rights.
+  // Calls `use` with the segment's first byte, if one region covers it and grants the rights.
   template <class Fn>
   Status reach(const Segment& segment, uint64_t rights, Fn use) {
     const std::lock_guard guard(lock_);
@@ -45,7 +45,7 @@ class Regions {
   }
 
   // One operation has written to these regions. Each of their counters counts it once.
-  void count_write(const Few<uint64_t>& keys) noexcept;
+  void count_write(const SmallVector<uint64_t>& keys) noexcept;
 
  private:
   Region* find(uint64_t key) noexcept;

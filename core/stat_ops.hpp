@@ -7,7 +7,8 @@
 
 namespace weft {
 
-// An older caller gets the start of the counters, and a newer one zeros after them.
+// A caller with a shorter structure gets the first counters. A longer structure is padded with
+// zeros.
 template <class T>
 void read_counters(T& endpoint, fi_weft_counters* into, size_t size) {
   const fi_weft_counters counters = endpoint.counters();
@@ -15,7 +16,7 @@ void read_counters(T& endpoint, fi_weft_counters* into, size_t size) {
   std::memcpy(into, &counters, std::min(size, sizeof counters));
 }
 
-// fi_open_ops, for an endpoint T with counters().
+// Implements fi_open_ops for an endpoint T that has counters().
 template <class T>
 Status open_stat_ops(const char* name, uint64_t flags, void** ops) {
   static constinit fi_weft_ops_stat table{sizeof table, op<&read_counters<T>>};

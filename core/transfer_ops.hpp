@@ -13,7 +13,7 @@
 //   Status receive(Held&, const Transfer&);   const OpFlags& rx_flags();
 //
 // and gets transfers whose flags and buffer lists have been checked. It may also have
-// express_route() and send_express(), for small messages.
+// send_at_once(), the fast path of small messages, which answers kAgain to leave one to send().
 namespace weft {
 
 // The flags of one direction of an endpoint.
@@ -51,24 +51,28 @@ struct TransferForms {
   static constexpr uint64_t kKind = sizeof...(Tag) == 0 ? FI_MSG : FI_TAGGED;
   static constexpr uint64_t kForbidden = kKind == FI_TAGGED ? FI_MULTI_RECV : 0;
   static constexpr uint64_t kProbing = FI_PEEK | FI_CLAIM | FI_DISCARD;
+  static constexpr bool kHasFastPath = requires { &T::send_at_once; };
   using Message = std::conditional_t<kKind == FI_MSG, fi_msg, fi_msg_tagged>;
 
+  // With `AtOnce`, each of the forms that send one buffer tries only the endpoint's fast path.
+  template <bool AtOnce>
   [[gnu::always_inline]] static Status send_one(T& self, Held& held, const void* buffer,
                                                 size_t size, void* descriptor, fi_addr_t to,
                                                 void* user, uint64_t flags, uint64_t data,
                                                 Tag... tag) {
     flags |= kKind | FI_SEND;
-    if constexpr (requires { &T::express_route; }) {
+    if constexpr (kHasFastPath) {
       const iovec iov = make_iov(buffer, size);
-      const Transfer transfer{{&iov, 1}, nullptr, to, user, flags, data, tag...};
-      if (auto* route = self.express_route(transfer)) [[likely]] {
-        return self.send_express(held, *route, transfer);
+      if (self.send_at_once(held, {{&iov, 1}, nullptr, to, user, flags, data, tag...})) [[likely]] {
+        return Status::kOk;
       }
     }
-    return send_in_full(self, held, buffer, size, descriptor, to, user, flags, data, tag...);
+    return AtOnce
+               ? Status::kAgain
+               : send_in_full(self, held, buffer, size, descriptor, to, user, flags, data, tag...);
   }
 
-  // Apart, so that on the express path the transfer never has to leave the registers.
+  // Apart, so that on the fast path the transfer never has to leave the registers.
   [[gnu::noinline]] static Status send_in_full(T& self, Held& held, const void* buffer, size_t size,
                                                void* descriptor, fi_addr_t to, void* user,
                                                uint64_t flags, uint64_t data, Tag... tag) {
@@ -76,30 +80,34 @@ struct TransferForms {
     return self.send(held, {{&iov, 1}, &descriptor, to, user, flags, data, tag...});
   }
 
+  template <bool AtOnce>
   [[gnu::always_inline]] static Status send(T& self, Held& held, const void* buffer, size_t size,
                                             void* descriptor, fi_addr_t to, Tag... tag,
                                             void* user) {
-    return send_one(self, held, buffer, size, descriptor, to, user, self.tx_flags().implied(), 0,
-                    tag...);
+    return send_one<AtOnce>(self, held, buffer, size, descriptor, to, user,
+                            self.tx_flags().implied(), 0, tag...);
   }
 
+  template <bool AtOnce>
   [[gnu::always_inline]] static Status senddata(T& self, Held& held, const void* buffer,
                                                 size_t size, void* descriptor, uint64_t data,
                                                 fi_addr_t to, Tag... tag, void* user) {
-    return send_one(self, held, buffer, size, descriptor, to, user,
-                    self.tx_flags().implied() | FI_REMOTE_CQ_DATA, data, tag...);
+    return send_one<AtOnce>(self, held, buffer, size, descriptor, to, user,
+                            self.tx_flags().implied() | FI_REMOTE_CQ_DATA, data, tag...);
   }
 
+  template <bool AtOnce>
   [[gnu::always_inline]] static Status inject(T& self, Held& held, const void* buffer, size_t size,
                                               fi_addr_t to, Tag... tag) {
-    return send_one(self, held, buffer, size, nullptr, to, nullptr, FI_INJECT, 0, tag...);
+    return send_one<AtOnce>(self, held, buffer, size, nullptr, to, nullptr, FI_INJECT, 0, tag...);
   }
 
+  template <bool AtOnce>
   [[gnu::always_inline]] static Status injectdata(T& self, Held& held, const void* buffer,
                                                   size_t size, uint64_t data, fi_addr_t to,
                                                   Tag... tag) {
-    return send_one(self, held, buffer, size, nullptr, to, nullptr, FI_INJECT | FI_REMOTE_CQ_DATA,
-                    data, tag...);
+    return send_one<AtOnce>(self, held, buffer, size, nullptr, to, nullptr,
+                            FI_INJECT | FI_REMOTE_CQ_DATA, data, tag...);
   }
 
   static Status sendv(T& self, Held& held, const iovec* iov, void** descriptors, size_t count,
@@ -137,12 +145,19 @@ struct TransferForms {
 
   template <class Table>
   static constexpr Table add_sends(Table ops) noexcept {
-    ops.send = op<&send>;
     ops.sendv = op<&sendv>;
     ops.sendmsg = op<&sendmsg>;
-    ops.inject = op<&inject>;
-    ops.senddata = op<&senddata>;
-    ops.injectdata = op<&injectdata>;
+    if constexpr (kHasFastPath) {
+      ops.send = op_with_fast_path<&send<false>, &send<true>>;
+      ops.inject = op_with_fast_path<&inject<false>, &inject<true>>;
+      ops.senddata = op_with_fast_path<&senddata<false>, &senddata<true>>;
+      ops.injectdata = op_with_fast_path<&injectdata<false>, &injectdata<true>>;
+    } else {
+      ops.send = op<&send<false>>;
+      ops.inject = op<&inject<false>>;
+      ops.senddata = op<&senddata<false>>;
+      ops.injectdata = op<&injectdata<false>>;
+    }
     return ops;
   }
 

@@ -12,7 +12,7 @@ namespace weft {
 struct ByArrival;
 struct ByTag;
 
-// Many messages share one, which keeps each of them small.
+// A sender's messages share one of these, which keeps each message small.
 struct Sender {
   const void* source;
 };

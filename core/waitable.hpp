@@ -21,10 +21,11 @@ class Waitable {
  public:
   Waitable(LockKind lock, fi_wait_obj kind);
 
-  // Null without a wait object.
+  // Returns null if there is no wait object.
   Bell* bell() noexcept { return bell_ ? &*bell_ : nullptr; }
 
-  // Not under a Progress's lock. A source stays until it has been removed as often as added.
+  // The caller must not hold a Progress's lock. A source stays until it has been removed as often
+  // as added.
   void add(ProgressSource& source);
   void remove(ProgressSource& source) noexcept;
 
@@ -67,7 +68,7 @@ class Waitable {
 
   // The first half of fi_trywait. What is reported after it makes the descriptor readable.
   void listen();
-  // FI_GETWAIT and FI_GETWAITOBJ.
+  // Handles FI_GETWAIT and FI_GETWAITOBJ.
   Status control(int command, void* argument) const;
 
  private:

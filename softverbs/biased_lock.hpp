@@ -31,7 +31,7 @@ class BiasedLock {
     favourite_inside_.store(false, std::memory_order_release);
   }
 
-  // A glance, which leaves the bias alone.
+  // Only a hint, which leaves the bias alone.
   bool seems_held() const noexcept {
     return favourite_inside_.load(std::memory_order_relaxed) || spinlock_.seems_held();
   }

@@ -54,7 +54,7 @@ Cq::~Cq() {
          polls_ % kPollsPerSweep == 0;
 }
 
-// With nothing queued before them, plain messages go straight to the caller.
+// With nothing queued before them, messages on the fast path go straight to the caller.
 int Cq::poll(int count, ibv_wc* completions) noexcept {
   const std::lock_guard guard(lock_);
   ++polls_;
@@ -65,9 +65,9 @@ int Cq::poll(int count, ibv_wc* completions) noexcept {
   for (size_t i = 0; i < hot_count_; ++i) {
     Receiver& receiver = *hot_[i];
     if (!receiver.has_mail()) continue;
-    const int plain = receiver.take_plain(count - taken, completions + taken, polls_);
-    if (plain == 0) return poll_in_full(count, completions, taken);
-    taken += plain;
+    const int fast = receiver.take_fast(count - taken, completions + taken, polls_);
+    if (fast == 0) return poll_in_full(count, completions, taken);
+    taken += fast;
   }
   return needs_advance() ? poll_in_full(count, completions, taken) : taken;
 }

@@ -76,11 +76,11 @@ class ReceiveQueue {
   // For a caller that holds lock(): how many receives it may take without raising an event, and
   // the taking of those that have one element.
   BiasedLock& lock() noexcept { return lock_; }
-  size_t plain_count() const noexcept {
+  size_t fast_count() const noexcept {
     return entries_.size() - std::min<size_t>(entries_.size(), limit_);
   }
   const Entry& peek(size_t index) noexcept { return entries_[index]; }
-  void pop_plain(size_t count) noexcept { entries_.pop(count); }
+  void pop_fast(size_t count) noexcept { entries_.pop(count); }
 
   void clear() noexcept {
     for (Receive discarded{}; take(discarded);) {

@@ -90,12 +90,12 @@ void Receiver::flush() noexcept {
 }
 
 // Whatever is unusual or wrong is left for consume().
-[[gnu::noinline]] int Receiver::take_plain(int most, ibv_wc* completions, uint32_t poll) noexcept {
+[[gnu::noinline]] int Receiver::take_fast(int most, ibv_wc* completions, uint32_t poll) noexcept {
   if (receiving_ || qp_.failed() || most <= 0) return 0;
   // After a silence, one message is likely to be all, and the next slot a cache miss.
   const bool streaming = std::exchange(last_poll_, poll) + 1 == poll;
   const std::lock_guard guard(queue_.lock());
-  const size_t limit = std::min<size_t>(streaming ? most : 1, queue_.plain_count());
+  const size_t limit = std::min<size_t>(streaming ? most : 1, queue_.fast_count());
   const uint32_t data_start = data_position_;
   const Slot* const slots = peer_->slots.data();
   const Slot* slot = next_;
@@ -121,7 +121,7 @@ void Receiver::flush() noexcept {
   if (taken == 0) return 0;
   next_ = slot;
   position_ = position;
-  queue_.pop_plain(taken);
+  queue_.pop_fast(taken);
   report_consumed();
   return static_cast<int>(taken);
 }

@@ -24,7 +24,7 @@ class Receiver {
   void advance() noexcept;
   // For a receiver that has mail: delivers as many whole sends, without flags, as fit receives of
   // one element, up to `most`. Their completions bypass the CQ.
-  int take_plain(int most, ibv_wc* completions, uint32_t poll) noexcept;
+  int take_fast(int most, ibv_wc* completions, uint32_t poll) noexcept;
   void receive_datagram(const Datagram::Header& header, Bytes payload) noexcept;
 
   bool hot() const noexcept { return hot_; }

@@ -47,25 +47,25 @@ Sender::Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init)
       opcodes_(opcodes_for(init.qp_type)),
       signal_all_(init.sq_sig_all != 0),
       late_(profile().works_late),
-      plain_length_(std::min(limits_.max_inline_data, Lane::kMaxChunk)),
+      fast_length_(std::min(limits_.max_inline_data, Lane::kMaxChunk)),
       requests_(limits_.max_send_wr),
       deferred_(limits_.max_send_wr) {}
 
 void Sender::attach(Link& link) noexcept {
   transmitter_.outbox().attach(link);
-  allow_plain();
+  allow_fast_path();
 }
 
-void Sender::allow_plain() noexcept {
+void Sender::allow_fast_path() noexcept {
   const bool ready = started_ && transmitter_.outbox().link() != nullptr;
   const bool ordinary = !signal_all_ && !late_ && !transmitter_.iwarp();
-  plain_sges_ = ready && ordinary ? std::min(limits_.max_send_sge, 2U) : 0;
+  fast_sges_ = ready && ordinary ? std::min(limits_.max_send_sge, 2U) : 0;
 }
 
 void Sender::start(std::chrono::nanoseconds patience) noexcept {
   started_ = true;
   patience_ = patience;
-  allow_plain();
+  allow_fast_path();
 }
 
 void Sender::reset() noexcept {
@@ -73,7 +73,7 @@ void Sender::reset() noexcept {
   while (has_deferred()) deferred_.pop();
   transmitter_ = Transmitter(qp_);
   started_ = false;
-  plain_sges_ = signaled_ = posted_ = freed_ = 0;
+  fast_sges_ = signaled_ = posted_ = freed_ = 0;
   peer_deadline_ = Deadline();
 }
 

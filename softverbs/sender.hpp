@@ -36,9 +36,9 @@ class Sender : public ListHook<> {
 
   // The path of a lone, unsignaled, inline send, for a queue pair that has not failed. Returns
   // false, with nothing done, for whatever needs post().
-  [[gnu::always_inline]] bool post_plain(const ibv_send_wr& wr) noexcept {
+  [[gnu::always_inline]] bool post_fast(const ibv_send_wr& wr) noexcept {
     if (wr.opcode != IBV_WR_SEND || wr.send_flags != IBV_SEND_INLINE || wr.next != nullptr ||
-        static_cast<uint32_t>(wr.num_sge) - 1 >= plain_sges_) {
+        static_cast<uint32_t>(wr.num_sge) - 1 >= fast_sges_) {
       return false;
     }
     Outbox& outbox = transmitter_.outbox();
@@ -46,7 +46,7 @@ class Sender : public ListHook<> {
     const ibv_sge* tail = wr.num_sge == 1 ? nullptr : &wr.sg_list[1];
     const uint64_t sum = uint64_t{wr.sg_list->length} + (tail != nullptr ? tail->length : 0);
     const auto length = static_cast<uint32_t>(sum);
-    if (sum > plain_length_ || !transmitter_.send_plain(*wr.sg_list, tail, length)) return false;
+    if (sum > fast_length_ || !transmitter_.send_fast(*wr.sg_list, tail, length)) return false;
     if (std::exchange(polls_at_post_, cq_.polls()) == cq_.polls()) outbox.claim_ahead();
     requests_.push() = {wr.wr_id, outbox.position(), length, IBV_WC_SEND, false};
     ++posted_;
@@ -74,7 +74,7 @@ class Sender : public ListHook<> {
     bool signaled;
   };
 
-  void allow_plain() noexcept;
+  void allow_fast_path() noexcept;
   void record(const ibv_send_wr& wr, uint64_t length) noexcept;
   bool has_finished(const Request& request) noexcept;
   bool peer_never_came() noexcept;
@@ -93,8 +93,8 @@ class Sender : public ListHook<> {
   bool signal_all_;
   bool late_;
   bool started_ = false;
-  uint32_t plain_sges_ = 0;  // the most that post_plain() takes
-  uint32_t plain_length_;
+  uint32_t fast_sges_ = 0;  // the most that post_fast() takes
+  uint32_t fast_length_;
   uint32_t polls_at_post_ = 0;
   Ring<Request> requests_;  // not yet complete
   Backlog deferred_;        // the newest of those, not yet fully transmitted

@@ -39,8 +39,8 @@ class Transmitter {
   }
 
   // An unsolicited send of one chunk or less. Returns false if the rings are full.
-  [[gnu::always_inline]] bool send_plain(const ibv_sge& head, const ibv_sge* tail,
-                                         uint32_t length) noexcept {
+  [[gnu::always_inline]] bool send_fast(const ibv_sge& head, const ibv_sge* tail,
+                                        uint32_t length) noexcept {
     Slot* slot = outbox_.reserve();
     if (slot == nullptr) return false;
     std::byte* to = length <= Slot::kPayload ? slot->payload.data() : outbox_.take_chunk(length);

@@ -58,7 +58,7 @@ emulated() {
 }
 
 aarch64_steps() {
-    use_build aarch64
+    use_build "$PWD/build/aarch64"
     step "aarch64: Debian's libraries" make_sysroot || return
     step "aarch64: build" cross_build || return
     # The emulator has no seccomp, and cannot execute a program of its own kind, as each fault does.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The steps of weft-costs and weft-growth. Source it after steps.sh, suites.sh and programs.sh.
+# weft-costs and weft-growth, as commands for tests/run.
 
 # Takes Catch2's arguments.
 cost_tests() { catch_cases run_program tests/costs/weft-costs "$@"; }
@@ -10,8 +10,4 @@ cost_tests_with_nic() {
         catch_cases isolated soft "${built:?}/tests/costs/weft-costs" "$@"
 }
 
-cost_steps() {
-    step "costs: matching grows linearly" catch_cases run_program tests/weft-growth
-    step "costs: requests, doorbells and rails" cost_tests_with_nic '[nic]'
-    [[ $(uname -m) != x86_64 ]] || step "costs: no shared cache line" cost_tests '[sharing]'
-}
+growth_tests() { catch_cases run_program tests/weft-growth; }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The steps of weft-memory. Source it after steps.sh, suites.sh and programs.sh.
+# weft-memory, as commands for tests/run.
 
 # Takes Catch2's arguments, and runs on the plug-in's own soft0.
 memory_tests() { catch_cases run_program tests/memory/weft-memory "$@"; }
@@ -13,16 +13,12 @@ memory_tests_on() {
 
 # threads_under LIBRARY. Both allocators are told to give memory back at once.
 threads_under() {
+    if [[ -n $(LD_PRELOAD=$1 env true 2>&1) ]]; then
+        printf 'skipped %s is not installed\n0 passed, 0 failed, 1 skipped\n' "$1"
+        return
+    fi
     MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0 MIMALLOC_PAGE_RESET=1 \
         catch_cases timeout 120 env LD_PRELOAD="$1" "$built/tests/memory/weft-memory" '[threads]'
-}
-
-memory_steps() {
-    step "memory: soft0" memory_tests_on soft0 '~[spy]~[.]'
-    step "memory: soft0 as a NIC" \
-        memory_tests_on standin0 '[spy],[replay],[fork],[cost],[mapping]~[soft0]'
-    step "memory: threads under jemalloc" threads_under libjemalloc.so.2
-    step "memory: threads under mimalloc" threads_under libmimalloc.so.2
 }
 
 # On rxe0, inside the VM. The checkout may be closed to an ordinary user, so this runs a copy.

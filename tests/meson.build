@@ -33,50 +33,37 @@ if get_option('b_sanitize') == 'none'
   test_sources += files('provider/allocation_test.cpp')
 endif
 
-test(
+unit_tests = executable(
   'weft-tests',
-  executable(
-    'weft-tests',
-    test_sources,
-    cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
-    dependencies: [catch2, catch_main, core, softverbs],
-    override_options: 'optimization=0',
-  ),
-  depends: plugin,
-  env: {
-    'FI_PROVIDER_PATH': meson.project_build_root() / 'prov/verbs',
-    'FI_LOG_LEVEL': 'warn',
-    'FI_LOG_PROV': 'weft',
-  },
-  timeout: 600,
+  test_sources,
+  cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
+  dependencies: [catch2, catch_main, core, softverbs],
+  override_options: 'optimization=0',
 )
 
 # This program has its own build of the matching queues, in which the compiler counts basic blocks.
 # It replaces operator new, as a sanitizer's runtime does.
 if get_option('b_sanitize') == 'none'
-  test(
+  growth_tests = executable(
     'weft-growth',
-    executable(
-      'weft-growth',
-      '../core/log.cpp',
-      '../core/posted_receives.cpp',
-      '../core/unexpected_messages.cpp',
-      'growth/matching_test.cpp',
-      cpp_args: [
-        '-fsanitize-coverage=trace-pc',
-        '-DWEFT_CATCH_MAJOR=' + catch_major,
-        '-DWEFT_VERSION_MAJOR=0',
-        '-DWEFT_VERSION_MINOR=0',
-      ],
-      link_with: static_library('weft-growth-meter', 'growth/meter.cpp', dependencies: util),
-      dependencies: [catch2, catch_main, libfabric, util],
-      build_by_default: get_option('buildtype') == 'release',
-      override_options: 'optimization=1',
-    ),
-    timeout: 600,
+    '../core/log.cpp',
+    '../core/posted_receives.cpp',
+    '../core/unexpected_messages.cpp',
+    'growth/matching_test.cpp',
+    cpp_args: [
+      '-fsanitize-coverage=trace-pc',
+      '-DWEFT_CATCH_MAJOR=' + catch_major,
+      '-DWEFT_VERSION_MAJOR=0',
+      '-DWEFT_VERSION_MINOR=0',
+    ],
+    link_with: static_library('weft-growth-meter', 'growth/meter.cpp', dependencies: util),
+    dependencies: [catch2, catch_main, libfabric, util],
+    build_by_default: get_option('buildtype') == 'release',
+    override_options: 'optimization=1',
   )
 endif
 
+subdir('rdm')
 subdir('conformance')
 subdir('memory')
 subdir('costs')
@@ -84,3 +71,4 @@ if mgmt.found()
   subdir('mgmt')
 endif
 subdir('faults')
+subdir('suites')

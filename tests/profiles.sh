@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The suites under each of soft0's profiles. Source it after steps.sh and suites.sh.
+# Commands for tests/run, under one of soft0's profiles.
 
 # The weft-fabtests cases that a profile's device cannot serve, one a line.
 expected_skips() {
@@ -25,12 +25,9 @@ profile_fabtests() {
 # The tests in tests/provider/. Those of soft0 itself are written for its default profile.
 # By default ofi_rxm asks for a longer send queue than minimal has.
 provider_tests() {
-    local file output tags=()
+    local file tags=()
     for file in tests/provider/*_test.cpp; do tags+=("[#$(basename "$file" .cpp)]"); done
-    output=$(FI_LOG_LEVEL=warn FI_LOG_PROV=weft FI_OFI_RXM_MSG_TX_SIZE=64 \
-        run_program tests/weft-tests '-#' "$(IFS=,; echo "${tags[*]}")" 2>&1) ||
-        { grep -v 'fi_getinfo_()' <<<"$output"; return 1; }
-    sed -n 's/^All tests passed .* in \([0-9]*\) test cases.*/\1 passed, 0 failed/p' <<<"$output"
+    FI_OFI_RXM_MSG_TX_SIZE=64 unit_tests '-#' "$(IFS=,; echo "${tags[*]}")"
 }
 
 unknown_profile_is_explained() {
@@ -38,18 +35,4 @@ unknown_profile_is_explained() {
     output=$(SOFTVERBS_PROFILE=unknown FI_LOG_LEVEL=warn FI_LOG_PROV=weft fi_info -p weft 2>&1)
     echo "$output"
     [[ $output == *'there is no soft0: SOFTVERBS_PROFILE'* && $output != *'domain: soft0'* ]]
-}
-
-# Runs the matrix on the build that use_build has chosen. Only minimal changes how a message beyond
-# 4 GiB is read, so the others leave that case out.
-profile_steps() {
-    local profile options
-    for profile in infiniband iwarp minimal late; do
-        options=(--skip rdm.huge)
-        [[ $profile != minimal ]] || options=()
-        SOFTVERBS_PROFILE=$profile step "$profile: provider tests" provider_tests
-        SOFTVERBS_PROFILE=$profile step "$profile: weft-fabtests" profile_fabtests "${options[@]}"
-        SOFTVERBS_PROFILE=$profile step "$profile: MPI, 2 ranks, threads" mpi_test soft0 2 --threads
-    done
-    step "an unknown profile is explained" unknown_profile_is_explained
 }

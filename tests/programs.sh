@@ -119,33 +119,3 @@ exports_are_complete() {
     ! nm -D --undefined-only "${library[@]}" | grep -E ' _?(ibv|rdma)_' &&
         ! nm -D --defined-only "${library[@]}" | grep -Ev ' A | _?(ibv|rdma|verbs|efadv|mlx4dv)_| rsocket@'
 }
-
-# program_step FUNCTION [ARG...]
-program_step() { step "softverbs-run: $*" isolated "$@"; }
-
-program_steps() {
-    local operation
-    step "softverbs-run: exports" exports_are_complete
-    step "softverbs-run: installed" installed_command
-    program_step device_is_listed
-    program_step bad_profile_leaves_no_device
-    program_step pingpong rc
-    program_step pingpong rc -e
-    program_step pingpong rc -N
-    program_step pingpong ud
-    program_step pingpong srq
-    program_step rping_pair
-    program_step rping_pair -q
-    SOFTVERBS_PROFILE=infiniband step "softverbs-run: rping, infiniband" isolated rping_pair
-    program_step ucmatose_pair
-    program_step ucmatose_pair -m
-    program_step synchronous_pair
-    for operation in send write read atomic; do
-        program_step perftest "${operation}_lat"
-        program_step perftest "${operation}_bw"
-    done
-    program_step perftest send_bw -z
-    program_step perftest send_lat --connection UD
-    program_step fabric_pingpong verbs msg
-    program_step fabric_pingpong 'verbs;ofi_rxm' rdm
-}

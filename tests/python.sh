@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The Python module's steps. One pip build serves them all, but for the sanitizers.
+# Installing the Python module, and its tests. One pip build serves them all, but for the sanitizers.
 
 python_packages=(pybind11-dev python3-dev python3-mesonpy python3-pip python3-numpy python3-pytest
     patchelf git iproute2 mypy)
@@ -85,27 +85,12 @@ sanitized_python() {
     runtime=$(clang++ -print-file-name="libclang_rt.asan-$(uname -m).so")
     timeout 900 setarch --addr-no-randomize env -u FI_PROVIDER_PATH LD_PRELOAD="$runtime" \
         ASAN_OPTIONS=malloc_context_size=2:intercept_tls_get_addr=0 \
-        PYTHONMALLOC=malloc PYTHONPATH="$PWD/build/asan/python" \
+        PYTHONMALLOC=malloc PYTHONPATH="${built:?}/python" \
         LSAN_OPTIONS="print_suppressions=0:suppressions=$PWD/tests/python/leaks.supp" \
         /usr/bin/python3 -B "$@"
-}
-
-build_sanitized_module() {
-    build asan python/weft/libweft-fi.so \
-        "python/weft/_native$(/usr/bin/python3-config --extension-suffix)"
 }
 
 # mypy finds the installed stubs, and they give the types that the manual does.
 installed_stubs() {
     in_venv from-wheel -m mypy --strict --cache-dir "$python_work/mypy" tests/python/typed_use.py
-}
-
-python_steps() {
-    if install_python_module; then
-        step "Python: the manual's example" isolated_example
-        step "Python: tests" pytest_cases in_venv from-wheel
-        step "Python: the installed stubs" installed_stubs
-    fi
-    step "Python: build with ASan and UBSan" build_sanitized_module &&
-        step "Python: tests with ASan and UBSan" pytest_cases sanitized_python
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The test suites, as commands for `step`. They run the build that use_build has chosen.
+# The main test programs, as commands for tests/run. They run the build that use_build has chosen.
 
 source scripts/lib/mpi.sh
 
@@ -8,9 +8,10 @@ export IPATH_NO_BACKTRACE=1
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
 address=127.0.0.1
 
+# use_build FOLDER
 use_build() {
-    built=$PWD/build/$1
-    export FI_PROVIDER_PATH=$built/prov/verbs
+    built=$1
+    export WEFT_BUILD=$built FI_PROVIDER_PATH=$built/prov/verbs
 }
 
 # clang 14's sanitizers cannot start under the address randomization of recent kernels.
@@ -28,9 +29,18 @@ catch_cases() {
     echo "$((cases - ${#skips[@]})) passed, 0 failed, ${#skips[@]} skipped"
 }
 
+# These take Catch2's arguments.
 unit_tests() { FI_LOG_LEVEL=warn FI_LOG_PROV=weft catch_cases run_program tests/weft-tests "$@"; }
+rdm_tests() { catch_cases run_program tests/rdm/weft-rdm-tests "$@"; }
+fault_tests() { catch_cases run_program tests/faults/weft-faults "$@"; }
 
-# These take Catch2's arguments. The first uses whatever device the system has.
+# fuzz_wire RUNS
+fuzz_wire() {
+    WEFT_TEST_FUZZ="-seed=1,-runs=$1,-artifact_prefix=$built/" \
+        run_program tests/faults/weft-faults '[fuzz]'
+}
+
+# The first uses whatever device the system has.
 conformance() { catch_cases run_program tests/conformance/weft-conformance "$@"; }
 soft_conformance() {
     catch_cases run_program softverbs/preload/softverbs-run \
@@ -96,6 +106,13 @@ netpipe() {
     output=$(mpi_over "$1" 2 NPopenmpi -i -n 5 -u "$2" -o /dev/null) || { echo "$output"; return 1; }
     echo "$output"
     (($(grep -c 'Integrity check passed' <<<"$output") >= 30))
+}
+
+# in_vm one-host|two-hosts [all]
+in_vm() {
+    local hosts=()
+    [[ $1 == one-host ]] || hosts=(--two-hosts)
+    RXE_VM_TIMEOUT=3000 scripts/rxe-vm "${hosts[@]}" env "WEFT_BUILD=$built" tests/in-vm "$@"
 }
 
 # The installed plug-in loads, exports one symbol, and needs only what the manual says.

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# The tests of the management library and `weft topo`, as commands for `step`.
+# The tests of the management library and `weft topo`, as commands for tests/run.
 
 # shellcheck disable=SC2154  # use_build sets $built
 mgmt_tests() { catch_cases run_program tests/mgmt/weft-mgmt-tests "$@"; }
 
 # topo_tests FILE: ibsim's sockets are abstract ones, which a network namespace keeps private.
-topo_tests() { WEFT_BUILD=$built timeout 900 unshare --net --map-root-user "tests/mgmt/$1" "${@:2}"; }
+topo_tests() { timeout 900 unshare --net --map-root-user "tests/mgmt/$1" "${@:2}"; }
 
 # mgmt_fuzz RUNS [SEED_FOLDER]: an input that fails is kept in the build's folder.
 mgmt_fuzz() (

@@ -16,7 +16,8 @@ class Bell {
  public:
   class Listener {
    public:
-    // The descriptor stays readable until all who were rung for have woken, or one could miss it.
+    // The descriptor is cleared only once every listener of an earlier ring has woken. Otherwise
+    // one of them could miss that ring.
     explicit Listener(Bell& bell) : bell_(bell) {
       const std::lock_guard guard(bell.mutex_);
       if (bell.rung_for_ == 0) bell.signal_.clear();
@@ -38,7 +39,8 @@ class Bell {
 
   int fd() const noexcept { return signal_.fd(); }
 
-  // The first ring after a Listener was made counts, even if that one is gone.
+  // The first ring after a Listener was made raises the descriptor, even if that Listener is gone.
+  // fi_trywait relies on this.
   void ring() noexcept {
     if (armed_) [[unlikely]] {
       ring_armed();

@@ -18,7 +18,7 @@ Bytes bytes_of(const T& value) noexcept {
   return std::as_bytes(std::span(&value, 1));
 }
 
-// memcpy without the call for the commonest sizes. Null pointers are fine when `size` is zero.
+// This is memcpy, inlined for the commonest sizes. Null pointers are fine when `size` is zero.
 [[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, size_t size) noexcept {
   auto* out = static_cast<std::byte*>(to);
   const auto* in = static_cast<const std::byte*>(from);
@@ -36,8 +36,30 @@ Bytes bytes_of(const T& value) noexcept {
   }
 }
 
-// For at most 64 bytes that have just been written as words. A wider load would wait until all
-// earlier stores have reached the cache, a shared line's too.
+// The same for at most 32 bytes, with no call, so that the caller need save no registers.
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const void* from,
+                                              size_t size) noexcept {
+  const auto* in = static_cast<const std::byte*>(from);
+  const auto copy_ends = [=](size_t part) __attribute__((always_inline)) {
+    std::memcpy(to, in, part);
+    std::memcpy(to + size - part, in + size - part, part);
+  };
+  if (size - 8 <= 8) [[likely]] {
+    copy_ends(8);
+  } else if (size >= 16) {
+    copy_ends(16);
+  } else if (size >= 4) {
+    copy_ends(4);
+  } else if (size >= 2) {
+    copy_ends(2);
+  } else if (size != 0) {
+    *to = *in;
+  }
+}
+
+// Copies at most 64 bytes that have just been written as words. A wider load cannot be forwarded
+// from those stores, so it would wait until all earlier stores have reached the cache, including
+// slow ones to a shared line.
 [[gnu::always_inline]] inline void copy_words(std::byte* to, const std::byte* from,
                                               size_t size) noexcept {
   if (size < 8) [[unlikely]] {
@@ -54,7 +76,7 @@ inline iovec make_iov(const void* base, size_t size) noexcept {
   return {const_cast<void*>(base), size};
 }
 
-// Saturates, so that a sum that would wrap fails every size check.
+// The sum saturates, so that one that would wrap fails every size check.
 inline size_t total_size(Iovs iovs) noexcept {
   size_t size = 0;
   for (const iovec& iov : iovs) {

@@ -7,8 +7,8 @@
 
 namespace weft {
 
-// What a small message writes to has whole cache lines to itself, so that the heap cannot put two
-// threads' endpoints on the same one.
+// Memory that is written for each small message takes whole cache lines. Otherwise the heap could
+// put two threads' endpoints on one line, and cause false sharing.
 inline constexpr size_t kCacheLine = 64;
 
 constexpr size_t whole_lines(size_t bytes) noexcept {
@@ -28,7 +28,7 @@ struct LineArrayDeleter {
 template <class T>
 using LineArray = std::unique_ptr<T[], LineArrayDeleter<T>>;
 
-// As std::make_unique_for_overwrite, on lines of its own.
+// Works as std::make_unique_for_overwrite does, but the array shares no cache line.
 template <class T>
 LineArray<T> make_line_array(size_t count) {
   static_assert(std::is_nothrow_default_constructible_v<T>);

@@ -16,7 +16,7 @@ class Deadline {
   Deadline() = default;  // never passes
   explicit Deadline(Clock::duration from_now) noexcept : end_(Clock::now() + from_now) {}
 
-  // From a timeout as poll() and libfabric take it: negative means none.
+  // Takes milliseconds as poll() and libfabric do: a negative timeout never passes.
   static Deadline from_timeout(int milliseconds) noexcept {
     return milliseconds < 0 ? Deadline() : Deadline(std::chrono::milliseconds(milliseconds));
   }

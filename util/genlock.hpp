@@ -42,7 +42,7 @@ class Genlock {
     }
   }
 
-  // For the data path, where a compiler may leave std::lock_guard out of line.
+  // The data path uses this guard, because a compiler may leave std::lock_guard out of line.
   class Guard {
    public:
     [[gnu::always_inline]] explicit Guard(Genlock& lock) noexcept : lock_(lock) { lock_.lock(); }
@@ -77,7 +77,7 @@ class Genlock {
   }
 
  private:
-  // Relaxed, so that owner tracking hides no race from ThreadSanitizer.
+  // The accesses are relaxed, so that owner tracking hides no race from ThreadSanitizer.
   void enter() noexcept {
 #ifndef NDEBUG
     const auto previous = owner_.exchange(std::this_thread::get_id(), std::memory_order_relaxed);

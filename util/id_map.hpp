@@ -45,7 +45,7 @@ class IdMap {
     T* value = nullptr;
   };
 
-  // The id's slot, or the empty one where it would go.
+  // Returns the id's slot, or the empty one where it would go.
   size_t locate(uint32_t id) const noexcept {
     size_t at = ((id * 0x9E3779B97F4A7C15ULL) >> 32) & mask_;
     while (slots_[at].value != nullptr && slots_[at].id != id) at = (at + 1) & mask_;

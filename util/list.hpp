@@ -46,7 +46,7 @@ class List {
   List() noexcept { head_.next_ = head_.previous_ = &head_; }
 
   bool empty() const noexcept { return head_.next_ == &head_; }
-  // Walks the list.
+  // This takes linear time.
   size_t count() const noexcept {
     size_t count = 0;
     for (const Hook* at = head_.next_; at != &head_; at = at->next_) ++count;

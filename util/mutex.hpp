@@ -30,7 +30,7 @@ class Mutex {
  private:
   static constexpr int kFree = 0;
   static constexpr int kHeld = 1;
-  static constexpr int kContended = 2;  // held, and somebody may be asleep
+  static constexpr int kContended = 2;  // held, and another thread may be waiting
 
   [[gnu::noinline]] void wait_and_lock() noexcept {
     while (state_.exchange(kContended, std::memory_order_acquire) != kFree) {

@@ -18,7 +18,7 @@ std::shared_ptr<T> per_process() {
     std::weak_ptr<T> instance;
     Holder* inherited = nullptr;
   };
-  // Never destroyed: the application may close objects from its own exit handlers.
+  // This is never destroyed, because the application may close objects from its own exit handlers.
   static constinit std::atomic<Holder*> current{nullptr};
 
   Holder* holder = current;

@@ -50,7 +50,8 @@ enum class [[nodiscard]] Status : int{
     kWrongDomain = -FI_EDOMAIN,
 };
 
-// For a call that has failed. Drivers report errno with either sign, and sometimes not at all.
+// Converts the errno of a failed call. Drivers report errno with either sign, and sometimes not at
+// all.
 constexpr Status from_errno(int error) noexcept {
   if (error == 0) return Status::kOther;
   return static_cast<Status>(error < 0 ? error : -error);

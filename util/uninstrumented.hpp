@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// For a function that ThreadSanitizer must neither enter nor judge.
+// Marks a function that ThreadSanitizer must not instrument.
 #ifdef __clang__
 #define WEFT_UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation))
 #else
@@ -11,8 +11,8 @@
 
 namespace weft {
 
-// Reads a statistic that another thread may be changing. As an atomic, it would cost that thread
-// three instructions where one does.
+// Reads a statistic that another thread may be changing. The statistic is not a std::atomic,
+// because each increment would then take three instructions instead of one.
 [[gnu::noinline]] WEFT_UNINSTRUMENTED inline uint64_t load_relaxed(
     const uint64_t& statistic) noexcept {
   return __atomic_load_n(&statistic, __ATOMIC_RELAXED);

@@ -6,7 +6,7 @@
 
 namespace weft {
 
-// Counts the objects that stand on this one, which cannot be destroyed before them.
+// Counts the objects that depend on this one. It cannot be closed while there are any.
 class Users {
  public:
   bool in_use() const noexcept { return count_ != 0; }

@@ -37,7 +37,8 @@ class WaitQueue {
       return is_first();
     }
 
-    // False if the deadline has passed or a signal handler has run. It is a cancellation point.
+    // Returns false if the deadline has passed or a signal handler has run. It is a cancellation
+    // point.
     bool sleep(const Deadline& deadline) {
       const timespec end = deadline.on_monotonic_clock();
       return sem_clockwait(&woken_, CLOCK_MONOTONIC, &end) == 0;
@@ -53,7 +54,7 @@ class WaitQueue {
     sem_t woken_;
   };
 
-  // For the leader, before it sleeps.
+  // The leader calls this before it sleeps.
   void wake_due() {
     const std::lock_guard guard(mutex_);
     for (Waiter& waiter : waiters_) {

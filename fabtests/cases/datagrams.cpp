@@ -1,4 +1,5 @@
-// FI_EP_DGRAM. Few datagrams are in flight, each with a receive posted, so none should be lost.
+// FI_EP_DGRAM. SmallVector datagrams are in flight, each with a receive posted, so none should be
+// lost.
 #include <algorithm>
 
 #include "fabtests/cases/catalog.hpp"

@@ -31,7 +31,7 @@ void write_after(Side& side, uint64_t direction, uint64_t order, size_t fi_ep_at
   verify_pattern(&bytes[tail], small_size, 2);
 }
 
-// Few providers order writes after reads, so that is checked only where it is offered.
+// SmallVector providers order writes after reads, so that is checked only where it is offered.
 void write_order(Side& side) {
   write_after(side, FI_WRITE, FI_ORDER_RMA_WAW, &fi_ep_attr::max_order_waw_size);
   if (!offered(side, {.caps = FI_RMA, .order = FI_ORDER_RMA_WAR})) return;

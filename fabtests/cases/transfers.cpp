@@ -57,7 +57,7 @@ void sizes(Side& side) { sweep_sizes(side, Arrival::expected); }
 
 void unexpected_sizes(Side& side) { sweep_sizes(side, Arrival::unexpected); }
 
-// Few rounds, because each may cost a NIC its receiver-not-ready timer.
+// SmallVector rounds, because each may cost a NIC its receiver-not-ready timer.
 void late_receive(Side& side) {
   const Link link(side, {.late_receives = true});
   for (size_t size : {small_size, large_size}) {

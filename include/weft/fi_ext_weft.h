@@ -24,7 +24,7 @@ struct fi_weft_traffic {
 struct fi_weft_counters {
   struct fi_weft_traffic sent_inline;     /* on RDM: at once, in the work request itself */
   struct fi_weft_traffic sent_eager;      /* whole, in any other way */
-  struct fi_weft_traffic sent_rendezvous; /* offered for the receiver to read */
+  struct fi_weft_traffic sent_rendezvous; /* announced, for the receiver to read */
   struct fi_weft_traffic received_eager;  /* inline or whole */
   struct fi_weft_traffic received_rendezvous;
   struct fi_weft_traffic writes; /* these three as the initiator */

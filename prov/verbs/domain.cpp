@@ -6,8 +6,8 @@
 namespace weft::verbs {
 namespace {
 
-std::vector<Protection> open_rails(const Device& device, const Settings& settings) {
-  std::vector<Protection> rails;
+std::vector<ProtectionDomain> open_rails(const Device& device, const Settings& settings) {
+  std::vector<ProtectionDomain> rails;
   rails.emplace_back(device, settings);
   const bool wanted = !device.host_only && settings.shared_memory && settings.allows(kSoftName);
   const Device* soft = wanted ? Device::soft() : nullptr;

@@ -25,7 +25,7 @@ class Domain final : public DomainBase {
   bool serves_rma() const noexcept { return serves_rma_; }
 
   // The domain's own device, and then soft0 if that accompanies a NIC.
-  const std::vector<Protection>& rails() const noexcept { return rails_; }
+  const std::vector<ProtectionDomain>& rails() const noexcept { return rails_; }
   DomainEngine& engine() noexcept { return engine_; }
   // Null unless one is bound.
   Eq* eq() const noexcept { return eq_.get(); }
@@ -49,7 +49,7 @@ class Domain final : public DomainBase {
   bool uses_provider_keys_;
   bool has_device_atomics_;
   bool serves_rma_;
-  std::vector<Protection> rails_;
+  std::vector<ProtectionDomain> rails_;
   DomainEngine engine_;
   Use<Eq> eq_;
   std::unique_ptr<Attachment> port_watch_;

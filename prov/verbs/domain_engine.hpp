@@ -7,7 +7,7 @@
 #include "core/progress.hpp"
 #include "core/progress_source.hpp"
 #include "prov/verbs/completion_channel.hpp"
-#include "prov/verbs/protection.hpp"
+#include "prov/verbs/protection_domain.hpp"
 #include "prov/verbs/ticker.hpp"
 #include "util/id_map.hpp"
 
@@ -41,7 +41,7 @@ class DomainEngine final : public ProgressSource {
     size_t srq_entries = 0;
   };
 
-  DomainEngine(const Protection& rail, LockKind lock)
+  DomainEngine(const ProtectionDomain& rail, LockKind lock)
       : device_(rail.device), cache_(rail.cache()), channel_(device_), progress_(lock) {
     add_descriptor(channel_.fd());
   }

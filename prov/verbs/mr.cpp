@@ -79,7 +79,7 @@ Mr::~Mr() {
 
 void Mr::register_on_rails(const iovec& iov, uint64_t access) {
   for (size_t i = 0; i < domain_->rails().size(); ++i) {
-    const Protection& rail = domain_->rails()[i];
+    const ProtectionDomain& rail = domain_->rails()[i];
     const bool atomics = i == 0 && domain_->has_device_atomics();
     regions_[i] = rail.pin(iov, device_access(rail.device, access, atomics));
     if (domain_->uses_provider_keys()) key |= uint64_t{regions_[i]->rkey} << (32 * i);
@@ -98,7 +98,7 @@ void Mr::bind(struct fid* object, uint64_t flags) {
     Log().fail(Status::kInvalid, "counting remote writes needs a domain with FI_RMA_EVENT");
   counter->poll_whole_domain();
   counter_ = Use(counter);
-  if (listed_) domain_->regions().count_writes_in(key, counter->tally());
+  if (listed_) domain_->regions().count_writes_in(key, counter->values());
 }
 
 // A region is enabled from the start.

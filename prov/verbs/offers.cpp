@@ -3,8 +3,8 @@
 #include "prov/verbs/offers.hpp"
 
 #include "core/context.hpp"
+#include "prov/verbs/channel/rail.hpp"
 #include "prov/verbs/cm_id.hpp"
-#include "prov/verbs/rdm/rail.hpp"
 #include "prov/verbs/send_queue.hpp"
 #include "weft/fi_ext_weft.h"
 
@@ -125,7 +125,7 @@ void describe_msg(fi_info& info, const Device& device) {
 
 Info make_offer(const Interface& interface, fi_ep_type type) {
   const Device& device = *interface.device;
-  if (type == FI_EP_RDM && !rdm::Rail::fits(device)) return nullptr;
+  if (type == FI_EP_RDM && !channel::Rail::fits(device)) return nullptr;
   if (type == FI_EP_DGRAM && device.iwarp) return nullptr;
   Info info = copy_info(nullptr);
   set_text(info->fabric_attr->name, interface.fabric);

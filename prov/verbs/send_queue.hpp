@@ -57,6 +57,20 @@ class SendQueue {
     return Status::kOk;
   }
 
+  // Whether there is room for another request, and it need not be signaled.
+  bool next_is_routine() const noexcept { return posted_ + 1 < signal_at_; }
+  // Posts such a request, inline. False, with nothing changed, if the device refuses it.
+  [[gnu::always_inline]] bool post_routine(ibv_send_wr& request) noexcept {
+    request.wr_id = ++posted_ << 1 | 1;
+    request.send_flags = IBV_SEND_INLINE;
+    ibv_send_wr* refused;
+    if (ibv_post_send(qp_, &request, &refused) == 0) [[likely]] {
+      return true;
+    }
+    --posted_;
+    return false;
+  }
+
   // Between these two, queue() collects requests and posts them together. A request that is then
   // refused keeps its number and never completes, so the connection has to end.
   void open_chain(Chain& chain) noexcept { chain_ = &chain; }
@@ -116,7 +130,7 @@ class SendQueue {
     const uint64_t number = ++posted_;
     if (number == signal_at_ || (flags & IBV_SEND_SIGNALED) != 0) [[unlikely]] {
       flags |= IBV_SEND_SIGNALED;
-      signal_at_ = number + interval_;
+      signal_at_ = std::min(number + interval_, limit_ + 1);
     }
     request.wr_id = number << 1 | 1;
     request.send_flags = flags;
@@ -130,7 +144,7 @@ class SendQueue {
   ibv_qp* qp_ = nullptr;
   uint64_t posted_ = 0;
   uint64_t limit_ = 0;
-  uint64_t signal_at_ = 0;
+  uint64_t signal_at_ = 0;  // never beyond the first request that the queue has no room for
   uint64_t interval_ = 0;
   uint64_t retired_ = 0;
   Chain* chain_ = nullptr;

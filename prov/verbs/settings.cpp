@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "core/log.hpp"
-#include "prov/verbs/rdm/wire.hpp"
+#include "prov/rdm/wire.hpp"
 #include "util/words.hpp"
 
 namespace weft::verbs {

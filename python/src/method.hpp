@@ -8,9 +8,8 @@
 #include "gil.hpp"
 
 // The methods that run once for each transfer. Python calls them directly, because pybind11's
-// dispatcher would add more than half to their cost. By callgrind, an 8-byte send or receive on
-// soft0 takes about 3,500 instructions, those of the interpreter and the provider included.
-// pybind11 2.10 adds 1,900 to each, or 5,300 to a call that names `timeout=`.
+// dispatcher would add 55 ns to each call, or 200 ns to one that names `tag=` (pybind11 2.10, an
+// empty method). An 8-byte message takes two calls, and 300 ns in C.
 
 namespace weft::python {
 

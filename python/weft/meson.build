@@ -16,7 +16,7 @@ foreach name : package_files
 endforeach
 
 # Always merged: each source includes pybind11, which takes most of the time.
-python.extension_module(
+python_native = python.extension_module(
   '_native',
   native_sources,
   cpp_args: [
@@ -29,7 +29,7 @@ python.extension_module(
   subdir: 'weft',
 )
 
-custom_target(
+python_plugin = custom_target(
   input: plugin,
   output: 'libweft-fi.so',
   command: ['cp', '@INPUT@', '@OUTPUT@'],

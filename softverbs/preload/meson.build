@@ -6,7 +6,7 @@ if get_option('static_libstdcxx')
   preload_link_args += ['-static-libstdc++', '-static-libgcc', '-Wl,--exclude-libs=ALL']
 endif
 
-shared_library(
+preload = shared_library(
   'softverbs-preload',
   '../cm/addrinfo.cpp',
   '../cm/endpoints.cpp',

@@ -18,8 +18,7 @@ if host_machine.cpu_family() == 'x86_64' and get_option('buildtype') == 'release
   cost_sources += files('heap.cpp', 'sharing_test.cpp', 'tracer.cpp')
 endif
 
-# tests/costs.sh runs it.
-executable(
+cost_tests = executable(
   'weft-costs',
   cost_sources,
   cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <string_view>
+#include <utility>
 
 #include "tests/memory/interpose.hpp"
 #include "tests/support/locked.hpp"

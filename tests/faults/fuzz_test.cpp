@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "prov/verbs/rdm/wire.hpp"
+#include "prov/verbs/channel/hello.hpp"
 #include "tests/faults/node.hpp"
 #include "tests/support/soft_peer.hpp"
 #include "util/words.hpp"
@@ -14,7 +14,7 @@ extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*run)(const uin
 namespace weft::faults {
 namespace {
 
-namespace wire = verbs::rdm;
+using verbs::channel::Hello;
 
 constexpr uint64_t kHonestTag = UINT64_MAX;
 
@@ -45,6 +45,7 @@ class Siege {
  public:
   Siege(Node& victim, Node& honest, Input input) : victim_(victim), honest_(honest), input_(input) {
     victim_.add_endpoint();
+    victim_.ledger.expects_write_data = true;
   }
 
   void run() {
@@ -61,12 +62,12 @@ class Siege {
 
  private:
   std::vector<std::byte> pick_hello(uint8_t choices) {
-    const wire::Hello good{.magic = wire::Hello::kMagic,
-                           .version = wire::kWireVersion,
-                           .instance = 1,
-                           .eager_size = 256,
-                           .credits = 32,
-                           .port = address_.port()};
+    const Hello good{.magic = Hello::kMagic,
+                     .version = rdm::kWireVersion,
+                     .instance = 1,
+                     .eager_size = 256,
+                     .credits = 32,
+                     .port = address_.port()};
     std::vector<std::byte> hello(bytes_of(good).begin(), bytes_of(good).end());
     if ((choices & 4) != 0) hello.resize(input_.byte() % 57);
     if ((choices & 8) != 0) input_.mix_into(hello.data(), hello.size());
@@ -113,15 +114,15 @@ class Siege {
   // Most packets start from a form that passes the first checks.
   bool send_packet(int form, size_t size) {
     struct {
-      wire::Header header;
-      wire::Request request;
+      rdm::Header header;
+      rdm::Request request;
     } packet{};
     if (form == 3) {
-      packet = {{.op = wire::Op::kRequest}, {{victim_.window.address, size, victim_.window.key}}};
+      packet = {{.op = rdm::Op::kRequest}, {{victim_.window.address, size, victim_.window.key}}};
       packet.request.size = static_cast<uint32_t>(size);
       size += sizeof packet;
     } else if (form == 4) {
-      packet.header = {.op = wire::Op::kOffer, .flags = wire::Header::kWantsDone};
+      packet.header = {.op = rdm::Op::kRts};
       packet.request.target = {stranger_->piece(0, 1).addr, size, stranger_->mr->rkey};
       size = sizeof packet.header + sizeof packet.request.target;
     } else if (form != 5) {

@@ -77,6 +77,7 @@ std::optional<Ticket> Ledger::post(fid_ep* ep, const Operation& operation) {
       start_operation(ep, operation, record.buffer.data(), reinterpret_cast<void*>(ticket));
   if (result == -FI_EAGAIN) return records_.pop_back(), std::nullopt;
   if (result == 0 && operation.kind != Kind::kInject) return ++pending_, ticket;
+  injects_ += result == 0 ? 1 : 0;
   record.outcome = {.ended = true, .error = static_cast<int>(-result)};
   record.buffer = std::vector<uint8_t>();
   return ticket;
@@ -105,7 +106,12 @@ bool Ledger::collect(fid_cq* cq) {
 
 void Ledger::end(const fi_cq_err_entry& entry) {
   const auto ticket = reinterpret_cast<Ticket>(entry.op_context);
-  if (ticket == 0 && entry.err != 0) return void(++failed_injects_);
+  if (ticket == 0) {
+    if (expects_write_data && entry.err == 0 && (entry.flags & FI_REMOTE_WRITE) != 0) return;
+    expect(entry.err != 0 && (entry.flags & FI_SEND) != 0 && ++failed_injects_ <= injects_,
+           "an entry without a context is the failure of an inject");
+    return;
+  }
   expect(ticket - first_ < records_.size(), "an entry has the context of an operation");
   Record& record = records_[ticket - first_];
   expect(!record.outcome.ended, "an operation ends only once");

@@ -72,6 +72,8 @@ class Ledger {
   // Every operation must have ended.
   void forget();
 
+  bool expects_write_data = false;  // whether a peer's writes may have CQ data
+
  private:
   struct Record {
     Kind kind;
@@ -85,6 +87,7 @@ class Ledger {
   std::deque<Record> records_;
   Ticket first_ = 1;
   size_t pending_ = 0;
+  size_t injects_ = 0;
   size_t failed_injects_ = 0;
 };
 

@@ -22,6 +22,7 @@ fault_sources = files(
 )
 fault_dependencies = [catch2, catch_main, libfabric, softverbs]
 
+has_wire_fuzzer = false
 cpp = meson.get_compiler('cpp')
 if cpp.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
   fuzzer = cpp.find_library(
@@ -29,14 +30,14 @@ if cpp.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
     dirs: run_command(cpp.cmd_array(), '-print-runtime-dir', check: true).stdout().strip(),
     required: false,
   )
-  if fuzzer.found()
+  has_wire_fuzzer = fuzzer.found()
+  if has_wire_fuzzer
     fault_sources += files('fuzz_test.cpp')
     fault_dependencies += fuzzer
   endif
 endif
 
-# tests/faults.sh runs it.
-executable(
+fault_tests = executable(
   'weft-faults',
   fault_sources,
   cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,

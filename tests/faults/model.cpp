@@ -2,6 +2,7 @@
 
 #include <list>
 #include <stdexcept>
+#include <utility>
 
 #include "tests/faults/journal.hpp"
 

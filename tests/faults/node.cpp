@@ -1,6 +1,7 @@
 #include "tests/faults/node.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "util/backoff.hpp"
 

@@ -2,6 +2,7 @@
 
 #include "tests/faults/crowd.hpp"
 #include "tests/faults/usage.hpp"
+#include "util/deadline.hpp"
 
 namespace weft::faults {
 namespace {

@@ -1,14 +1,14 @@
 // Peers of another protocol or version. tests/provider/wire_test.cpp has the malformed packets.
 
-#include "prov/verbs/rdm/wire.hpp"
+#include "prov/verbs/channel/hello.hpp"
 #include "tests/faults/actor.hpp"
 #include "tests/support/soft_peer.hpp"
 
 namespace weft::faults {
 namespace {
 
-using verbs::rdm::Hello;
-using verbs::rdm::kWireVersion;
+using rdm::kWireVersion;
+using verbs::channel::Hello;
 
 constexpr Hello kFromTheFuture{
     .magic = Hello::kMagic, .version = 4242, .answer = Hello::Answer::kOtherVersion};

@@ -9,7 +9,7 @@ namespace {
 
 using spy::Fault;
 
-// A receive that no offer has reached is still posted when the send has failed.
+// A receive that no RTS has reached is still posted when the send has failed.
 int outcome_of_receive(const Pair& pair, int of_send) {
   if (of_send != 0) fi_cancel(&pair.receiver->ep->fid, pair.receiver->ep.get());
   return pair.receiver->outcome(pair.sender);
@@ -98,7 +98,7 @@ TEST_CASE("a QP error leaves nothing without the cache either", "[spy][failure]"
   });
 }
 
-TEST_CASE("nor does closing an endpoint whose offer is open", "[spy][failure]") {
+TEST_CASE("nor does closing an endpoint whose RTS is unanswered", "[spy][failure]") {
   in_own_process([] {
     const Pages source;
     {

@@ -28,8 +28,7 @@ if get_option('b_sanitize') == 'none'
   )
 endif
 
-# tests/memory.sh runs it.
-executable(
+memory_tests = executable(
   'weft-memory',
   memory_sources,
   cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,

@@ -6,9 +6,9 @@
 
 namespace weft::memory_test {
 
-using verbs::rdm::Header;
-using verbs::rdm::Hello;
-using verbs::rdm::Op;
+using rdm::Header;
+using rdm::Op;
+using verbs::channel::Hello;
 
 PlainPeer::PlainPeer(Node& node) : node_(node) {
   constexpr int kResolveMilliseconds = 30'000;
@@ -28,10 +28,10 @@ PlainPeer::PlainPeer(Node& node) : node_(node) {
   post_receive();
 
   const Hello hello{.magic = Hello::kMagic,
-                    .version = verbs::rdm::kWireVersion,
+                    .version = rdm::kWireVersion,
                     .instance = 1,
-                    .eager_size = verbs::rdm::kLeastEagerSize,
-                    .credits = verbs::rdm::kLeastCredits,
+                    .eager_size = rdm::kLeastEagerSize,
+                    .credits = rdm::kLeastCredits,
                     .port = ++last_port};
   rdma_conn_param param{&hello, sizeof hello, 1, 1, 1, 7, 7};
   REQUIRE(rdma_connect(id, &param) == 0);
@@ -77,29 +77,28 @@ void PlainPeer::post_receive() const {
   REQUIRE(ibv_post_recv(id_->qp, &request, &refused) == 0);
 }
 
-PlainPeer::Offered PlainPeer::offer_of(const Spans& buffers) {
+PlainPeer::Rts PlainPeer::rts_of(const Spans& buffers) {
   node_.send(buffers);
-  Offered offer{};
-  while (offer.header.op != Op::kOffer) {
+  Rts rts{};
+  while (rts.header.op != Op::kRts) {
     ibv_wc arrival{};
-    wait_for("an offer",
+    wait_for("an RTS",
              [&] { return node_.drive(), ibv_poll_cq(receives_.get(), 1, &arrival) == 1; });
     REQUIRE(arrival.status == IBV_WC_SUCCESS);
-    std::memcpy(&offer, memory_.data(), sizeof offer);
+    std::memcpy(&rts, memory_.data(), sizeof rts);
     post_receive();
   }
   ++owed_credits_;
-  return offer;
+  return rts;
 }
 
-void PlainPeer::finish(const Offered& offer, bool invalidate_if_allowed) {
-  const Header done{
-      .op = Op::kDone, .credits = std::exchange(owed_credits_, 0), .id = offer.header.id};
-  std::memcpy(&memory_[kPacketSize], &done, sizeof done);
-  const bool invalidate = invalidate_if_allowed && (offer.header.flags & Header::kInvalidate) != 0;
+void PlainPeer::finish(const Rts& rts, bool invalidate_if_allowed) {
+  const Header fin{.op = Op::kFin, .credits = std::exchange(owed_credits_, 0), .id = rts.header.id};
+  std::memcpy(&memory_[kPacketSize], &fin, sizeof fin);
+  const bool invalidate = invalidate_if_allowed && (rts.header.flags & Header::kFinRevokes) != 0;
   ibv_send_wr request{.opcode = invalidate ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND};
-  request.invalidate_rkey = static_cast<uint32_t>(offer.segments[0].key);
-  REQUIRE(perform(request, memory_.subspan(kPacketSize, sizeof done)) == IBV_WC_SUCCESS);
+  request.invalidate_rkey = static_cast<uint32_t>(rts.segments[0].key);
+  REQUIRE(perform(request, memory_.subspan(kPacketSize, sizeof fin)) == IBV_WC_SUCCESS);
   REQUIRE(node_.outcome(node_) == 0);
 }
 

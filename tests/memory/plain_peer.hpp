@@ -2,7 +2,7 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "prov/verbs/rdm/wire.hpp"
+#include "prov/verbs/channel/hello.hpp"
 #include "tests/memory/fixture.hpp"
 
 namespace weft::memory_test {
@@ -11,17 +11,17 @@ namespace weft::memory_test {
 // the node's `peer`. A refused access ends its connection.
 class PlainPeer {
  public:
-  struct Offered {
-    verbs::rdm::Header header;
+  struct Rts {
+    rdm::Header header;
     std::array<Segment, kIovLimit> segments;
   };
 
   explicit PlainPeer(Node& node);
 
-  // Has the node send these buffers, and takes its offer.
-  Offered offer_of(const Spans& buffers);
+  // Has the node send these buffers, and takes its RTS.
+  Rts rts_of(const Spans& buffers);
   // Answers, and waits for the node's send to succeed. A peer need not invalidate when it may.
-  void finish(const Offered& offer, bool invalidate_if_allowed = true);
+  void finish(const Rts& rts, bool invalidate_if_allowed = true);
 
   // These reach the first bytes of the segment.
   ibv_wc_status read(const Segment& segment) { return access(IBV_WR_RDMA_READ, segment); }

@@ -19,11 +19,11 @@ void require_replays_refused(Node& node, const Spans& buffers, bool invalidate =
   for (size_t i = 0; i < buffers.size(); ++i) {
     CAPTURE(buffers.size(), i, invalidate);
     PlainPeer peer(node);
-    const auto offer = peer.offer_of(buffers);
-    REQUIRE(peer.read(offer.segments[i]) == IBV_WC_SUCCESS);
+    const auto rts = peer.rts_of(buffers);
+    REQUIRE(peer.read(rts.segments[i]) == IBV_WC_SUCCESS);
     REQUIRE(std::memcmp(peer.last_read().data(), buffers[i].data(), peer.last_read().size()) == 0);
-    peer.finish(offer, invalidate);
-    REQUIRE(peer.read(offer.segments[i]) == IBV_WC_REM_ACCESS_ERR);
+    peer.finish(rts, invalidate);
+    REQUIRE(peer.read(rts.segments[i]) == IBV_WC_REM_ACCESS_ERR);
   }
 }
 
@@ -31,8 +31,8 @@ void require_replays_refused(Node& node, const Spans& buffers, bool invalidate =
 auto access_open_transfer(Offering& ours, auto access, uint64_t offset) {
   Node node(ours);
   PlainPeer peer(node);
-  for (int use = 0; use < kUsesToCache; ++use) peer.finish(peer.offer_of({ours.pages}));
-  Segment segment = peer.offer_of({ours.pages.subspan(100, kLarge)}).segments[0];
+  for (int use = 0; use < kUsesToCache; ++use) peer.finish(peer.rts_of({ours.pages}));
+  Segment segment = peer.rts_of({ours.pages.subspan(100, kLarge)}).segments[0];
   segment.address += offset;
   return (peer.*access)(segment);
 }
@@ -75,16 +75,16 @@ TEST_CASE("no key comes back in more than 256 transfers", "[replay]") {
   in_own_process([] {
     Offering ours;
     PlainPeer peer(ours.node);
-    const auto first = peer.offer_of({ours.pages});
+    const auto first = peer.rts_of({ours.pages});
     peer.finish(first);
     std::set keys{first.segments[0].key};
     for (int transfer = 1; transfer < (on_soft_roce() ? 300 : 1100); ++transfer) {
       CAPTURE(transfer);
-      const auto offer = peer.offer_of({ours.pages});
-      REQUIRE(keys.insert(offer.segments[0].key).second);
-      peer.finish(offer);
+      const auto rts = peer.rts_of({ours.pages});
+      REQUIRE(keys.insert(rts.segments[0].key).second);
+      peer.finish(rts);
     }
-    REQUIRE(peer.read(peer.offer_of({ours.pages}).segments[0]) == IBV_WC_SUCCESS);
+    REQUIRE(peer.read(peer.rts_of({ours.pages}).segments[0]) == IBV_WC_SUCCESS);
     REQUIRE(peer.read(first.segments[0]) == IBV_WC_REM_ACCESS_ERR);
   });
 }
@@ -112,12 +112,12 @@ TEST_CASE("with windows off, a cached send buffer stays readable and no more", "
     set_variable("FI_WEFT_WINDOWS", 0);
     Offering ours;
     PlainPeer peer(ours.node);
-    peer.finish(peer.offer_of({ours.pages}));
-    const auto offer = peer.offer_of({ours.pages});
-    peer.finish(offer);
+    peer.finish(peer.rts_of({ours.pages}));
+    const auto rts = peer.rts_of({ours.pages});
+    peer.finish(rts);
     REQUIRE(spy::history().windows_made == 0);
-    REQUIRE(peer.read(offer.segments[0]) == IBV_WC_SUCCESS);
-    REQUIRE(peer.write(offer.segments[0]) == IBV_WC_REM_ACCESS_ERR);
+    REQUIRE(peer.read(rts.segments[0]) == IBV_WC_SUCCESS);
+    REQUIRE(peer.write(rts.segments[0]) == IBV_WC_REM_ACCESS_ERR);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "tests/memory/host.hpp"
 #include "tests/memory/interpose.hpp"

@@ -1,31 +1,28 @@
 mgmt_test_support = files('fake_subnet.cpp', 'scripted_transport.cpp')
 mgmt_test_options = ['optimization=0']
 
-test(
+mgmt_tests = executable(
   'weft-mgmt-tests',
-  executable(
-    'weft-mgmt-tests',
-    mgmt_test_support,
-    'analysis_test.cpp',
-    'discovery_test.cpp',
-    'read_test.cpp',
-    'rpc_test.cpp',
-    'snapshot_test.cpp',
-    'trace_test.cpp',
-    'umad_test.cpp',
-    cpp_args: [
-      '-DWEFT_CATCH_MAJOR=' + catch_major,
-      '-DWEFT_SAMPLES="@0@"'.format(meson.current_source_dir() / 'samples'),
-      umad_args,
-    ],
-    include_directories: root_include,
-    dependencies: [catch2, catch_main, mgmt, libibmad, libibumad],
-    override_options: mgmt_test_options,
-  ),
+  mgmt_test_support,
+  'analysis_test.cpp',
+  'discovery_test.cpp',
+  'read_test.cpp',
+  'rpc_test.cpp',
+  'snapshot_test.cpp',
+  'trace_test.cpp',
+  'umad_test.cpp',
+  cpp_args: [
+    '-DWEFT_CATCH_MAJOR=' + catch_major,
+    '-DWEFT_SAMPLES="@0@"'.format(meson.current_source_dir() / 'samples'),
+    umad_args,
+  ],
+  include_directories: root_include,
+  dependencies: [catch2, catch_main, mgmt, libibmad, libibumad],
+  override_options: mgmt_test_options,
 )
 
 if meson.get_compiler('cpp').get_id() == 'clang'
-  executable(
+  mgmt_fuzzer = executable(
     'weft-mgmt-fuzz',
     mgmt_test_support,
     'fuzz.cpp',

@@ -21,8 +21,9 @@ mpi_test = executable(
 )
 
 # scripts/compare compiles this again, for the MPI that it installs.
-executable('weft-mpi-bench', 'bench/main.cpp', dependencies: mpi)
+mpi_bench = [
+  executable('weft-mpi-bench', 'bench/main.cpp', dependencies: mpi),
+  shared_module('weft-local-hints', 'bench/local_hints.cpp', dependencies: libfabric_headers),
+]
 
-libfabric_headers = libfabric.partial_dependency(compile_args: true, includes: true)
-shared_module('weft-local-hints', 'bench/local_hints.cpp', dependencies: libfabric_headers)
-shared_module('weft-census', 'census.cpp', dependencies: [libfabric_headers, threads])
+mpi_census = shared_module('weft-census', 'census.cpp', dependencies: [libfabric_headers, threads])

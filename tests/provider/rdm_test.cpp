@@ -209,6 +209,18 @@ TEST_CASE("a large send from unmapped memory fails alone") {
   sender.deliver(receiver, peer, 20000);
 }
 
+TEST_CASE("so does a first send of which only the second buffer is unmapped") {
+  const Rdm sender;
+  const Rdm receiver;
+  std::vector<char> first(20000);
+  const std::array<iovec, 2> buffers{
+      {{first.data(), first.size()}, {reinterpret_cast<void*>(4096), 100}}};
+  const CapturedErrors log;
+  REQUIRE(fi_tsendv(sender.ep, buffers.data(), nullptr, buffers.size(),
+                    sender.insert(receiver.name()), 0, nullptr) == 0);
+  CHECK(sender.next().err == EFAULT);
+}
+
 TEST_CASE("an error entry is only as long as the application's API version makes it") {
   struct {
     fi_cq_err_entry entry{};

@@ -1,18 +1,17 @@
 // An RDM endpoint against a peer, written in plain verbs, that does not follow the protocol.
 
-#include "prov/verbs/rdm/wire.hpp"
-
+#include "prov/verbs/channel/hello.hpp"
 #include "tests/provider/fixture.hpp"
 
 namespace weft::test {
 namespace {
 
-using verbs::rdm::Header;
-using verbs::rdm::Hello;
-using verbs::rdm::Op;
+using rdm::Header;
+using rdm::Op;
+using verbs::channel::Hello;
 
 constexpr Hello kGoodHello{.magic = Hello::kMagic,
-                           .version = verbs::rdm::kWireVersion,
+                           .version = rdm::kWireVersion,
                            .instance = 1,
                            .eager_size = 256,
                            .credits = 32,
@@ -65,20 +64,20 @@ TEST_CASE("a caller with an unusable hello is turned away") {
 }
 
 TEST_CASE("a malformed packet ends its connection, and nothing else") {
-  constexpr Header kOffer{.op = Op::kOffer, .flags = Header::kTagged | Header::kWantsDone};
+  constexpr Header kRts{.op = Op::kRts, .flags = Header::kTagged};
   constexpr size_t kWhole = sizeof(Header) + sizeof(Segment);
   Packet packet;
   SECTION("too short") { packet.size = 5; }
   SECTION("an unknown operation") { packet.header.op = static_cast<Op>(99); }
   SECTION("credits that were never used") { packet.header = {.op = Op::kCredit, .credits = 1}; }
-  SECTION("an answer to nothing") { packet.header = {.op = Op::kDone, .id = 5}; }
-  SECTION("half a segment") { packet = {kOffer, {}, kWhole - 1}; }
-  SECTION("an endless segment") { packet = {kOffer, {.length = UINT64_MAX}, kWhole}; }
+  SECTION("a FIN of nothing") { packet.header = {.op = Op::kFin, .id = 5}; }
+  SECTION("half a segment") { packet = {kRts, {}, kWhole - 1}; }
+  SECTION("an endless segment") { packet = {kRts, {.length = UINT64_MAX}, kWhole}; }
   SECTION("half a request") { packet = {{.op = Op::kRequest}, {}, kWhole}; }
   SECTION("a reply to nothing") { packet.header = {.op = Op::kReply, .flags = Header::kLast}; }
-  SECTION("a copy of nothing") { packet.header = {.op = Op::kCopy, .id = 1, .data = 1}; }
-  SECTION("a chunk of nothing") { packet = {{.op = Op::kChunk}, {}, kWhole}; }
-  SECTION("an offer that wants no answer") { packet = {{.op = Op::kOffer}, {}, kWhole}; }
+  SECTION("a CTS for nothing") { packet.header = {.op = Op::kCts, .id = 1, .data = 1}; }
+  SECTION("data that nobody asked for") { packet = {{.op = Op::kData}, {}, kWhole}; }
+  SECTION("an acknowledgement of nothing") { packet.header = {.op = Op::kAck, .id = 5}; }
   const Rdm rdm;
   const CapturedErrors log;
   SoftPeer stranger;
@@ -89,7 +88,7 @@ TEST_CASE("a malformed packet ends its connection, and nothing else") {
   check_still_works(rdm);
 }
 
-TEST_CASE("an offer with a false key fails its receive") {
+TEST_CASE("an RTS with a false key fails its receive") {
   const Rdm rdm;
   const CapturedErrors log;
   SoftPeer stranger;
@@ -97,7 +96,7 @@ TEST_CASE("an offer with a false key fails its receive") {
   std::array<char, 100> buffer{};
   REQUIRE(fi_trecv(rdm.ep, buffer.data(), buffer.size(), nullptr, FI_ADDR_UNSPEC, 0, 0, nullptr) ==
           0);
-  send_packet(stranger, {{.op = Op::kOffer, .flags = Header::kTagged | Header::kWantsDone},
+  send_packet(stranger, {{.op = Op::kRts, .flags = Header::kTagged},
                          {.address = 4096, .length = 100, .key = 12345},
                          sizeof(Header) + sizeof(Segment)});
   CHECK(rdm.next().err == FI_EACCES);
@@ -163,7 +162,7 @@ TEST_CASE("of two crossed connections, the one from the lower address stands") {
   caller.start_connecting(rdm.name(), bytes_of(hello));
   if (ours_is_lower) {
     const auto answer = Hello::parse(caller.expect(RDMA_CM_EVENT_REJECTED));
-    CHECK(answer.value_or(Hello{}).answer == Hello::Answer::kCrossed);
+    CHECK(answer.value_or(Hello{}).answer == Hello::Answer::kRetry);
     REQUIRE(softverbs::reject(listener.id, nullptr, 0) == 0);
     const CapturedErrors log;
     CHECK(rdm.next().err == FI_ECONNREFUSED);

@@ -5,6 +5,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from simulator import run_tests
+
 SCRIPT = Path(__file__).resolve().parents[2] / "scripts/check-layers"
 
 
@@ -97,4 +99,4 @@ class Classes(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    run_tests()

@@ -3,6 +3,7 @@
 #include <rdma/fabric.h>
 
 #include <numeric>
+#include <utility>
 
 #include "survey.hpp"
 

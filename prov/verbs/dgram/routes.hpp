@@ -22,7 +22,8 @@ struct Route {
 // use is looked up again every few seconds, and after a removal from the AV.
 class Routes {
  public:
-  Routes(const Protection& rail, Resolver& resolver) noexcept : rail_(rail), resolver_(resolver) {}
+  Routes(const ProtectionDomain& rail, Resolver& resolver) noexcept
+      : rail_(rail), resolver_(resolver) {}
 
   // Starts a lookup if the route is unknown or has expired. Returns null, with a log line, if the
   // index is not in the AV.
@@ -33,7 +34,7 @@ class Routes {
  private:
   ibv_ah* handle_for(ibv_ah_attr attr);
 
-  const Protection& rail_;
+  const ProtectionDomain& rail_;
   Resolver& resolver_;
   uint64_t generation_ = 0;
   std::vector<Route*> by_index_;

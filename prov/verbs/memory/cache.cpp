@@ -16,16 +16,23 @@ constinit RegistrationCache* cache_at_fork = nullptr;
 
 // A registration that pins nothing outlives its memory, and the device would meet a bad buffer only
 // in mid-transfer, which breaks the connection. So each use checks what pinning would have checked.
-// With on-demand paging that includes write access, which a NIC asks for even to read.
+// That includes write access, which a NIC asks for even to read.
 bool is_accessible(const CachePartition& partition, const Range& range) noexcept {
-  if (partition.pins_pages()) return true;
+  if (partition.device->paging != Paging::kOnDemand) return true;
   const Range pages = range.pages();
-  if (partition.device->paging == Paging::kNone) {
-    return syscall(SYS_msync, pages.start, pages.size(), MS_ASYNC) == 0;  // it only looks for holes
-  }
   const bool writable = (partition.access & IBV_ACCESS_LOCAL_WRITE) != 0;
   const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
   return madvise(pages.data(), pages.size(), advice) == 0;
+}
+
+// The same for soft0, where the check is a tenth of a transfer's time. A buffer that has passed it
+// often is left to fail in the copy.
+bool is_mapped(CacheEntry& entry, const Range& range) noexcept {
+  constexpr uint32_t kCheckedHits = 32;
+  if (entry.checked_hits == kCheckedHits) return true;
+  ++entry.checked_hits;
+  const Range pages = range.pages();
+  return syscall(SYS_msync, pages.start, pages.size(), MS_ASYNC) == 0;  // it only looks for holes
 }
 
 constexpr Range kEverything{0, UINTPTR_MAX};
@@ -70,6 +77,8 @@ inline RegistrationCache::Entry* RegistrationCache::find(Partition& partition,
     const std::lock_guard guard(mutex_);
     Entry* entry = valid ? find(partition, range) : nullptr;
     if (entry != nullptr && partition.pins_pages()) entry = revalidate(partition, range);
+    if (entry != nullptr && partition.device->paging == Paging::kNone && !is_mapped(*entry, range))
+      entry = nullptr;
     if (entry != nullptr) {
       ++hits_;
       entry->last_use = now_;

@@ -17,6 +17,7 @@ struct CacheEntry : ListHook<>, ListHook<ByStart> {  // on the idle list while i
   Handle<ibv_mr> region;
   CachePartition* partition = nullptr;  // null if it is not cached; its last user then destroys it
   uint32_t users = 1;
+  uint32_t checked_hits = 0;
   std::chrono::nanoseconds last_use{};
   int64_t page_faults = 0;  // the process's count when the pages were pinned
 };

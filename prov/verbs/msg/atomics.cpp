@@ -14,7 +14,7 @@ uint64_t first_word(Iovs iovs) noexcept {
 
 }  // namespace
 
-DeviceAtomics::DeviceAtomics(const Protection& rail, size_t send_depth)
+DeviceAtomics::DeviceAtomics(const ProtectionDomain& rail, size_t send_depth)
     : results_(send_depth),
       region_(rail.register_memory(results_.data(), send_depth * sizeof(uint64_t),
                                    IBV_ACCESS_LOCAL_WRITE)) {}

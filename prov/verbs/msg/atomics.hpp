@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/context.hpp"
-#include "prov/verbs/protection.hpp"
+#include "prov/verbs/protection_domain.hpp"
 
 namespace weft::verbs::msg {
 
@@ -10,7 +10,7 @@ namespace weft::verbs::msg {
 // keeps a registered result slot for each place in the send queue.
 class DeviceAtomics {
  public:
-  DeviceAtomics(const Protection& rail, size_t send_depth);
+  DeviceAtomics(const ProtectionDomain& rail, size_t send_depth);
 
   // Refuses, with a log line, an operation that the device cannot carry out.
   static Status check(const Transfer& transfer, const Access& access);

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "prov/rdm/association_state.hpp"
+#include "prov/rdm/backlog.hpp"
+#include "prov/rdm/protocol/eager.hpp"
+#include "prov/rdm/protocol/rendezvous_receiver.hpp"
+#include "prov/rdm/protocol/rendezvous_sender.hpp"
+#include "prov/rdm/protocol/requester.hpp"
+#include "prov/rdm/protocol/responder.hpp"
+#include "prov/rdm/protocol/rma.hpp"
+#include "prov/rdm/unexpected_message.hpp"
+
+namespace weft::rdm {
+
+// The tags of the lists that an association may be on, besides the Scheduler's.
+struct KeptAlive;
+struct Closable;
+
+// All that two endpoints have in common: the flow of packets over their link, the operations that
+// wait for it, and each protocol's operations under way. It hands each operation and each packet to
+// its protocol, except for incoming messages, which the Matcher takes.
+class alignas(kCacheLine) Association : public Scheduler::Task,
+                                        public ListHook<KeptAlive>,
+                                        public ListHook<Closable> {
+ public:
+  using State = AssociationState;
+
+  // What the associations of an endpoint have in common.
+  struct Shared {
+    Scheduler& scheduler;
+    Reporter& reporter;
+    Responder::Target& target;
+  };
+
+  // The name and the source must outlast it.
+  Association(const Shared& shared, Channel& channel, const PeerName& peer, const Source& source);
+
+  Flow& flow() noexcept { return flow_; }
+  const Source& source() const noexcept { return source_; }
+  Reporter& reporter() const noexcept { return reporter_; }
+  Channel& channel() const noexcept { return channel_; }
+  State state() const noexcept { return state_; }
+  bool has_ended() const noexcept { return state_ >= State::kClosed; }
+
+  // Gives it its link, which has carried the first `sent_early` injects of the backlog.
+  void attach(Held& held, Link& link, size_t sent_early) noexcept;
+
+  // Whether a new operation could start without waiting behind another.
+  bool is_ready() const noexcept { return starts_operations() && backlog_.empty(); }
+  // False if the operation, or the rest of it, has to be enqueued.
+  bool start(Held& held, Context& operation) noexcept;
+  void enqueue(Context& operation) noexcept;
+  Backlog& backlog() noexcept { return backlog_; }
+  // Whether it has a transmit operation with this context that could still be cancelled.
+  bool cancel(Held& held, const void* user);
+
+  // These take a receive that has matched a message, and has its id.
+  void acknowledge(Context& receive) noexcept { eager_.acknowledge(receive); }
+  void start_rendezvous(Held& held, Context& receive, uint8_t flags, const Rts& rts) noexcept {
+    rendezvous_receiver_.start(held, receive, flags, rts);
+  }
+
+  // For any packet but kEager, kRts and kCancel. It throws only if memory has run out.
+  void on_packet(Held& held, const Header& header, Bytes payload);
+  void on_completed(Held& held) noexcept;
+  // Sends all that is due, and returns whether nothing is left. It may have ended afterwards.
+  bool flush(Held& held) noexcept;
+
+  // Whether every transmit operation that has started has ended.
+  bool transmits_done() const noexcept;
+  bool is_receiving() const noexcept { return eager_.owes_acks() || !rendezvous_receiver_.idle(); }
+  bool waits_for_peer() const noexcept {
+    return !transmits_done() || is_receiving() || Task::linked();
+  }
+  // Whether all that the application was told is sent has reached the peer's host. While it has
+  // not, poll and ask again.
+  bool drain() noexcept;
+  // Whether it has been used since the last call.
+  bool take_activity() noexcept;
+  void close_when_idle() noexcept { step(AssociationInput::kIdle); }
+  // Ends every operation that is left, once it has ended and its link has closed.
+  void abort(Held& held) noexcept;
+  void list_waits(WaitList& waits);
+
+  Inbound* inbound = nullptr;  // the Matcher's, from the first unexpected message on
+
+ private:
+  bool starts_operations() const noexcept {
+    return state_ >= State::kOpen && state_ < State::kCloseSent && !flow_.failed();
+  }
+  void step(AssociationInput input) noexcept;
+  void send_early(const Context& send) noexcept;
+  bool start_rma(Held& held, Context& operation) noexcept;
+  bool flush_backlog(Held& held) noexcept;
+  bool flush_close(Held& held) noexcept;
+
+  Flow flow_;
+  const Source& source_;
+  State state_ = State::kConnecting;
+  Backlog backlog_;
+  Reporter& reporter_;
+  Channel& channel_;
+  uint64_t activity_ = 0;
+  SendIds ids_;
+  Eager eager_;
+  RendezvousSender rendezvous_sender_;
+  RendezvousReceiver rendezvous_receiver_;
+  Rma rma_;
+  Requester requester_;
+  Responder responder_;
+};
+
+}  // namespace weft::rdm

@@ -1,0 +1,109 @@
+#include "prov/rdm/endpoint.hpp"
+
+#include "core/options.hpp"
+
+namespace weft::rdm {
+
+Endpoint::Endpoint(DomainBase& domain, OpenTransport open_transport, const fi_info& info,
+                   void* context)
+    : EndpointBase(domain, info, fid_ops<Endpoint>, context),
+      own_group_(std::make_unique<EndpointGroup>(domain, open_transport, *info_, 1)),
+      group_(*own_group_) {
+  install_ops();
+}
+
+Endpoint::Endpoint(Users& parent, EndpointGroup& group, size_t fclass, size_t number,
+                   const fi_info& info, void* context)
+    : EndpointBase(group.domain(), info, fid_ops<Endpoint>, context, fclass),
+      parent_(&parent),
+      number_(number),
+      group_(group) {
+  group_.reserve_context(fclass, number);
+  install_ops();
+}
+
+Endpoint::~Endpoint() {
+  for (Waitable* poller : pollers_) poller->remove(worker_.engine());
+  if (!parent_) return;
+  static_cast<void>(
+      attempt([this] { sends() ? worker_.stop_sending() : worker_.stop_receiving(); }));
+  group_.release_context(fid.fclass, number_);
+}
+
+void Endpoint::bind(struct fid* object, uint64_t flags) {
+  if (Av* av = object_cast<Av>(object)) {
+    require_disabled();
+    return group_.bind_av(*av);
+  }
+  if (parent_ &&
+      (object_cast<SharedRx>(object) != nullptr || object_cast<SharedTx>(object) != nullptr)) {
+    Log().fail(Status::kInvalid, "a scalable endpoint cannot use shared contexts");
+  }
+  if (!bind_as(shared_, object, "a shared receive context")) bind_common(object, flags);
+  if (enabled_) return start_reporting();
+  if (shared_ || shared_tx_) {
+    progress_ = &domain_->shared_progress();
+    worker_.share(*progress_, shared_ ? &shared_->receiver() : nullptr);
+  }
+}
+
+Status Endpoint::control(int command, void* argument) {
+  if (command == FI_ALIAS) return open_alias(argument);
+  if (command != FI_ENABLE) return control_flags(command, argument);
+  if (!enabled_) enable();
+  return Status::kOk;
+}
+
+Status Endpoint::get_option(int level, int name, void* value, size_t* size) {
+  if (is_shared_memory_permitted(level, name))
+    return put_option<bool>(group_.permits_shared_memory(), value, size);
+  return is_min_multi_recv(level, name)
+             ? put_option<size_t>(worker_.receiver().matcher().min_multi_receive, value, size)
+             : get_limit(level, name, value, size);
+}
+
+Status Endpoint::set_option(int level, int name, const void* value, size_t size) {
+  if (is_shared_memory_permitted(level, name))
+    return group_.permit_shared_memory(take_option<bool>(value, size));
+  if (!is_min_multi_recv(level, name)) return set_limit(level, name, value, size);
+  worker_.receiver().matcher().min_multi_receive = take_option<size_t>(value, size);
+  return Status::kOk;
+}
+
+Status Endpoint::cancel(Held& held, void* user) {
+  if (user == nullptr) return Log().refuse(Status::kInvalid, "context is null");
+  const bool was_receive =
+      receives() && !shared_ &&
+      worker_.own_receiver().matcher().cancel(held, user, worker_.engine().reporter());
+  if (!was_receive && sends()) transmitter_.cancel(held, user);
+  return Status::kOk;
+}
+
+size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
+  return served_atomic_limit(domain_->api_version(), form, datatype, op);
+}
+
+// The engine has its queues before a progress thread can find anything to report.
+void Endpoint::enable() {
+  require_bindings(static_cast<bool>(shared_));
+  start_reporting();
+  report_port_events();
+  group_.start();
+  enabled_ = true;
+}
+
+void Endpoint::start_reporting() {
+  progress().with_lock([this](Held& held) {
+    if (sends() && tx_.bound) worker_.report_transmits_to(held, tx_.sinks());
+    if (receives())
+      worker_.engine().reporter().report_receives_to(rx_.sinks(), shared_ ? rx_.flags.forced : 0);
+  });
+  for (Waitable* waitable : waitables()) {
+    if (std::ranges::count(pollers_, waitable) != 0) continue;
+    pollers_.reserve(pollers_.size() + 1);
+    waitable->add(worker_.engine());
+    pollers_.push_back(waitable);
+  }
+}
+
+}  // namespace weft::rdm

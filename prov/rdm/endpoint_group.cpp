@@ -1,0 +1,71 @@
+#include "prov/rdm/endpoint_group.hpp"
+
+namespace weft::rdm {
+
+EndpointGroup::EndpointGroup(DomainBase& domain, OpenTransport open_transport, const fi_info& info,
+                             size_t workers)
+    : domain_(domain), transport_(open_transport(domain, info)) {
+  for (size_t i = 0; i < workers; ++i) {
+    workers_.push_back(std::make_unique<Worker>(*transport_, static_cast<uint16_t>(i),
+                                                domain.lock_kind(), info.caps, domain.regions()));
+  }
+}
+
+// The transport accepts links until the last sends have left, as theirs may cross the peer's.
+EndpointGroup::~EndpointGroup() {
+  for (const auto& worker : workers_) {
+    domain_.remove_source(worker->engine());
+    static_cast<void>(attempt([&] { worker->linger(); }));
+  }
+  transport_->stop();
+  for (const auto& worker : workers_) static_cast<void>(attempt([&] { worker->stop(); }));
+}
+
+void EndpointGroup::reserve_context(size_t fclass, size_t number) {
+  const std::lock_guard guard(contexts_mutex_);
+  auto open = open_contexts_[fclass == FI_CLASS_TX_CTX ? 0 : 1][number];
+  if (open) Log().fail(Status::kBusy, "context %zu is already open", number);
+  open = true;
+}
+
+void EndpointGroup::release_context(size_t fclass, size_t number) noexcept {
+  const std::lock_guard guard(contexts_mutex_);
+  open_contexts_[fclass == FI_CLASS_TX_CTX ? 0 : 1][number] = false;
+}
+
+void EndpointGroup::bind_av(Av& av) {
+  if (&av == av_.get()) return;
+  if (&av.domain() != &domain_)
+    Log().fail(Status::kWrongDomain, "cannot bind an AV of another domain");
+  if (av_) Log().fail(Status::kInvalid, "the endpoint already has an AV");
+  av_ = Use(&av);
+}
+
+void EndpointGroup::start() {
+  if (started_) return;
+  if (!av_) Log().fail(Status::kNoAv, "no AV is bound");
+  std::vector<Transport::Client*> clients;
+  for (const auto& worker : workers_) {
+    worker->start(*av_);
+    domain_.add_source(worker->engine());
+    clients.push_back(worker.get());
+  }
+  transport_->start(std::move(clients));
+  started_ = true;
+}
+
+Status EndpointGroup::permit_shared_memory(bool permitted) {
+  if (started_) return Log().refuse(Status::kBadState, "the endpoint is already enabled");
+  return transport_->permit_shared_memory(permitted);
+}
+
+void EndpointGroup::set_name(void* address, size_t size) {
+  if (started_) Log().fail(Status::kBadState, "the endpoint is already enabled");
+  transport_->bind(parse_address(address, size));
+}
+
+Status EndpointGroup::get_name(void* address, size_t* size) const {
+  return export_address(transport_->name(), address, size);
+}
+
+}  // namespace weft::rdm

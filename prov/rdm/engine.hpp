@@ -1,0 +1,75 @@
+#pragma once
+
+#include "prov/rdm/router.hpp"
+
+namespace weft::rdm {
+
+// What an engine is opened with.
+struct EngineOptions {
+  LockKind lock;
+  uint64_t caps;  // of the endpoint
+  size_t most_associations;
+  bool serves_atomics;
+  bool counts_writes;
+};
+
+// The progress loop of an RDM endpoint: it polls the channels, hands each event to the part that it
+// concerns, and then flushes the associations that have work. All of it is under one Progress, its
+// own unless the endpoint shares a context.
+class alignas(kCacheLine) Engine final : public ProgressSource {
+ public:
+  // `observer` is given the lists that `weft stat` asks for.
+  Engine(const EngineOptions& options, Regions& regions, Observed& observer);
+
+  // These three come in this order, before any other call.
+  void add_channel(std::unique_ptr<Channel> channel);
+  void share(Progress& progress) noexcept { progress_ = &progress; }
+  void start(Av& av, Matcher& matcher) noexcept;
+
+  Progress& lock() noexcept { return *progress_; }
+  Peers& peers() noexcept { return peers_; }
+  Router& router() noexcept { return router_; }
+  Reporter& reporter() noexcept { return reporter_; }
+
+  void progress() override;
+  // One turn of the loop. Returns whether there was anything.
+  bool poll(Held& held);
+  // Its second half alone.
+  void flush(Held& held);
+  bool has_work() noexcept { return !scheduler_.due().empty(); }
+  // From now on, messages that arrive are dropped.
+  void refuse_messages() noexcept { takes_messages_ = false; }
+
+  // Any thread may call these two. The next poll acts on them.
+  void request_tick() noexcept;
+  void request_waits() noexcept { request(kListWaits); }
+
+ private:
+  enum Request : uint8_t { kTick = 1, kListWaits = 2 };
+
+  bool rearm_and_poll() override;
+  bool poll_once(Held& held);
+  bool poll_channels(Held& held);
+  void dispatch(Held& held, Channel& channel, Events events);
+  bool flush_and_poll_again(Held& held);
+  void end(Held& held, Association& association);
+  void on_event(Held& held, Channel& channel, const Event& event);
+  void on_packet(Held& held, Association& from, Bytes packet);
+  void request(Request what) noexcept;
+  void serve_requests();
+
+  Progress own_progress_;  // first, so that what its operations hold outlasts the channels
+  Progress* progress_ = &own_progress_;
+  Peers peers_;
+  Reporter reporter_;
+  Scheduler scheduler_{*this};
+  Matcher* matcher_ = nullptr;
+  bool takes_messages_ = true;
+  std::atomic<uint8_t> requests_{0};
+  Channels channels_;
+  Responder::Target target_;
+  Router router_;
+  Observed& observer_;
+};
+
+}  // namespace weft::rdm

@@ -1,0 +1,81 @@
+#include "prov/rdm/protocol/eager.hpp"
+
+namespace weft::rdm {
+
+bool Eager::start(Held& held, Context& send) noexcept {
+  Packet packet{header_of(Op::kEager, send), send.iovs(), send.capacity};
+  const bool wants_ack =
+      (send.flags & (flow_.limits().completes_on_arrival ? kProcessLevels : kRemoteLevels)) != 0;
+  if (wants_ack) {
+    if (const Status status = attempt([&] { ids_.assign(send); }); status != Status::kOk) {
+      reporter_.finish(held, send, status);
+      return true;
+    }
+    packet.header.id = send.id;
+    packet.header.flags |=
+        (send.flags & FI_MATCH_COMPLETE) != 0 ? Header::kAckOnMatch : Header::kAckOnArrival;
+  } else if ((send.flags & FI_TRANSMIT_COMPLETE) != 0) {
+    packet.completes = &send;
+  }
+  if (!flow_.send(packet)) {
+    if (wants_ack) ids_.erase(send);
+    return false;
+  }
+
+  send.kind = OpKind::kEagerSend;
+  count_message(reporter_.counters.sent_eager, send.capacity);
+  if (wants_ack) {
+    awaiting_ack_.push_back(send);
+  } else if (packet.completes != nullptr) {
+    ++with_link_;
+  } else {
+    flow_.is_flushing() ? in_flush_.push_back(send) : reporter_.finish(held, send);
+  }
+  return true;
+}
+
+void Eager::on_flushed(Held& held) noexcept {
+  if (flow_.failed()) give_up(held, in_flush_);
+  while (Context* send = in_flush_.pop_front()) reporter_.finish(held, *send);
+}
+
+void Eager::on_completed(Held& held, Context& send) noexcept {
+  --with_link_;
+  finish_after_link(held, send);
+}
+
+void Eager::on_packet(Held& held, const Header& ack) noexcept {
+  Context* send = ids_.find(ack.id, OpKind::kEagerSend);
+  if (send == nullptr) return flow_.reject("an acknowledgement of no message");
+  ids_.erase(*send);
+  awaiting_ack_.remove(*send);
+  const Status status = status_of(ack.data);
+  status == Status::kRemoteIo ? reporter_.fail(held, *send, status)
+                              : reporter_.finish(held, *send, status);
+}
+
+void Eager::acknowledge(Context& receive) noexcept {
+  ack_due_.push_back(receive);
+  flow_.schedule();
+}
+
+bool Eager::flush(Held& held) noexcept {
+  while (owes_acks() &&
+         flow_.send({{.op = Op::kAck, .id = ack_due_.front().id, .data = kReceived}})) {
+    reporter_.finish(held, *ack_due_.pop_front());
+  }
+  return !owes_acks();
+}
+
+// The receives have their data. Only the sender will not hear of it.
+void Eager::abort(Held& held) noexcept {
+  while (Context* receive = ack_due_.pop_front()) reporter_.finish(held, *receive);
+  give_up(held, awaiting_ack_);
+}
+
+void Eager::list_waits(WaitList& waits, const Source& peer) {
+  waits.add_all(peer, Wait::Kind::kAnswer, awaiting_ack_);
+  waits.add_all(peer, Wait::Kind::kCredits, ack_due_);
+}
+
+}  // namespace weft::rdm

@@ -1,0 +1,118 @@
+#include "prov/rdm/protocol/rendezvous_receiver.hpp"
+
+namespace weft::rdm {
+
+auto RendezvousReceiver::transition(State from, Input input) noexcept -> State {
+  switch (input) {
+    case Input::kPinned: return State::kReadDue;
+    case Input::kUnreadable: return State::kCtsDue;
+    case Input::kPosted: return from == State::kReadDue ? State::kReading : State::kReceivingData;
+    case Input::kOver: break;
+  }
+  return State::kFinDue;
+}
+
+void RendezvousReceiver::step(Context& receive, Input input) noexcept {
+  const State next = transition(static_cast<State>(receive.state), input);
+  receive.state = static_cast<uint8_t>(next);
+  if (next == State::kReading) return;
+  if (receive.linked()) List<Context>::remove(receive);
+  in(next).push_back(receive);
+  flow_.schedule();
+}
+
+void RendezvousReceiver::start(Held& held, Context& receive, uint8_t flags,
+                               const Rts& rts) noexcept {
+  ++count_;
+  receive.state = static_cast<uint8_t>(State::kMatched);
+  receive.received = rts.length;
+  Access access;
+  size_t lacking = access.size = std::min(rts.length, receive.capacity);
+  if (access.size == 0) return step(receive, Input::kOver);
+  for (const Segment& segment : rts.segments) access.add_remote(segment, lacking);
+  receive.status = attempt([&] { held.keep_access(receive, access).flags = flags; });
+  step(receive, receive.status == Status::kOk ? prepare(receive) : Input::kOver);
+}
+
+// On a flow that has failed, the receive only waits to be aborted.
+auto RendezvousReceiver::prepare(Context& receive) noexcept -> Input {
+  if ((receive.access->flags & Header::kNotExposed) != 0 || flow_.failed())
+    return Input::kUnreadable;
+  if (flow_.link().pin(receive)) return Input::kPinned;
+  return receive.status == Status::kOk ? Input::kUnreadable : Input::kOver;
+}
+
+void RendezvousReceiver::on_packet(Bytes data) noexcept {
+  List<Context>& receiving = in(State::kReceivingData);
+  KeptAccess* access = receiving.empty() ? nullptr : receiving.front().access;
+  if (access == nullptr || data.size() > access->size - access->fetched)
+    return flow_.reject("data that was not asked for");
+  scatter(slice(receiving.front().iovs(), access->fetched, data.size()).all(), data);
+  access->fetched += data.size();
+  if (access->fetched == access->size) step(receiving.front(), Input::kOver);
+}
+
+// A read that fails has broken the link, so its sender gets no FIN.
+void RendezvousReceiver::on_completed(Held& held, Context& receive) noexcept {
+  if (receive.status == Status::kOk) return step(receive, Input::kOver);
+  --count_;
+  give_up(held, receive);
+}
+
+bool RendezvousReceiver::flush(Held& held) noexcept {
+  bool done = send_fins(held);
+  done = send_cts_packets() && done;
+  return post_reads() && done;
+}
+
+// A receive is reported only now, because its application may make no more progress afterwards.
+bool RendezvousReceiver::send_fins(Held& held) noexcept {
+  while (owes_fins()) {
+    Context& receive = in(State::kFinDue).front();
+    const Verdict verdict = receive.status == Status::kOk ? kReceived : kNotReceived;
+    Packet fin{{.op = Op::kFin, .id = receive.id, .data = verdict}};
+    if (receive.access != nullptr && (receive.access->flags & Header::kFinRevokes) != 0)
+      fin.revokes = receive.access->remote.items[0].key;
+    if (!flow_.send(fin)) return false;
+    --count_;
+    reporter_.finish(held, *in(State::kFinDue).pop_front());
+  }
+  return true;
+}
+
+bool RendezvousReceiver::send_cts_packets() noexcept {
+  for (Context& receive : in(State::kCtsDue)) {
+    if (!flow_.send({{.op = Op::kCts, .id = receive.id, .data = receive.access->size}}))
+      return false;
+    step(receive, Input::kPosted);
+  }
+  return true;
+}
+
+bool RendezvousReceiver::post_reads() noexcept {
+  while (Context* receive = flow_.failed() ? nullptr : in(State::kReadDue).pop_front()) {
+    if (!flow_.check(flow_.link().read(*receive))) {
+      in(State::kReadDue).push_front(*receive);
+      return false;
+    }
+    step(*receive, Input::kPosted);
+    flow_.scheduler().expect_completion();
+  }
+  return true;
+}
+
+// A receive that only owed its FIN is over. Only its sender will not hear of it.
+void RendezvousReceiver::abort(Held& held) noexcept {
+  while (Context* receive = in(State::kFinDue).pop_front()) reporter_.finish(held, *receive);
+  for (List<Context>& receives : lists_) give_up(held, receives);
+  count_ = 0;
+}
+
+void RendezvousReceiver::list_waits(WaitList& waits, const Source& peer) {
+  waits.add_all(peer, Wait::Kind::kDevice, in(State::kReadDue));
+  waits.add_all(peer, Wait::Kind::kReply, in(State::kCtsDue));
+  waits.add_all(peer, Wait::Kind::kReply, in(State::kReceivingData));
+  waits.add_all(peer, Wait::Kind::kCredits, in(State::kFinDue));
+}
+
+}  // namespace weft::rdm

@@ -1,0 +1,131 @@
+#include "prov/rdm/protocol/rendezvous_sender.hpp"
+
+namespace weft::rdm {
+
+auto RendezvousSender::transition(State from, Input input) noexcept -> std::optional<State> {
+  const auto only_if = [](bool allowed, State to) {
+    return allowed ? std::optional(to) : std::nullopt;
+  };
+  switch (input) {
+    case Input::kCts: return only_if(from == State::kRtsSent, State::kSendingData);
+    case Input::kLastDataSent: return only_if(from == State::kSendingData, State::kDataSent);
+    case Input::kVerdict: return only_if(from < State::kRevokeDue, State::kRevokeDue);
+    case Input::kRevokePosted: return only_if(from == State::kRevokeDue, State::kRevoking);
+  }
+  return std::nullopt;
+}
+
+bool RendezvousSender::step(Context& send, Input input) noexcept {
+  const std::optional<State> next = transition(static_cast<State>(send.state), input);
+  if (!next) return false;
+  send.state = static_cast<uint8_t>(*next);
+  if (*next != State::kRevoking) {
+    List<Context>::remove(send);
+    in(*next).push_back(send);
+  }
+  return true;
+}
+
+bool RendezvousSender::start(Held& held, Context& send) noexcept {
+  if (!flow_.has_credits()) return false;
+  if (const Status status = attempt([&] { ids_.assign(send); }); status != Status::kOk) {
+    reporter_.finish(held, send, status);
+    return true;
+  }
+  Exposure exposure;
+  if (!flow_.check(flow_.link().expose(send, exposure))) {
+    ids_.erase(send);
+    return false;
+  }
+  send.kind = OpKind::kRendezvousSend;
+  send.state = static_cast<uint8_t>(State::kRtsSent);
+  in(State::kRtsSent).push_back(send);
+  ++count_;
+  count_message(reporter_.counters.sent_rendezvous, send.capacity);
+  if (send.status != Status::kOk) {
+    conclude(held, send, std::exchange(send.status, Status::kOk));
+    return true;
+  }
+
+  Header rts = header_of(Op::kRts, send);
+  rts.id = send.id;
+  if (!exposure.readable) rts.flags |= Header::kNotExposed;
+  if (exposure.peer_may_revoke) rts.flags |= Header::kFinRevokes;
+  const iovec list{exposure.segments.items.data(), exposure.segments.count * sizeof(Segment)};
+  [[maybe_unused]] const bool sent = flow_.send({rts, {&list, 1}, list.iov_len});
+  WEFT_ASSERT(sent || flow_.failed(), "expose() left no room for the RTS");
+  return true;
+}
+
+void RendezvousSender::on_packet(Held& held, const Header& header) {
+  Context* send = ids_.find(header.id, OpKind::kRendezvousSend);
+  if (send == nullptr) return flow_.reject("a FIN or CTS for no message");
+  if (header.op == Op::kCts) return on_cts(held, *send, header.data);
+  const Status verdict = status_of(header.data);
+  if (verdict == Status::kRemoteIo) ++reporter_.counters.errors;
+  conclude(held, *send, verdict);
+}
+
+// The send gets an Access to count what has been sent.
+void RendezvousSender::on_cts(Held& held, Context& send, uint64_t size) {
+  if (size == 0 || size > send.capacity || !step(send, Input::kCts))
+    return flow_.reject("a CTS for what was not announced");
+  held.keep_access(send, {.size = size});
+  flow_.schedule();
+}
+
+void RendezvousSender::conclude(Held& held, Context& send, Status verdict) noexcept {
+  ids_.erase(send);
+  send.verdict = verdict;
+  step(send, Input::kVerdict);
+  if (!flow_.link().try_revoke(send)) return flow_.schedule();
+  List<Context>::remove(send);
+  finish(held, send);
+}
+
+bool RendezvousSender::flush() noexcept {
+  while (Context* send = flow_.failed() ? nullptr : in(State::kRevokeDue).pop_front()) {
+    if (!flow_.check(flow_.link().revoke(*send))) {
+      in(State::kRevokeDue).push_front(*send);
+      return false;
+    }
+    step(*send, Input::kRevokePosted);
+  }
+  return true;
+}
+
+// Messages are sent one after another, in the order of their CTS packets.
+bool RendezvousSender::flush_data() noexcept {
+  while (!flow_.failed() && !in(State::kSendingData).empty()) {
+    Context& send = in(State::kSendingData).front();
+    KeptAccess& access = *send.access;
+    const size_t size = std::min(flow_.limits().eager_size, access.size - access.posted);
+    if (!flow_.send({{.op = Op::kData}, slice(send.iovs(), access.posted, size).all(), size}))
+      return false;
+    access.posted += size;
+    if (access.posted == access.size) step(send, Input::kLastDataSent);
+  }
+  return flush();  // for a send that has failed in the backlog's turn
+}
+
+void RendezvousSender::on_completed(Held& held, Context& send) noexcept { finish(held, send); }
+
+// The receiver's verdict stands even if the link has ended, which kills the keys too.
+void RendezvousSender::finish(Held& held, Context& send) noexcept {
+  --count_;
+  reporter_.finish(held, send, send.verdict);
+}
+
+void RendezvousSender::abort(Held& held) noexcept {
+  while (Context* send = in(State::kRevokeDue).pop_front()) finish(held, *send);
+  for (List<Context>& sends : lists_) give_up(held, sends);
+  count_ = 0;
+}
+
+void RendezvousSender::list_waits(WaitList& waits, const Source& peer) {
+  for (const State state : {State::kRtsSent, State::kSendingData, State::kDataSent})
+    waits.add_all(peer, Wait::Kind::kAnswer, in(state));
+  waits.add_all(peer, Wait::Kind::kDevice, in(State::kRevokeDue));
+}
+
+}  // namespace weft::rdm

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/regions.hpp"
+#include "prov/rdm/protocol/protocol.hpp"
+#include "util/block_cache.hpp"
+
+namespace weft::rdm {
+
+// The target's side of served operations. It checks each request against the domain's regions, and
+// carries them out in the order of their arrival.
+class Responder : Protocol {
+ public:
+  // What the responders of an endpoint have in common.
+  struct Target {
+    Regions& regions;
+    bool serves_atomics;  // not where the device does them, which the CPU must never race
+    bool counts_writes;   // whether a region may have a counter
+    BlockCache reply_blocks{};
+  };
+
+  Responder(Flow& flow, Reporter& reporter, Target& target) noexcept
+      : Protocol(flow, reporter), target_(target) {}
+  ~Responder() {
+    while (!idle()) drop_first_reply();
+  }
+
+  void on_packet(const Source& peer, const Header& header, Bytes payload);
+  bool flush() noexcept;
+  bool idle() const noexcept { return replies_.empty(); }
+
+ private:
+  // What its request fetched follows it in memory.
+  struct Reply : ListHook<> {
+    std::byte* data() noexcept { return reinterpret_cast<std::byte*>(this + 1); }
+
+    uint32_t size = 0;
+    bool refused = false;
+    bool last = false;
+  };
+
+  // The operation whose requests are arriving.
+  struct Operation {
+    bool refused = false;
+    size_t bytes = 0;
+    SmallVector<uint64_t> written_keys{};
+  };
+
+  Reply& add_reply(uint32_t size);
+  void drop_first_reply() noexcept;
+  bool carry_out(const Request& request, const std::byte* operands, std::byte* result);
+  void end_operation(const Source& peer, const Header& header, const Request& last) noexcept;
+
+  Target& target_;
+  Operation current_;
+  List<Reply> replies_;  // those that have not been sent yet
+  size_t reply_count_ = 0;
+};
+
+}  // namespace weft::rdm

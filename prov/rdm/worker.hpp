@@ -1,0 +1,53 @@
+#pragma once
+
+#include "prov/rdm/receiver.hpp"
+#include "prov/rdm/transport.hpp"
+
+namespace weft::rdm {
+
+// An engine and its receiver, from start to stop. An endpoint has one worker, and a scalable
+// endpoint has one for each number, which the transmit and the receive context of that number
+// share.
+class Worker final : public Transport::Client {
+ public:
+  Worker(Transport& transport, uint16_t number, LockKind lock, uint64_t caps, Regions& regions);
+
+  Engine& engine() noexcept { return engine_; }
+  Receiver& own_receiver() noexcept { return own_receiver_; }
+  // The one that its messages go to.
+  Receiver& receiver() noexcept { return *receiver_; }
+
+  // Sharing comes before start(). `receiver` may be null.
+  void share(Progress& progress, Receiver* receiver) noexcept;
+  void start(Av& av);
+  void report_transmits_to(Held& held, const Sinks& sinks) noexcept;
+
+  // These discard operations, but give what has been sent some time to arrive. An endpoint lingers
+  // and then stops. A context of a scalable endpoint stops its own direction.
+  void linger();
+  void stop();
+  void stop_sending();
+  void stop_receiving();
+
+  // Any thread may call these two.
+  fi_weft_counters counters() noexcept;
+  void tick() noexcept override { engine_.request_tick(); }
+
+ private:
+  void fill_in(stat_wire::Answer& answer) override;
+  void ask_for_waits() noexcept override { engine_.request_waits(); }
+
+  void drain_sends();
+  template <class Predicate>
+  bool poll_until_all(Predicate holds);
+  template <class Predicate>
+  void end_associations(Held& held, Predicate doomed);
+
+  Engine engine_;
+  Receiver own_receiver_;
+  Receiver* receiver_ = &own_receiver_;
+  Transport& transport_;
+  uint16_t number_;
+};
+
+}  // namespace weft::rdm

@@ -1,0 +1,113 @@
+#include "prov/verbs/channel/channel.hpp"
+
+#include <thread>
+
+namespace weft::verbs::channel {
+
+Channel::Channel(Domain& domain, const Port& port, ProgressSource& engine, uint16_t context,
+                 bool serves_rma)
+    : rails_(open_rails(domain)),
+      connector_(domain.fabric().cm(), domain.settings(), rails_, port, engine, context,
+                 serves_rma),
+      cache_(domain.rails()[0].cache()) {
+  for (size_t i = 0; i < rails_.size(); ++i) pollers_[i].emplace(*rails_[i], i, connector_);
+}
+
+Rails Channel::open_rails(const Domain& domain) {
+  Rails rails;
+  for (const ProtectionDomain& protection : domain.rails()) {
+    ibv_comp_channel* wakeup = wakeups_.emplace_back(protection.device).get();
+    rails.push_back(std::make_unique<Rail>(protection, domain.settings(), wakeup));
+  }
+  return rails;
+}
+
+rdm::Events Channel::poll() {
+  events_.clear();
+  if (connector_.has_mail() || !closing_.empty()) [[unlikely]] {
+    return poll_control();
+  }
+  bool more = pollers_[0]->poll(events_) == Poller::Result::kMore;
+  if (pollers_[1]) more = pollers_[1]->poll(events_) == Poller::Result::kMore || more;
+  if (events_.empty()) cache_.tidy();
+  return events_.view(more);
+}
+
+// Notices come first, as a link's traffic must not be reported before the link.
+[[gnu::noinline]] rdm::Events Channel::poll_control() {
+  const bool more = read_notice() || closing_.empty() || close_next();
+  return events_.view(more);
+}
+
+// The notice stays in the mail until release(), because handling it may need memory.
+bool Channel::read_notice() {
+  using Kind = rdm::Event::Kind;
+  notice_ = connector_.first_notice();
+  if (!notice_) return false;
+  QueuePair* link = notice_->link;
+  if (notice_->kind == Kind::kConnected) {
+    pollers_[link->rail_index()]->add(*link, notice_->sent_early);
+    link->close_into(closing_);
+  }
+  events_.add(notice_->kind, link) = {.kind = notice_->kind,
+                                      .status = notice_->status,
+                                      .link = link,
+                                      .peer = &notice_->peer,
+                                      .sent_early = notice_->sent_early};
+  return true;
+}
+
+// Takes one step, and returns whether any is left. Some devices erase a queue pair's completions
+// when it is destroyed, and others add more, so the CQ is emptied on both sides of that. No credits
+// go back meanwhile, so emptying it ends.
+bool Channel::close_next() {
+  QueuePair& link = closing_.front();
+  Poller& poller = *pollers_[link.rail_index()];
+  if (close_step_ == CloseStep::kWanted) {
+    connector_.disconnect(link);
+    close_step_ = CloseStep::kDisconnected;
+  }
+  const Poller::Result result = poller.poll(events_);
+  if (result == Poller::Result::kBlocked) std::this_thread::yield();
+  if (result != Poller::Result::kEmpty) return true;
+  if (close_step_ == CloseStep::kDisconnected) {
+    link.exposures().destroy_windows();
+    connector_.destroy_qp(link);
+    close_step_ = CloseStep::kDestroyed;
+    return true;
+  }
+  poller.remove(link);
+  if (link.abandon()) events_.add(rdm::Event::Kind::kCompleted, &link);
+  events_.add(rdm::Event::Kind::kClosed, &link);
+  closed_ = closing_.pop_front();
+  close_step_ = CloseStep::kWanted;
+  return !closing_.empty();
+}
+
+void Channel::release() noexcept {
+  if (notice_ || closed_ != nullptr) [[unlikely]] {
+    return release_control();
+  }
+  pollers_[0]->release();
+  if (pollers_[1]) pollers_[1]->release();
+}
+
+[[gnu::noinline]] void Channel::release_control() noexcept {
+  notice_ ? connector_.drop_first_notice() : connector_.destroy(*closed_);
+  notice_.reset();
+  closed_ = nullptr;
+}
+
+std::vector<int> Channel::descriptors() const {
+  std::vector<int> descriptors;
+  descriptors.reserve(wakeups_.size());
+  for (const CompletionChannel& wakeup : wakeups_) descriptors.push_back(wakeup.fd());
+  return descriptors;
+}
+
+void Channel::arm() noexcept {
+  for (CompletionChannel& wakeup : wakeups_) wakeup.clear();
+  for (const auto& rail : rails_) rail->request_events();
+}
+
+}  // namespace weft::verbs::channel

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "prov/verbs/channel/poller.hpp"
+#include "prov/verbs/completion_channel.hpp"
+
+namespace weft::verbs::channel {
+
+// One context of an RDM endpoint on the verbs devices of its domain. The connector makes its links,
+// and a poller for each rail reports their traffic.
+class alignas(kCacheLine) Channel final : public rdm::Channel {
+ public:
+  // `context` is its number at the port. News from the connection thread wakes `engine`.
+  Channel(Domain& domain, const Port& port, ProgressSource& engine, uint16_t context,
+          bool serves_rma);
+
+  Connector& connector() noexcept { return connector_; }
+
+  Status connect(const rdm::PeerName& peer) override { return connector_.connect(peer); }
+  bool send_early(const rdm::PeerName& peer, std::vector<std::byte> packet) override {
+    return connector_.send_early(peer, std::move(packet));
+  }
+  rdm::Events poll() override;
+  void release() noexcept override;
+  std::vector<int> descriptors() const override;
+  void arm() noexcept override;
+
+ private:
+  // How far the first link of `closing_` has come.
+  enum class CloseStep : uint8_t { kWanted, kDisconnected, kDestroyed };
+
+  Rails open_rails(const Domain& domain);
+  rdm::Events poll_control();
+  bool read_notice();
+  bool close_next();
+  void release_control() noexcept;
+
+  std::vector<CompletionChannel> wakeups_;  // one for each rail
+  Rails rails_;
+  Connector connector_;
+  RegistrationCache& cache_;
+  List<QueuePair, Closing> closing_;
+  CloseStep close_step_ = CloseStep::kWanted;
+  // What the last poll has reported, if it was not traffic.
+  std::optional<Notice> notice_;
+  QueuePair* closed_ = nullptr;
+  std::array<std::optional<Poller>, kMaxRails> pollers_;
+  EventList events_;
+};
+
+}  // namespace weft::verbs::channel

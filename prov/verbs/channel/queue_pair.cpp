@@ -1,0 +1,94 @@
+#include "prov/verbs/channel/queue_pair.hpp"
+
+#include "prov/verbs/channel/rdma.hpp"
+
+namespace weft::verbs::channel {
+namespace {
+
+// A 64-bit key has a device's key for each rail.
+constexpr unsigned kKeyBits = 32;
+
+}  // namespace
+
+void QueuePair::prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& theirs) noexcept {
+  const size_t eager_size = std::min(rail.eager_size(), theirs.eager_size);
+  sends_.attach(rail, qp, eager_size);
+  number_ = qp->qp_num;
+  rail_index_ = static_cast<uint8_t>(rail_index);
+  peer_key_shift_ = theirs.key_half != 0 ? kKeyBits : 0;
+  limits_ = {.device = rail.device().name,
+             .eager_size = eager_size,
+             .inject_bound = sends_.inject_bound(),
+             .send_credits = theirs.credits,
+             .receive_credits = rail.credits(),
+             .batch_length = Chain::kLength,
+             .completes_on_arrival = !rail.device().iwarp,
+             .peer_serves_rma = theirs.serves_rma != 0,
+             .may_close_when_idle = !own_receives};
+}
+
+bool QueuePair::inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
+                       size_t size) noexcept {
+  return !is_breaking() && sends_.inject(first_word, tag, data, payload, size);
+}
+
+Status QueuePair::send(const rdm::Packet& packet) noexcept {
+  std::optional<uint32_t> invalidate;
+  if (packet.revokes && exposures_.window_support() == WindowSupport::kRemote)
+    invalidate = static_cast<uint32_t>(*packet.revokes >> peer_key_shift_);
+  return take_if_posted(sends_.send(packet, invalidate), packet.completes);
+}
+
+// The keys go where a region's key for this rail would be, so that the peer treats both alike.
+Status QueuePair::expose(Context& send, rdm::Exposure& exposure) noexcept {
+  const Status status = exposures_.expose(send, exposure);
+  for (size_t i = 0; i < exposure.segments.count; ++i)
+    exposure.segments.items[i].key <<= kKeyBits * rail_index_;
+  return status;
+}
+
+bool QueuePair::pin(Context& operation) noexcept {
+  int rights = 0;
+  if ((operation.flags & FI_RECV) != 0) rights = exposures_.cached_rights();
+  if ((operation.flags & FI_READ) != 0) rights = sends_.rail().device().read_target_access();
+  return pin_buffers(operation, sends_.rail(), limits_.eager_size, rights);
+}
+
+Status QueuePair::read(Context& operation) noexcept {
+  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_READ, peer_key_shift_),
+                        &operation);
+}
+
+Status QueuePair::write(Context& operation, bool last) noexcept {
+  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_WRITE, peer_key_shift_),
+                        last ? &operation : nullptr);
+}
+
+// A read, even of no bytes, completes only after the peer's device has carried out all before it.
+Status QueuePair::confirm(Context& operation) noexcept {
+  std::byte* nowhere = nullptr;
+  return take_if_posted(sends_.read_copy({}, nowhere), &operation);
+}
+
+Status QueuePair::take_if_posted(Status status, Context* operation) noexcept {
+  if (status == Status::kOk && operation != nullptr) sends_.queue().await(*operation);
+  return status;
+}
+
+void QueuePair::complete(Context& operation) noexcept {
+  operation.unstage();
+  exposures_.on_completed(operation);
+  completed_.push_back(operation);
+}
+
+bool QueuePair::retire(const ibv_wc& completion) noexcept {
+  sends_.retire(completion, [this](Context& operation) { complete(operation); });
+  return !completed_.empty();
+}
+
+bool QueuePair::abandon() noexcept {
+  sends_.abandon([this](Context& operation) { complete(operation); });
+  return !completed_.empty();
+}
+
+}  // namespace weft::verbs::channel

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "prov/verbs/channel/exposures.hpp"
+#include "prov/verbs/channel/hello.hpp"
+#include "prov/verbs/channel/own_receives.hpp"
+
+namespace weft::verbs::channel {
+
+// The tags of the lists that a queue pair may be on.
+struct Closing;
+struct Newcomer;
+
+// A link that is one reliably connected queue pair. The connection thread prepares it. Once the
+// channel has announced it, it is under the endpoint's Progress.
+class alignas(kCacheLine) QueuePair : public rdm::Link,
+                                      public ListHook<Closing>,
+                                      public ListHook<Newcomer> {
+ public:
+  // For the connection thread.
+  void prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& theirs) noexcept;
+  size_t send_early(const Packets& packets) noexcept { return sends_.send_early(packets); }
+  void mark_breaking() noexcept { breaking_.store(true, std::memory_order_relaxed); }
+
+  // For the channel. close() puts the queue pair on `closing`.
+  void close_into(List<QueuePair, Closing>& closing) noexcept { closing_ = &closing; }
+  bool is_closing() const noexcept { return ListHook<Closing>::linked(); }
+  size_t rail_index() const noexcept { return rail_index_; }
+  uint32_t number() const noexcept { return number_; }
+  Exposures& exposures() noexcept { return exposures_; }
+  // These two return whether there are operations for take_completed(). The second is for after the
+  // device's queue pair has been destroyed.
+  bool retire(const ibv_wc& completion) noexcept;
+  bool abandon() noexcept;
+
+  bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
+              size_t size) noexcept final;
+  Status send(const rdm::Packet& packet) noexcept final;
+  void begin_batch() noexcept final { sends_.queue().open_chain(sends_.rail().post_chain()); }
+  Status end_batch() noexcept final { return sends_.queue().close_chain(); }
+  Status expose(Context& send, rdm::Exposure& exposure) noexcept final;
+  bool try_revoke(Context& send) noexcept final { return Exposures::try_revoke(send); }
+  Status revoke(Context& send) noexcept final { return exposures_.revoke(send); }
+  bool pin(Context& operation) noexcept final;
+  Status read(Context& operation) noexcept final;
+  Status write(Context& operation, bool last) noexcept final;
+  Status confirm(Context& operation) noexcept final;
+  List<Context>& pending() noexcept final { return sends_.queue().awaited(); }
+  uint64_t work_count() const noexcept final { return sends_.queue().posted(); }
+  Status keep_alive() noexcept final { return sends_.keep_alive(); }
+  Status drain() noexcept final { return sends_.drain(); }
+  void close() noexcept final {
+    if (!is_closing()) closing_->push_back(*this);
+  }
+
+  std::unique_ptr<OwnReceives> own_receives;  // null where the rail's receives are shared
+
+ protected:
+  ~QueuePair() = default;
+
+ private:
+  // Takes the operation, if its last request has been posted.
+  Status take_if_posted(Status status, Context* operation) noexcept;
+  void complete(Context& operation) noexcept;
+
+  SendPath sends_;
+  Exposures exposures_{sends_};
+  List<QueuePair, Closing>* closing_ = nullptr;
+  uint32_t number_ = 0;
+  uint8_t rail_index_ = 0;
+  uint8_t peer_key_shift_ = 0;
+};
+
+}  // namespace weft::verbs::channel

@@ -1,0 +1,79 @@
+#include "tests/rdm/fake_channel.hpp"
+
+namespace weft::rdm::test {
+
+FakeChannel::FakeChannel(FakeNetwork& network, const PeerName& own, ProgressSource& engine)
+    : name(own), network_(network), engine_(engine) {
+  network.channels_[name] = this;
+}
+
+FakeChannel::~FakeChannel() {
+  const auto is_ours = [this](const FakeLink& link) { return &link.channel == this; };
+  for (FakeLink& link : network_.links_) {
+    if (is_ours(link)) link.sever(Status::kCanceled);
+  }
+  network_.links_.remove_if(is_ours);
+  std::erase_if(network_.dials_, [this](const auto& dial) { return dial.from == name; });
+  network_.channels_.erase(name);
+}
+
+FakeNetwork::Dial* FakeChannel::dial_to(const PeerName& peer) {
+  const auto found = std::ranges::find_if(
+      network_.dials_, [&](const auto& dial) { return dial.from == name && dial.to == peer; });
+  return found != network_.dials_.end() ? &*found : nullptr;
+}
+
+Status FakeChannel::connect(const PeerName& peer) {
+  if (!network_.reaches_all) return Status::kHostUnreachable;
+  const auto announces = [&](const News& news) {
+    return news.kind == Event::Kind::kConnected && news.peer == peer;
+  };
+  if (std::ranges::any_of(inbox_, announces)) return Status::kOk;
+  FakeNetwork::Dial* known = dial_to(peer);
+  known != nullptr ? known->early.clear() : network_.dials_.push_back({name, peer});
+  network_.run_unless_delayed();
+  return Status::kOk;
+}
+
+bool FakeChannel::send_early(const PeerName& peer, std::vector<std::byte> packet) {
+  FakeNetwork::Dial* dial = dial_to(peer);
+  if (dial != nullptr) dial->early.push_back(std::move(packet));
+  return dial != nullptr;
+}
+
+void FakeChannel::add(News news) {
+  inbox_.push_back(std::move(news));
+  if (std::exchange(armed_, false)) engine_.wake();
+}
+
+Events FakeChannel::poll() {
+  polled_.clear();
+  for (const News& news : inbox_) {
+    const bool comes_alone = news.kind >= Event::Kind::kConnected;
+    if (polled_.size() == kBatch || (comes_alone && !polled_.empty())) break;
+    polled_.push_back(
+        {news.kind, news.status, news.link, news.packet, &news.peer, news.sent_early});
+    if (news.kind == Event::Kind::kPacket && network_.tap) {
+      Header header{};
+      std::memcpy(&header, news.packet.data(), sizeof header);
+      network_.tap(news.link->peer, name, header);
+    }
+    if (comes_alone) break;
+  }
+  const bool more =
+      std::any_of(inbox_.begin() + std::ssize(polled_), inbox_.end(), [](const News& news) {
+        return news.kind == Event::Kind::kClosed || news.kind == Event::Kind::kBroken;
+      });
+  return {polled_.data(), static_cast<uint32_t>(polled_.size()), more};
+}
+
+void FakeChannel::release() noexcept {
+  for (size_t left = std::exchange(polled_, {}).size(); left != 0; --left, inbox_.pop_front()) {
+    const News& news = inbox_.front();
+    if (news.kind == Event::Kind::kPacket) --news.link->unread_packets;
+    if (news.kind == Event::Kind::kClosed)
+      network_.links_.remove_if([&](const FakeLink& link) { return &link == news.link; });
+  }
+}
+
+}  // namespace weft::rdm::test

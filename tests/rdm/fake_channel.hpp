@@ -1,0 +1,101 @@
+#pragma once
+
+#include "tests/rdm/fake_network.hpp"
+
+namespace weft::rdm::test {
+
+// One end of a link of a FakeNetwork.
+class FakeLink final : public Link {
+ public:
+  FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to);
+
+  bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
+              size_t size) noexcept override;
+  Status send(const Packet& packet) noexcept override;
+  void begin_batch() noexcept override {}
+  Status end_batch() noexcept override { return Status::kOk; }
+  Status expose(Context& send, Exposure& exposure) noexcept override;
+  bool try_revoke(Context& send) noexcept override;
+  Status revoke(Context& send) noexcept override;
+  bool pin(Context& /*operation*/) noexcept override { return network_.pins; }
+  Status read(Context& operation) noexcept override;
+  Status write(Context& operation, bool last) noexcept override;
+  Status confirm(Context& operation) noexcept override;
+  List<Context>& pending() noexcept override { return pending_; }
+  uint64_t work_count() const noexcept override { return work_count_; }
+  Status keep_alive() noexcept override { return ++network_.keep_alives, Status::kOk; }
+  Status drain() noexcept override { return work_.empty() ? Status::kOk : Status::kAgain; }
+  void close() noexcept override;
+
+  // For the network and the channel.
+  void queue_packet(std::vector<std::byte> bytes, Context* completes = nullptr,
+                    std::optional<uint64_t> revokes = {});
+  bool has_work() const { return !work_.empty(); }
+  void do_next_work();
+  void sever(Status cause);
+
+  FakeChannel& channel;
+  const PeerName peer;
+  FakeLink* other_end = nullptr;  // null once it has broken
+  size_t unread_packets = 0;
+
+ private:
+  struct Work {
+    std::function<Status()> carry_out;
+    Context* operation;
+    bool completes;  // otherwise the link has not taken the operation yet
+  };
+  struct Keys;
+
+  // kOk if a call may go ahead.
+  Status admit();
+  void queue(Work work);
+  Status queue_access(Context& operation, bool reads, bool completes);
+
+  FakeNetwork& network_;
+  std::deque<Work> work_;
+  List<Context> pending_;
+  uint64_t work_count_ = 0;
+  bool promised_room_ = false;
+  bool closed_ = false;
+};
+
+class FakeChannel final : public Channel {
+ public:
+  // An event, with what it points to.
+  struct News {
+    Event::Kind kind;
+    FakeLink* link = nullptr;
+    Status status = Status::kOk;
+    std::vector<std::byte> packet{};
+    PeerName peer{};
+    size_t sent_early = 0;
+  };
+
+  FakeChannel(FakeNetwork& network, const PeerName& own, ProgressSource& engine);
+  ~FakeChannel() override;
+
+  Status connect(const PeerName& peer) override;
+  bool send_early(const PeerName& peer, std::vector<std::byte> packet) override;
+  Events poll() override;
+  void release() noexcept override;
+  std::vector<int> descriptors() const override { return {}; }
+  void arm() noexcept override { armed_ = true; }
+
+  void add(News news);
+
+  const PeerName name;
+
+ private:
+  static constexpr size_t kBatch = 4;
+
+  FakeNetwork::Dial* dial_to(const PeerName& peer);
+
+  FakeNetwork& network_;
+  ProgressSource& engine_;
+  bool armed_ = false;
+  std::deque<News> inbox_;
+  std::vector<Event> polled_;  // from the front of the inbox
+};
+
+}  // namespace weft::rdm::test

@@ -1,0 +1,166 @@
+#include "tests/rdm/fake_channel.hpp"
+
+namespace weft::rdm::test {
+
+// The attachment of an exposed send.
+struct FakeLink::Keys : Attachment {
+  explicit Keys(FakeNetwork& of) : network(of) {}
+  ~Keys() override {
+    for (const uint64_t key : all) network.keys_.erase(key);
+  }
+  bool any_alive() const {
+    return std::ranges::any_of(all, [&](uint64_t key) { return network.keys_.contains(key); });
+  }
+
+  FakeNetwork& network;
+  std::vector<uint64_t> all;
+};
+
+FakeLink::FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to)
+    : channel(owner), peer(to), network_(network) {
+  limits_ = network.limits;
+}
+
+Status FakeLink::admit() {
+  if (other_end == nullptr) return Status::kConnectionReset;
+  if (std::exchange(promised_room_, false) || network_.refusals == 0) return Status::kOk;
+  --network_.refusals;
+  return Status::kAgain;
+}
+
+void FakeLink::queue(Work work) {
+  if (work.completes) pending_.push_back(*work.operation);
+  work_.push_back(std::move(work));
+  ++work_count_;
+}
+
+void FakeLink::queue_packet(std::vector<std::byte> bytes, Context* completes,
+                            std::optional<uint64_t> revokes) {
+  const auto arrive = [this, bytes = std::move(bytes), revokes] {
+    if (revokes) network_.keys_.erase(*revokes);
+    if (++other_end->unread_packets > limits_.send_credits + kMostCreditPackets)
+      network_.overrun = true;
+    other_end->channel.add({.kind = Event::Kind::kPacket, .link = other_end, .packet = bytes});
+    return Status::kOk;
+  };
+  queue({arrive, completes, completes != nullptr});
+}
+
+bool FakeLink::inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
+                      size_t size) noexcept {
+  if (is_breaking()) return false;
+  Header header{};
+  Header::write(reinterpret_cast<std::byte*>(&header), first_word, tag, data);
+  const iovec buffer = make_iov(payload, size);
+  return send({header, {&buffer, 1}, size}) == Status::kOk;
+}
+
+Status FakeLink::send(const Packet& packet) noexcept {
+  if (const Status status = admit(); status != Status::kOk) return status;
+  std::vector<std::byte> bytes(sizeof(Header) + packet.size);
+  packet.header.write_to(bytes.data());
+  gather(bytes.data() + sizeof(Header), packet.payload);
+  queue_packet(std::move(bytes), packet.completes, packet.revokes);
+  network_.run_unless_delayed();
+  return Status::kOk;
+}
+
+Status FakeLink::expose(Context& send, Exposure& exposure) noexcept {
+  if (const Status status = admit(); status != Status::kOk) return status;
+  promised_room_ = true;
+  auto keys = std::make_unique<Keys>(network_);
+  exposure.readable = network_.exposes;
+  for (const iovec& buffer : send.iovs()) {
+    Segment segment{.length = buffer.iov_len};
+    if (network_.exposes) {
+      segment = network_.share({static_cast<std::byte*>(buffer.iov_base), buffer.iov_len});
+      keys->all.push_back(segment.key);
+    }
+    exposure.segments.push(segment);
+  }
+  exposure.peer_may_revoke =
+      keys->all.size() == 1 && network_.revocation == FakeNetwork::Revocation::kByPeer;
+  send.attachment = std::move(keys);
+  return Status::kOk;
+}
+
+bool FakeLink::try_revoke(Context& send) noexcept {
+  const bool needs_work = network_.revocation != FakeNetwork::Revocation::kAtOnce &&
+                          static_cast<Keys&>(*send.attachment).any_alive();
+  if (!needs_work) send.attachment.reset();
+  return !needs_work;
+}
+
+Status FakeLink::revoke(Context& send) noexcept {
+  if (const Status status = admit(); status != Status::kOk) return status;
+  queue({[&send] { return send.attachment.reset(), Status::kOk; }, &send, true});
+  network_.run_unless_delayed();
+  return Status::kOk;
+}
+
+Status FakeLink::queue_access(Context& operation, bool reads, bool completes) {
+  if (const Status status = admit(); status != Status::kOk) return status;
+  const auto move_bytes = [this, &operation, reads] {
+    size_t offset = 0;
+    for (const Segment& segment : operation.access->remote.all()) {
+      std::byte* remote = network_.reach(segment);
+      if (remote == nullptr) return Status::kNoAccess;
+      const SmallVector<iovec> local = slice(operation.iovs(), offset, segment.length);
+      reads ? static_cast<void>(scatter(local.all(), {remote, segment.length}))
+            : static_cast<void>(gather(remote, local.all()));
+      offset += segment.length;
+    }
+    return Status::kOk;
+  };
+  queue({move_bytes, &operation, completes});
+  network_.run_unless_delayed();
+  return Status::kOk;
+}
+
+Status FakeLink::read(Context& operation) noexcept { return queue_access(operation, true, true); }
+
+Status FakeLink::write(Context& operation, bool last) noexcept {
+  return queue_access(operation, false, last);
+}
+
+Status FakeLink::confirm(Context& operation) noexcept {
+  if (const Status status = admit(); status != Status::kOk) return status;
+  queue({[] { return Status::kOk; }, &operation, true});
+  network_.run_unless_delayed();
+  return Status::kOk;
+}
+
+void FakeLink::do_next_work() {
+  const Work work = std::move(work_.front());
+  work_.pop_front();
+  if (const Status status = work.carry_out(); status != Status::kOk) {
+    work.operation->status = status;
+    return sever(status);
+  }
+  if (!work.completes) return;
+  pending_.remove(*work.operation);
+  completed_.push_back(*work.operation);
+  channel.add({Event::Kind::kCompleted, this});
+}
+
+void FakeLink::sever(Status cause) {
+  FakeLink* other = std::exchange(other_end, nullptr);
+  if (other == nullptr) return;
+  work_.clear();
+  breaking_ = true;
+  if (!closed_) channel.add({Event::Kind::kBroken, this, cause});
+  while (Context* operation = pending_.pop_front()) {
+    if (operation->status == Status::kOk) operation->status = Status::kCanceled;
+    completed_.push_back(*operation);
+  }
+  if (!completed_.empty()) channel.add({Event::Kind::kCompleted, this});
+  other->sever(Status::kConnectionReset);
+}
+
+void FakeLink::close() noexcept {
+  if (std::exchange(closed_, true)) return;
+  sever(Status::kCanceled);
+  channel.add({Event::Kind::kClosed, this});
+}
+
+}  // namespace weft::rdm::test

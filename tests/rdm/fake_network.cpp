@@ -1,0 +1,126 @@
+#include "tests/rdm/fake_channel.hpp"
+
+namespace weft::rdm::test {
+namespace {
+
+class FakeTransport final : public Transport {
+ public:
+  FakeTransport(std::vector<FakeNetwork*> networks, uint16_t port)
+      : networks_(std::move(networks)),
+        name_(Address::from_host(bytes_of(htonl(INADDR_LOOPBACK)), port)) {}
+
+  Options options() const noexcept override { return networks_[0]->options; }
+  Channels open_channels(ProgressSource& engine) override {
+    Channels channels;
+    for (FakeNetwork* network : networks_)
+      channels.push_back(network->open_channel({name_}, engine));
+    return channels;
+  }
+  const Address& name() const noexcept override { return name_; }
+  bool permits_shared_memory() const noexcept override { return true; }
+  void bind(const Address& address) override { name_ = address; }
+  Status permit_shared_memory(bool /*permitted*/) override { return Status::kNotSupported; }
+  void start(std::vector<Client*> /*clients*/) override {}
+  void stop() noexcept override {}
+  std::string devices() const override { return "fake"; }
+  void add_statistics(fi_weft_counters& /*counters*/) const noexcept override {}
+
+ private:
+  std::vector<FakeNetwork*> networks_;
+  Address name_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> open_fake_transport(std::vector<FakeNetwork*> networks, uint16_t port) {
+  return std::make_unique<FakeTransport>(std::move(networks), port);
+}
+
+FakeNetwork::FakeNetwork() = default;
+FakeNetwork::~FakeNetwork() = default;
+
+std::unique_ptr<Transport> FakeNetwork::open_transport() {
+  return open_fake_transport({this}, ++last_port_);
+}
+
+std::unique_ptr<Channel> FakeNetwork::open_channel(const PeerName& name, ProgressSource& engine) {
+  return std::make_unique<FakeChannel>(*this, name, engine);
+}
+
+Segment FakeNetwork::share(std::span<std::byte> memory) {
+  keys_[++last_key_] = memory;
+  return {reinterpret_cast<uintptr_t>(memory.data()), memory.size(), last_key_};
+}
+
+std::byte* FakeNetwork::reach(const Segment& segment) const {
+  const auto found = keys_.find(segment.key);
+  if (found == keys_.end()) return nullptr;
+  const std::span<std::byte> memory = found->second;
+  const size_t offset = segment.address - reinterpret_cast<uintptr_t>(memory.data());
+  const bool inside = offset <= memory.size() && segment.length <= memory.size() - offset;
+  return inside ? memory.data() + offset : nullptr;
+}
+
+bool FakeNetwork::step(size_t choice) {
+  const size_t busy = std::ranges::count_if(links_, &FakeLink::has_work);
+  if (busy == 0 && dials_.empty()) return false;
+  choice %= busy + (dials_.empty() ? 0 : 1);
+  for (FakeLink& link : links_) {
+    if (link.has_work() && choice-- == 0) return link.do_next_work(), true;
+  }
+  connect_first();
+  return true;
+}
+
+// The link also answers an attempt in the other direction.
+void FakeNetwork::connect_first() {
+  const std::array<Dial, 2> sides = [this] {
+    std::array<Dial, 2> both{std::move(dials_.front())};
+    dials_.pop_front();
+    both[1] = {both[0].to, both[0].from};
+    const auto crossing = std::ranges::find_if(dials_, [&](const Dial& dial) {
+      return dial.from == both[1].from && dial.to == both[1].to;
+    });
+    if (crossing != dials_.end()) {
+      both[1] = std::move(*crossing);
+      dials_.erase(crossing);
+    }
+    return both;
+  }();
+  if (!channels_.contains(sides[0].to)) {
+    return channels_.at(sides[0].from)
+        ->add({.kind = Event::Kind::kUnreachable,
+               .status = Status::kConnectionRefused,
+               .peer = sides[0].to});
+  }
+  std::vector<FakeLink*> ends;
+  for (const Dial& side : sides) {
+    FakeLink& link = links_.emplace_back(*this, *channels_.at(side.from), side.to);
+    link.channel.add({.kind = Event::Kind::kConnected,
+                      .link = &link,
+                      .peer = side.to,
+                      .sent_early = side.early.size()});
+    for (const std::vector<std::byte>& packet : side.early) link.queue_packet(packet);
+    ends.push_back(&link);
+  }
+  ends[0]->other_end = ends[1];
+  ends[1]->other_end = ends[0];
+}
+
+size_t FakeNetwork::open_links() const {
+  return std::ranges::count_if(links_,
+                               [](const FakeLink& link) { return link.other_end != nullptr; });
+}
+
+bool FakeNetwork::break_link(size_t choice) {
+  if (open_links() == 0) return false;
+  choice %= open_links();
+  for (FakeLink& link : links_) {
+    if (link.other_end == nullptr || choice-- != 0) continue;
+    link.sever(Status::kConnectionReset);
+    break;
+  }
+  return true;
+}
+
+}  // namespace weft::rdm::test

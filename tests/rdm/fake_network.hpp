@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+
+#include "tests/rdm/medium.hpp"
+
+namespace weft::rdm::test {
+
+class FakeChannel;
+class FakeLink;
+
+// A medium in this process's memory, with no thread and no clock. It delays, refuses and breaks on
+// command.
+class FakeNetwork final : public Medium {
+ public:
+  // How a link takes back the keys of a large send.
+  enum class Revocation : uint8_t { kAtOnce, kAsWork, kByPeer };
+
+  FakeNetwork();
+  ~FakeNetwork() override;
+
+  std::unique_ptr<Transport> open_transport() override;
+  Segment share(std::span<std::byte> memory) override;
+  std::unique_ptr<Channel> open_channel(const PeerName& name, ProgressSource& engine);
+
+  // A link's work is carried out in order, and so are attempts to connect. This takes one step of
+  // whichever of those `choice` picks, and returns false if none has any.
+  bool step(size_t choice = 0);
+  void run() {
+    while (step()) {
+    }
+  }
+  // Breaks the link that `choice` picks, and loses its work. False if there is none.
+  bool break_link(size_t choice = 0);
+  size_t open_links() const;  // each end counts
+  size_t open_keys() const { return keys_.size(); }
+
+  // New links and transports get these.
+  LinkLimits limits{.device = "fake",
+                    .eager_size = kLeastEagerSize,
+                    .inject_bound = 65,
+                    .send_credits = kLeastCredits,
+                    .receive_credits = kLeastCredits,
+                    .batch_length = 4,
+                    .completes_on_arrival = true,
+                    .may_close_when_idle = true};
+  Options options{
+      .linger = {}, .unexpected_megabytes = 1, .most_associations = 100, .serves_atomics = true};
+
+  bool delayed = false;     // work waits for step()
+  size_t refusals = 0;      // so many calls answer kAgain
+  bool reaches_all = true;  // otherwise connect() gives FI_EHOSTUNREACH
+  bool exposes = true;
+  bool pins = true;
+  Revocation revocation = Revocation::kAtOnce;
+
+  // Is shown each packet as a poll hands it over.
+  std::function<void(const PeerName& from, const PeerName& to, const Header& header)> tap;
+  size_t keep_alives = 0;
+  bool overrun = false;  // a link has had more packets waiting than its credits allow
+
+ private:
+  friend FakeChannel;
+  friend FakeLink;
+
+  struct Dial {
+    PeerName from;
+    PeerName to;
+    std::vector<std::vector<std::byte>> early;
+  };
+
+  void run_unless_delayed() {
+    if (!delayed) run();
+  }
+  void connect_first();
+  // Null unless a key covers the segment.
+  std::byte* reach(const Segment& segment) const;
+
+  std::map<PeerName, FakeChannel*> channels_;
+  std::deque<Dial> dials_;
+  std::list<FakeLink> links_;
+  std::map<uint64_t, std::span<std::byte>> keys_;
+  uint64_t last_key_ = 0;
+  uint16_t last_port_ = 0;
+};
+
+// An endpoint's channels on these networks, in this order.
+std::unique_ptr<Transport> open_fake_transport(std::vector<FakeNetwork*> networks, uint16_t port);
+
+}  // namespace weft::rdm::test

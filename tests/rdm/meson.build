@@ -1,0 +1,25 @@
+# softverbs::get_cm_event, which verbs_channel_test.cpp wraps.
+wrapped = '_ZN4weft9softverbs12get_cm_eventEP18rdma_event_channelPP13rdma_cm_event'
+
+rdm_tests = executable(
+  'weft-rdm-tests',
+  'access_test.cpp',
+  'association_test.cpp',
+  'channel_end.cpp',
+  'channel_test.cpp',
+  'eager_test.cpp',
+  'fake_channel.cpp',
+  'fake_link.cpp',
+  'fake_network.cpp',
+  'model.cpp',
+  'model_test.cpp',
+  'node.cpp',
+  'rendezvous_test.cpp',
+  'verbs_channel_test.cpp',
+  'verbs_medium.cpp',
+  objects: plugin.extract_all_objects(recursive: false),
+  cpp_args: ['-DWEFT_CATCH_MAJOR=' + catch_major, '-DWEFT_WRAPPED="@0@"'.format(wrapped)],
+  link_args: '-Wl,--wrap=' + wrapped,
+  dependencies: [catch2, catch_main, rdm, softverbs, rdma_core],
+  override_options: 'optimization=0',
+)

@@ -1,0 +1,175 @@
+// Random schedules of calls, polls and steps of the network, checked against the model. A failure
+// names its seed, which WEFT_TEST_SEED runs alone. WEFT_TEST_ROUNDS sets how many seeds are run.
+
+#include "tests/rdm/model.hpp"
+
+#include <random>
+
+#include "tests/support/catch.hpp"
+
+namespace weft::rdm::test {
+namespace {
+
+class Schedule {
+ public:
+  Schedule(uint64_t seed, bool breaks) : random_(seed), breaks_(breaks) {
+    network_.delayed = true;
+    network_.exposes = !one_in(4);
+    network_.pins = !one_in(4);
+    network_.revocation = static_cast<FakeNetwork::Revocation>(below(3));
+    network_.limits.completes_on_arrival = !one_in(4);
+    if (one_in(3)) network_.options.most_associations = 1;
+    network_.tap = [this](const PeerName& from, const PeerName& to, const Header& header) {
+      if (!model_error_) try_model([&] { model_.on_packet(from, to, header); });
+    };
+    while (nodes_.size() < 3) nodes_.push_back(&owned_.emplace_back(network_));
+  }
+  ~Schedule() { network_.tap = nullptr; }
+
+  void run() {
+    for (int steps = 0; steps < 120; ++steps) {
+      act(*nodes_[below(nodes_.size())]);
+      if (steps % 8 == 0) model_.check_progress();
+    }
+    wind_up();
+    if (model_error_) std::rethrow_exception(model_error_);
+    model_.check_outcomes();
+    if (network_.overrun) throw std::logic_error("a sender exceeded its credits");
+    if (network_.open_keys() != 0) throw std::logic_error("a key outlived its transfer");
+    for (const Node* node : nodes_) {
+      for (const fi_cq_err_entry& entry : node->without_context) {
+        if (!model_.links_broke || (entry.flags & FI_SEND) == 0)
+          throw std::logic_error("an entry belongs to no operation");
+      }
+    }
+  }
+
+ private:
+  size_t below(size_t bound) { return random_() % bound; }
+  bool one_in(size_t count) { return below(count) == 0; }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[below(choices.size())];
+  }
+
+  // The tap is called from inside the engine, which an exception must not pass through.
+  template <class Fn>
+  void try_model(Fn step) {
+    try {
+      step();
+    } catch (...) {
+      model_error_ = std::current_exception();
+    }
+  }
+
+  void act(Node& node) {
+    const size_t luck = below(100);
+    if (luck < 20) return send(node, *nodes_[below(nodes_.size())]);
+    if (luck < 35) return receive(node, one_in(2) ? nullptr : nodes_[below(nodes_.size())]);
+    if (luck < 60) return static_cast<void>(node.poll());
+    if (luck < 88) {
+      for (size_t steps = 1 + below(4); steps != 0; --steps) network_.step(random_());
+    } else if (luck < 92) {
+      cancel();
+    } else if (luck < 94) {
+      network_.refusals = below(6);
+    } else if (luck < 97) {
+      node.tick();
+    } else if (luck < 98) {
+      Node& to = *nodes_[below(nodes_.size())];
+      for (size_t i = 0; i < kLeastCredits; ++i) send(node, to);
+    } else if (breaks_ && network_.break_link(random_())) {
+      model_.links_broke = true;
+    }
+  }
+
+  void send(Node& from, const Node& to) {
+    const auto flags = one_of<uint64_t>({0, 0, FI_INJECT, FI_INJECT, FI_MORE, FI_TRANSMIT_COMPLETE,
+                                         FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE});
+    const auto size = flags == FI_INJECT
+                          ? one_of<size_t>({0, 8, kInjectSize})
+                          : one_of<size_t>({0, 8, 100, kLeastEagerSize, kLeastEagerSize + 1, 700});
+    // An inject waits, by the clock, for a closing link to deliver.
+    if (flags == FI_INJECT && network_.options.most_associations == 1) {
+      network_.delayed = false;
+      network_.run();
+    }
+    Model::Send& send = model_.add({&from, &to, {.size = size, .tag = below(4), .flags = flags}});
+    send.call = &from.send(to, send.message);
+    network_.delayed = true;
+  }
+
+  void receive(Node& at, const Node* from) {
+    post(at, {&at, from, one_of<size_t>({700, 700, 300, 4}), below(4),
+              one_of<uint64_t>({0, 0, 1, UINT64_MAX})});
+  }
+
+  void post(Node& at, const Model::Receive& wanted) {
+    Model::Receive& receive = model_.add(wanted);
+    receive.call = &at.receive(receive.size, receive.tag, receive.ignore, receive.from);
+  }
+
+  // It picks among the latest, which are the likeliest not to have ended.
+  void cancel() {
+    const bool of_send = one_in(2);
+    const size_t count = of_send ? model_.sends.size() : model_.receives.size();
+    if (count == 0) return;
+    const size_t index = count - 1 - below(std::min<size_t>(count, 6));
+    if (of_send) {
+      Model::Send& send = model_.sends[index];
+      send.cancel_asked = true;
+      own(send.from).cancel(*send.call);
+    } else {
+      model_.cancel(model_.receives[index]);
+      own(model_.receives[index].at).cancel(*model_.receives[index].call);
+    }
+  }
+
+  Node& own(const Node* node) { return **std::ranges::find(nodes_, node); }
+
+  // Receives every message, and cancels the receives that are left.
+  void wind_up() {
+    for (settle(network_, nodes_); !model_.unexpected().empty(); settle(network_, nodes_)) {
+      while (!model_.unexpected().empty()) {
+        Node& at = own(model_.unexpected().front()->to);
+        post(at, {&at, nullptr, 700, 0, UINT64_MAX});
+      }
+    }
+    while (!model_.posted().empty()) {
+      Model::Receive& receive = *model_.posted().front();
+      model_.cancel(receive);
+      own(receive.at).cancel(*receive.call);
+    }
+  }
+
+  std::mt19937_64 random_;
+  bool breaks_;
+  Model model_;
+  std::exception_ptr model_error_;
+  FakeNetwork network_;
+  std::deque<Node> owned_;
+  std::vector<Node*> nodes_;
+};
+
+void run_schedules(bool breaks) {
+  const char* seed = getenv("WEFT_TEST_SEED");
+  const char* rounds = getenv("WEFT_TEST_ROUNDS");
+  const uint64_t first = seed != nullptr ? std::stoull(seed) : 1;
+  const uint64_t count = seed != nullptr ? 1 : rounds != nullptr ? std::stoull(rounds) : 1500;
+  for (uint64_t next = first; next < first + count; ++next) {
+    INFO("WEFT_TEST_SEED=" << next);
+    REQUIRE_NOTHROW(Schedule(next, breaks).run());
+  }
+}
+
+}  // namespace
+
+TEST_CASE("every message meets the receive that the model gives it", "[model]") {
+  run_schedules(false);
+}
+
+TEST_CASE("where links break, every operation still ends, and none out of order", "[model]") {
+  run_schedules(true);
+}
+
+}  // namespace weft::rdm::test

@@ -1,0 +1,146 @@
+# The suites of a build without a sanitizer.
+
+# Counts of instructions, pages and heap would include what glibc does for MALLOC_PERTURB_.
+unperturbed = {'MALLOC_PERTURB_': '0'}
+counted = {'env': unperturbed, 'alone': true, 'if': is_release and has_fabtests}
+is_x86 = host_machine.cpu_family() == 'x86_64'
+
+suites += {
+  'release': {
+    'the installed plug-in': {'run': ['installed_plugin'], 'needs': ['fi_info']},
+    'weft-fabtests on tcp': fabtests + {'run': ['known_good_on', 'tcp', 'msg.*']},
+    'weft-fabtests on tcp;ofi_rxm': fabtests + {'run': ['known_good_on', 'tcp;ofi_rxm', 'rdm.*']},
+    'MPI, 2 ranks': mpi_job + {'run': ['mpi_test', 'soft0', '2']},
+    'MPI, 8 ranks, threads': mpi_job + {'run': ['mpi_test', 'soft0', '8', '--threads']},
+    'NetPIPE': mpi_job + {'run': ['netpipe', 'soft0', '8388608'], 'needs': ['NPopenmpi']},
+    'fi_tinject within 105 instructions': counted + {
+      'run': ['scripts/bench', 'instructions', '--budget', '105'],
+      'needs': ['valgrind'],
+    },
+    'a cache hit within 150 instructions': counted + {
+      'run': ['scripts/bench', 'cache', '--budget', '150'],
+      'depends': memory_tests,
+      'if': is_release and is_x86,
+    },
+  },
+  'demo': {'the demo': {'run': ['scripts/demo'], 'alone': true}},
+  'faults': {'faults': faults + {'run': ['fault_tests'], 'env': unperturbed}},
+}
+
+# The quick suite has the no-op lock: weft-fabtests asks for FI_THREAD_DOMAIN.
+entries = {
+  'MPI, 8 ranks': mpi_job + {'run': ['mpi_test', 'soft0', '8', '--max-size', '1048576']},
+  'ofi_rxm over weft': fabtests + {'run': ['fabtests_under_rxm']},
+}
+foreach lock : ['mutex', 'spin']
+  locked = {'env': {'FI_WEFT_LOCK': lock}}
+  entries += {
+    f'@lock@ lock, unit tests': unit + locked,
+    f'@lock@ lock, weft-fabtests': fabtests + locked,
+    f'@lock@ lock, MPI, 2 ranks, threads': mpi_threads + locked,
+  }
+endforeach
+suites += {'debug': entries}
+
+entries = {
+  'an unknown profile is explained': {'run': ['unknown_profile_is_explained'], 'needs': ['fi_info']},
+}
+foreach profile : ['infiniband', 'iwarp', 'minimal', 'late']
+  profiled = {'env': {'SOFTVERBS_PROFILE': profile}}
+  # Only minimal changes how a message beyond 4 GiB is read.
+  cases = profile == 'minimal' ? [] : ['--skip', 'rdm.huge']
+  entries += {
+    f'@profile@, provider tests': unit + profiled + {'run': ['provider_tests']},
+    f'@profile@, channels': profiled + {'run': ['rdm_tests', '[channel]'], 'depends': rdm_tests},
+    f'@profile@, weft-fabtests': fabtests + profiled + {'run': ['profile_fabtests', cases]},
+    f'@profile@, MPI, 2 ranks, threads': mpi_threads + profiled,
+  }
+endforeach
+suites += {'profiles': entries}
+
+memory = {'depends': memory_tests, 'env': unperturbed, 'needs': ['ip'], 'alone': true}
+costs = memory + {'depends': cost_tests}
+suites += {
+  'memory': {
+    'memory on soft0': memory + {'run': ['memory_tests_on', 'soft0', '~[spy]~[.]']},
+    'memory on soft0 as a NIC': memory + {
+      'run': ['memory_tests_on', 'standin0', '[spy],[replay],[fork],[cost],[mapping]~[soft0]'],
+    },
+    'threads under jemalloc': memory + {'run': ['threads_under', 'libjemalloc.so.2']},
+    'threads under mimalloc': memory + {'run': ['threads_under', 'libmimalloc.so.2']},
+    'matching grows linearly': {'run': ['growth_tests'], 'depends': growth_tests},
+    'requests, doorbells and rails': costs + {'run': ['cost_tests_with_nic', '[nic]']},
+    'no shared cache line': costs + {'run': ['cost_tests', '[sharing]'], 'if': is_release and is_x86},
+  },
+}
+
+entries = {}
+foreach script : ['doctor', 'ports', 'run', 'bench', 'stat', 'install', 'manual', 'compare', 'layers']
+  entries += {
+    script + '_test.py': mpi_job + {
+      'run': ['tool_tests', script + '_test.py'],
+      'needs': ['ip', 'ibsim', 'groff', 'fi_info', 'ib_send_lat'],
+      'if': has_command and has_mpi and has_fabtests,
+      'depends': [mpi_job['depends'], get_variable('mpi_bench', [])],
+    },
+  }
+endforeach
+foreach mpi : ['mpich', 'openmpi']
+  entries += {
+    f'weft run under @mpi@ 5': mpi_job + {
+      'run': ['tool_tests', 'run_test.py', 'Jobs'],
+      'env': {'WEFT_MPI': build_folder / 'conda' / mpi},
+      'needs': [build_folder / 'conda' / mpi / 'weft-mpi-test'],
+      'if': has_command and has_mpi,
+    },
+  }
+endforeach
+suites += {'tools': entries}
+
+if mgmt.found() and has_command
+  suites += {
+    'topo': {
+      'the management library': {'run': ['mgmt_tests'], 'depends': mgmt_tests},
+      'files': {'run': ['topo_tests', 'files_test.py'], 'needs': ['dot']},
+      'faults and designs': {'run': ['topo_tests', 'structure_test.py']},
+      'ibsim': {'run': ['topo_tests', 'live_test.py'], 'needs': ['ibsim', 'opensm', 'ibnetdiscover']},
+    },
+  }
+endif
+
+# scripts/test installs the module with pip, as a user would.
+installed = {'needs': [build_folder / 'python/from-wheel/bin/python']}
+suites += {
+  'python': {
+    'the example in the manual': installed + {'run': ['isolated_example']},
+    'the installed module': installed + {'run': ['pytest_cases', 'in_venv', 'from-wheel'], 'alone': true},
+    'the installed stubs': installed + {'run': ['installed_stubs']},
+  },
+}
+
+vm = {
+  'depends': [mpi_job['depends'], conformance, memory_tests, fault_tests, cost_tests, rdm_tests],
+  'env': unperturbed,
+  'needs': ['qemu-system-x86_64'],
+  'alone': true,
+  'timeout': 3000,
+}
+packages = mpi_job + {'timeout': 3000}
+suites += {
+  'vm': {
+    'Soft-RoCE, one host': vm + {'run': ['in_vm', 'one-host']},
+    'Soft-RoCE, two hosts': vm + {'run': ['in_vm', 'two-hosts']},
+  },
+  'vm-all': {
+    'all of Soft-RoCE, one host': vm + {'run': ['in_vm', 'one-host', 'all']},
+    'all of Soft-RoCE, two hosts': vm + {'run': ['in_vm', 'two-hosts', 'all']},
+  },
+  'packages': {
+    'the Debian package': packages + {'run': ['tool_tests', 'packages_test.py', '-k', 'debian']},
+    'a Meson subproject': packages + {'run': ['tool_tests', 'packages_test.py', '-k', 'subproject']},
+    'weft-validate': packages + {'run': ['tool_tests', 'packages_test.py', 'Validation']},
+  },
+}
+
+subdir('clients')
+subdir('device')

@@ -1,0 +1,45 @@
+# The suites of a build with a sanitizer.
+
+if sanitizer == 'thread'
+  suites += {
+    'tsan': {
+      'weft-fabtests with threads, spin': fabtests + {
+        'run': ['fabtests', '--only', '*thread*'],
+        'env': {'FI_WEFT_LOCK': 'spin'},
+      },
+      'faults': faults + {'run': ['fault_tests', '[nic]~[figures],[random]']},
+      'threads that allocate, send and free': {
+        'run': ['memory_tests', '[threads]'],
+        'depends': memory_tests,
+        'alone': true,
+      },
+    },
+  }
+  subdir_done()
+endif
+
+suites += {
+  'asan': {
+    'faults': faults + {'run': ['fault_tests', '~[figures]~[sweep]~[.]~64 ranks*']},
+    'fuzzed handshakes and packets': faults + {'run': ['fuzz_wire', '500'], 'if': has_wire_fuzzer},
+  },
+  'python': {
+    'Python with ASan and UBSan': {
+      'run': ['pytest_cases', 'sanitized_python'],
+      'needs': ['pytest-3', 'clang++'],
+      'alone': true,
+      'if': is_variable('python_native'),
+    },
+  },
+}
+
+if mgmt.found()
+  fuzz = {'depends': get_variable('mgmt_fuzzer', []), 'if': is_variable('mgmt_fuzzer')}
+  suites += {
+    'topo': {
+      'the management library': {'run': ['mgmt_tests'], 'depends': mgmt_tests},
+      'fuzzed files': fuzz + {'run': ['mgmt_fuzz', '8000', 'tests/mgmt/samples']},
+      'fuzzed replies': fuzz + {'run': ['mgmt_fuzz', '400'], 'env': {'WEFT_FUZZ_REPLIES': '1'}},
+    },
+  }
+endif
