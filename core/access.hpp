@@ -74,6 +74,11 @@ struct KeptAccess : Access {
   size_t fetched;     // bytes
   uint8_t flags;      // of the packet that announced a large message
   std::byte* staged;  // where a read's data arrives, if not in the application's buffers
+  // What lets an RDM endpoint repeat it after its link has broken.
+  uint64_t first_work;  // the range of its work on that link, or zeros
+  uint64_t last_work;
+  uint64_t next_packet;  // the number of the first packet that follows a write
+  uint8_t fate;
   std::array<std::byte, kInjectSize> compare_copy;
 };
 

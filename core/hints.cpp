@@ -225,6 +225,11 @@ const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info
     offer.caps = choose_caps(offer.caps, caps);
     const bool any_mr_mode = hints->domain_attr == nullptr;
     if (const char* unmet = settle_modes(offer, wanted, any_mr_mode)) return unmet;
+    // It has a price: a write that is in doubt after a broken connection cannot be repeated.
+    if (offer.ep_attr->type == FI_EP_RDM &&
+        ((wanted.tx.msg_order | wanted.rx.msg_order) & FI_ORDER_RMA_WAW) == 0) {
+      offer.tx_attr->msg_order = offer.rx_attr->msg_order &= ~FI_ORDER_RMA_WAW;
+    }
   }
   adopt_choices(offer, default_queue_size, wanted);
   return nullptr;

@@ -22,6 +22,7 @@ class Object : public Handle, public Users {
   ~Object() = default;
 };
 
+// An object's before_close() may give an error for fi_close to return, but cannot keep it open.
 template <class T>
 Status close_object(T& object) {
   if (object.in_use()) {
@@ -29,8 +30,10 @@ Status close_object(T& object) {
                         "cannot close an object while others are bound to it or "
                         "were opened from it");
   }
+  Status status = Status::kOk;
+  if constexpr (requires { &T::before_close; }) status = object.before_close();
   delete &object;
-  return Status::kOk;
+  return status;
 }
 
 // The operations common to all fids: close, and bind, control and ops_open where T has them.

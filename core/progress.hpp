@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <utility>
 
 #include "core/context.hpp"
@@ -50,7 +51,7 @@ class Progress {
       progress_.lock_.assert_held();
       KeptAccess& kept = progress_.accesses_.take();
       static_cast<Access&>(kept) = access;
-      kept.posted = kept.fetched = 0;
+      kept.posted = kept.fetched = kept.first_work = kept.last_work = 0;
       kept.staged = nullptr;
       context.access = &kept;
       return kept;
@@ -81,6 +82,8 @@ class Progress {
   explicit Progress(LockKind kind) noexcept : lock_(kind) {}
 
   bool is_noop() const noexcept { return lock_.is_noop(); }
+  // Whether nobody holds the lock at this moment.
+  bool is_free() noexcept { return std::unique_lock(lock_, std::try_to_lock).owns_lock(); }
 
   template <class Fn>
   [[gnu::always_inline]] auto with_lock(Fn call) {

@@ -29,7 +29,9 @@ struct Sinks {
   // Reports a send that completed within the call that posted it.
   [[gnu::always_inline]] void report_sent(void* user, uint64_t flags) const noexcept {
     if ((flags & FI_COMPLETION) != 0 && queue != nullptr) queue->report_sent(user, flags);
-    if (messages != nullptr) messages->add(1);
+    if (messages != nullptr) [[unlikely]] {
+      messages->add(1);
+    }
   }
 
   // Reports a message that was received whole. The entry has all of its operation's flags.

@@ -34,13 +34,18 @@ uint32_t Device::add_cq(Cq& cq) {
 
 void Device::add_link(Link& link) noexcept { links_.push_back(link); }
 
-void Device::go_offline() noexcept {
+void Device::go_offline(const Deadline& until) noexcept {
   const std::lock_guard guard(mutex_);
   node().offline = 1;
+  offline_until_ = until;
+  agent().request_tick();
   for (Link& link : links_) link.own().down = link.peer().down = 1;
 }
 
 void Device::tick() noexcept {
+  if (node().offline != 0 && !offline_until_.never()) {
+    offline_until_.passed() ? node().offline.store(0) : agent().request_tick();
+  }
   for (Cq* cq : cqs_) {
     if (cq != nullptr) cq->tick();
   }

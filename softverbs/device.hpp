@@ -11,6 +11,7 @@
 #include "softverbs/directory.hpp"
 #include "softverbs/keys.hpp"
 #include "softverbs/segment.hpp"
+#include "util/deadline.hpp"
 #include "util/list.hpp"
 #include "util/spinlock.hpp"
 
@@ -59,9 +60,11 @@ class Device {
   void add_link(Link& link) noexcept;
 
   // As if the cable were cut, for good. Takes the mutex.
-  void go_offline() noexcept;
+  // Connections that exist then stay down, even if it comes back at `until`.
+  void go_offline(const Deadline& until) noexcept;
 
  private:
+  Deadline offline_until_;
   void tick() noexcept;
 
   std::mutex mutex_;

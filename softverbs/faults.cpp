@@ -13,10 +13,10 @@ namespace weft::softverbs {
 namespace {
 
 // The first seven are in the order of Call.
-constexpr std::array<std::string_view, 12> kFaultNames{
-    "alloc_pd",  "reg_mr",   "create_cq", "create_srq", "create_qp", "post_send",
-    "post_recv", "qp_error", "port_down", "silence",    "memlock",   "seed"};
-enum Fault : size_t { kQpError = 7, kPortDown, kSilence, kMemlock, kSeed };
+constexpr std::array<std::string_view, 13> kFaultNames{
+    "alloc_pd", "reg_mr",    "create_cq", "create_srq", "create_qp", "post_send", "post_recv",
+    "qp_error", "port_down", "silence",   "memlock",    "seed",      "outage_ms"};
+enum Fault : size_t { kQpError = 7, kPortDown, kSilence, kMemlock, kSeed, kOutage };
 
 struct Range {
   uint64_t least = 0;
@@ -89,7 +89,10 @@ int post_send_with_faults(ibv_qp* handle, ibv_send_wr* wr, ibv_send_wr** bad) no
     raise_port_event(IBV_EVENT_PORT_ERR);
   }
   if (number == plan().values[kPortDown] || number == plan().values[kSilence]) {
-    static_cast<Pd*>(qp.pd)->device().go_offline();
+    const std::chrono::milliseconds outage(
+        number == plan().values[kSilence] ? plan().values[kOutage] : 0);
+    static_cast<Pd*>(qp.pd)->device().go_offline(outage.count() != 0 ? Deadline(outage)
+                                                                     : Deadline());
   }
   return qp.post_send(wr, bad);
 }
@@ -106,7 +109,7 @@ const char* faults_problem() noexcept {
              ? nullptr
              : "SOFTVERBS_FAULTS takes NAME=N or NAME=A-B, from 1 up, where NAME is "
                "alloc_pd, reg_mr, create_cq, create_srq, create_qp, post_send, post_recv, "
-               "qp_error, port_down, silence, memlock or seed";
+               "qp_error, port_down, silence, outage_ms, memlock or seed";
 }
 
 void count_call(Call call) {

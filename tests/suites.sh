@@ -75,18 +75,20 @@ ranks_on_weft() {
 
 # mpi_over DEVICE RANKS PROGRAM [ARG...]: fails unless the connections were over DEVICE, and every
 # rank gave weft each kind of call in $mpi_calls: sends (the default), reads, writes or atomics.
+# The log must also show $mpi_reconnections, or more.
 mpi_over() {
-    local device=$1 ranks=$2 output log status=0 kinds users used
+    local device=$1 ranks=$2 output log status=0 kinds users used repairs
     read -ra kinds <<<"${mpi_calls:-sends}"
     output=$(mktemp) log=$(mktemp)
     FI_LOG_LEVEL=info FI_LOG_PROV=weft weft_mpirun "$ranks" \
         env "LD_PRELOAD=$built/tests/mpi/libweft-census.so" "${@:3}" >"$output" 2>"$log" || status=$?
     users=$(ranks_on_weft "$output" "${kinds[@]}")
     used=$(devices_in_log "$log")
+    repairs=$(grep -c 'reconnected to' "$log")
     cat "$output" "$log"
     rm -f "$output" "$log"
     echo "$users of $ranks ranks gave weft ${kinds[*]}, and connected over: $used"
-    [[ $status == 0 && $users == "$ranks" && $used == "$device" ]]
+    [[ $status == 0 && $users == "$ranks" && $used == "$device" && $repairs -ge ${mpi_reconnections:-0} ]]
 }
 
 # mpi_test DEVICE RANKS [OPTION...]

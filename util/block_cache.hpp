@@ -13,6 +13,7 @@ namespace weft {
 class BlockCache {
  public:
   BlockCache() = default;
+  explicit BlockCache(size_t most_bytes) noexcept : most_bytes_(most_bytes) {}
   BlockCache(const BlockCache&) = delete;
   BlockCache& operator=(const BlockCache&) = delete;
 
@@ -33,7 +34,7 @@ class BlockCache {
   }
 
   void release(void* block, size_t size) noexcept {
-    if (size > kLargest || (cached_bytes_ >= kMaxCachedBytes && !is_in_slab(block))) {
+    if (size > kLargest || (cached_bytes_ >= most_bytes_ && !is_in_slab(block))) {
       return ::operator delete(block);
     }
     const size_t index = class_of(size);
@@ -47,9 +48,8 @@ class BlockCache {
   };
 
   static constexpr size_t kStep = 16;
-  static constexpr size_t kLargest = 1024;
+  static constexpr size_t kLargest = 4096;
   static constexpr size_t kSlabBytes = 16 << 10;
-  static constexpr size_t kMaxCachedBytes = size_t{4} << 20;
 
   // With malloc's header of 8 bytes, these sizes fill its chunks exactly.
   static size_t size_of(size_t index) noexcept { return index * kStep + 8; }
@@ -73,6 +73,7 @@ class BlockCache {
   }
 
   std::array<FreeBlock*, kLargest / kStep + 1> free_{};
+  size_t most_bytes_ = 4 << 20;
   size_t cached_bytes_ = 0;
   size_t slab_used_ = 0;
   LineArray<std::byte> slab_;

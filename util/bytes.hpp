@@ -36,7 +36,10 @@ Bytes bytes_of(const T& value) noexcept {
   }
 }
 
-// The same for at most 32 bytes, with no call, so that the caller need save no registers.
+inline constexpr size_t kLongestShort = 32;
+
+// The same for at most kLongestShort bytes, with no call, so that the caller need save no
+// registers.
 [[gnu::always_inline]] inline void copy_short(std::byte* to, const void* from,
                                               size_t size) noexcept {
   const auto* in = static_cast<const std::byte*>(from);

@@ -60,8 +60,8 @@ class IdMap {
     }
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(8);
-  size_t mask_ = 7;
+  std::vector<Slot> slots_ = std::vector<Slot>(1);
+  size_t mask_ = 0;
   size_t size_ = 0;
 };
 

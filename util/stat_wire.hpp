@@ -13,7 +13,7 @@
 // an abstract unix socket. Any change needs a new kVersion.
 namespace weft::stat_wire {
 
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 // The socket's name goes on with the process's id, a dash and anything.
 inline constexpr std::string_view kPrefix = "weft-stat-";
 

@@ -38,6 +38,8 @@ struct fi_weft_counters {
   uint64_t errors;           /* operations that a peer, a connection or the device has failed */
   uint64_t cache_hits;       /* of the process's registration cache */
   uint64_t cache_misses;
+  uint64_t reconnections;  /* connections that have broken, and have been replaced without loss */
+  uint64_t resent_packets; /* after those */
 };
 
 /* fi_open_ops(&ep->fid, FI_WEFT_OPS_STAT, 0, (void**)&ops, NULL) gives a struct fi_weft_ops_stat.

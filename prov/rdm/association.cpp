@@ -1,5 +1,7 @@
 #include "prov/rdm/association.hpp"
 
+#include "core/log.hpp"
+
 namespace weft::rdm {
 
 Association::Association(const Shared& shared, Channel& channel, const PeerName& peer,
@@ -7,29 +9,50 @@ Association::Association(const Shared& shared, Channel& channel, const PeerName&
     : flow_(shared.scheduler, *this, peer),
       source_(source),
       reporter_(shared.reporter),
-      channel_(channel),
+      recovery_(flow_, channel),
       eager_(flow_, reporter_, ids_),
       rendezvous_sender_(flow_, reporter_, ids_),
       rendezvous_receiver_(flow_, reporter_),
-      rma_(flow_, reporter_),
+      rma_(flow_, reporter_, shared.orders_writes),
       requester_(flow_, reporter_),
       responder_(flow_, reporter_, shared.target) {}
 
 void Association::step(AssociationInput input) noexcept {
   state_ = transition(state_, input);
-  flow_.open_fast_path(is_ready());
+  open_fast_path();
   flow_.schedule();
 }
 
-void Association::attach(Held& held, Link& link, size_t sent_early) noexcept {
-  link.user = this;
-  flow_.attach(link, sent_early);
-  for (size_t sent = std::min(sent_early, backlog_.take_early_count()); sent != 0; --sent) {
+void Association::attach(Held& held, const Event& event) noexcept {
+  event.link->user = this;
+  flow_.attach(*event.link, event.sent_early);
+  recovery_.on_link(event.association);
+  for (size_t sent = std::min(event.sent_early, backlog_.take_early_count()); sent != 0; --sent) {
     Context& inject = *backlog_.pop_front();
     count_message(reporter_.counters.sent_eager, inject.capacity);
     reporter_.finish(held, inject);
   }
   step(AssociationInput::kLinkUp);
+}
+
+void Association::on_link_closed(Held& held, Link& link) noexcept {
+  if (!flow_.on_closed(link)) return;
+  const Outcome outcome = link.outcome();
+  work_ended_ += rma_.on_link_closed(held, outcome) ? 1 : 0;
+  work_ended_ += rendezvous_receiver_.on_link_closed(outcome) ? 1 : 0;
+  rendezvous_sender_.on_link_closed(held);
+}
+
+void Association::relink() noexcept {
+  step(AssociationInput::kLinkLost);
+  if (flow_.failed() || has_ended()) return;
+  const bool stuck = !flow_.resends().empty() || !rma_.idle();
+  const uint64_t progress = stuck ? flow_.position() + work_ended_ : ~flow_.links_had();
+  const Status status = attempt([&] {
+    recovery_.relink(progress,
+                     recovery_.wants_handover() ? make_handover() : std::vector<std::byte>());
+  });
+  if (status != Status::kOk) flow_.fail(status);
 }
 
 bool Association::start(Held& held, Context& operation) noexcept {
@@ -38,11 +61,9 @@ bool Association::start(Held& held, Context& operation) noexcept {
   operation.flags &= ~FI_FENCE;
   switch (operation.kind) {
     case OpKind::kSend:
-      return operation.capacity <= flow_.limits().eager_size
-                 ? eager_.start(held, operation)
-                 : rendezvous_sender_.start(held, operation);
+      return eager_.takes(operation) ? eager_.start(held, operation)
+                                     : rendezvous_sender_.start(held, operation);
     case OpKind::kRma: return start_rma(held, operation);
-    case OpKind::kRdma: return rma_.start(operation);
     default: return requester_.start(operation);
   }
 }
@@ -52,12 +73,17 @@ bool Association::start_rma(Held& held, Context& operation) noexcept {
   if (flow_.limits().peer_serves_rma) return requester_.start(operation);
   if (requester_.has_rma()) return false;
   rma_.prepare(operation);
-  if (operation.status == Status::kOk) return start(held, operation);
-  reporter_.finish(held, operation);
+  if (operation.status != Status::kOk) return reporter_.finish(held, operation), true;
+  if (operation.kind == OpKind::kServed) return requester_.start(operation);
+  if (!rma_.start(operation)) {
+    flow_.open_fast_path(false);
+    flow_.scheduler().add_and_wake(*this);
+  }
   return true;
 }
 
 void Association::enqueue(Context& operation) noexcept {
+  operation.order = flow_.phase() <= Flow::Phase::kBroken ? flow_.links_had() : 0;
   if (state_ == State::kConnecting) {
     send_early(operation);
   } else {
@@ -77,7 +103,7 @@ void Association::send_early(const Context& send) noexcept {
     std::vector<std::byte> packet(sizeof(Header) + send.capacity);
     header_of(Op::kEager, send).write_to(packet.data());
     gather(packet.data() + sizeof(Header), send.iovs());
-    if (channel_.send_early(flow_.peer(), std::move(packet))) backlog_.count_early();
+    if (recovery_.channel().send_early(flow_.peer(), std::move(packet))) backlog_.count_early();
   }));
 }
 
@@ -104,40 +130,42 @@ void Association::on_packet(Held& held, const Header& header, Bytes payload) {
     case Op::kRequest: return responder_.on_packet(source_, header, payload);
     case Op::kReply: return requester_.on_packet(held, header, payload);
     case Op::kClose: return step(AssociationInput::kCloseReceived);
-    case Op::kCredit: return;
+    case Op::kThrottle: return eager_.on_throttle(header), open_fast_path();
+    case Op::kBye: return recovery_.on_bye();
+    case Op::kVoid: return;
     default: flow_.reject("a malformed packet");
   }
 }
 
-void Association::on_completed(Held& held) noexcept {
-  while (Context* operation = flow_.link().take_completed()) {
-    if (const Status status = operation->status; status != Status::kOk)
-      flow_.fail(status == Status::kCanceled ? Status::kConnectionReset : status);
-    switch (operation->kind) {
-      case OpKind::kEagerSend: eager_.on_completed(held, *operation); break;
-      case OpKind::kRendezvousSend: rendezvous_sender_.on_completed(held, *operation); break;
-      case OpKind::kReceive: rendezvous_receiver_.on_completed(held, *operation); break;
-      case OpKind::kRdma: rma_.on_completed(held, *operation); break;
-      default:
-        WEFT_ASSERT(operation->kind == OpKind::kClose, "a link gave back what it never took");
-        if (operation->status == Status::kOk) step(AssociationInput::kCloseArrived);
-        held.free_context(*operation);
-    }
+void Association::on_completed(Held& held, Link& link) noexcept {
+  while (Context* operation = link.take_completed()) {
+    const bool done = std::exchange(operation->status, Status::kOk) == Status::kOk;
+    work_ended_ += done ? 1 : 0;
+    on_completed(held, *operation, done);
   }
 }
 
-// What the peer is waiting for comes first.
+void Association::on_completed(Held& held, Context& operation, bool done) noexcept {
+  switch (operation.kind) {
+    case OpKind::kRendezvousSend: return rendezvous_sender_.on_completed(held, operation);
+    case OpKind::kReceive: return rendezvous_receiver_.on_completed(operation, done);
+    case OpKind::kRdma: return rma_.on_completed(held, operation, done);
+    case OpKind::kEagerSend:
+      return done ? eager_.on_completed(held, operation) : unconfirmed_.push_back(operation);
+    default:
+      WEFT_ASSERT(operation.kind == OpKind::kClose, "a link gave back what it never took");
+      if (!done) return unconfirmed_.push_back(operation);
+      step(AssociationInput::kCloseArrived);
+      held.free_context(operation);
+  }
+}
+
+// Without a link there is nothing to do until the next event.
 bool Association::flush(Held& held) noexcept {
   bool done = true;
-  if (flow_.has_link() && !flow_.failed() && !has_ended()) {
-    flow_.begin_flush();
-    done = responder_.flush();
-    done = eager_.flush(held) && done;
-    done = rendezvous_receiver_.flush(held) && done;
-    done = rendezvous_sender_.flush() && done;
-    done = flush_backlog(held) && done;
-    done = rendezvous_sender_.flush_data() && done;
-    done = flush_close(held) && done;
+  if (!has_ended() && flow_.begin_flush()) {
+    if (flow_.phase() == Flow::Phase::kRepairing) repair(held);
+    done = flow_.is_up() && flush_protocols(held);
     done = flow_.end_flush() && done;
     eager_.on_flushed(held);
   }
@@ -146,19 +174,54 @@ bool Association::flush(Held& held) noexcept {
   return done;
 }
 
+void Association::repair(Held& held) noexcept {
+  if (!rma_.repair(held)) return;
+  reporter_.counters.resent_packets += flow_.resend();
+  if (!flow_.is_up()) return;
+  ++reporter_.counters.reconnections;
+  static_cast<void>(attempt([this] {
+    Log().warn("reconnected to %s after this: %s", flow_.peer().text().c_str(),
+               describe(flow_.cause_of_break()));
+  }));
+}
+
+// What the peer is waiting for comes first.
+bool Association::flush_protocols(Held& held) noexcept {
+  bool done = flush_confirmations();
+  flow_.flush_control();
+  done = responder_.flush() && done;
+  done = eager_.flush(held) && done;
+  if (uses_buffers_) done = rendezvous_receiver_.flush(held) && done;
+  done = rendezvous_sender_.flush() && done;
+  done = rma_.flush() && done;
+  done = flush_backlog(held) && done;
+  if (uses_buffers_) done = rendezvous_sender_.flush_data() && done;
+  return flush_close(held) && done;
+}
+
+bool Association::flush_confirmations() noexcept {
+  while (Context* operation = unconfirmed_.pop_front()) {
+    if (flow_.check(flow_.link().confirm(*operation))) continue;
+    unconfirmed_.push_front(*operation);
+    return false;
+  }
+  return true;
+}
+
 bool Association::flush_backlog(Held& held) noexcept {
   while (Context* next = backlog_.pop_front()) {
     if (start(held, *next)) continue;
     backlog_.push_front(*next);
     return false;
   }
-  flow_.open_fast_path(is_ready());
+  open_fast_path();
   return true;
 }
 
 bool Association::flush_close(Held& held) noexcept {
   if (state_ == State::kDraining || state_ == State::kPeerClosed) {
-    if (!transmits_done() || !backlog_.empty()) return false;
+    if (!transmits_done() || !backlog_.empty() || !flow_.is_up()) return false;
+    if (!flow_.check(flow_.link().drain())) return false;
     Context* close = nullptr;
     if (attempt([&] { close = &held.alloc_context({}); }) != Status::kOk) return false;
     close->kind = OpKind::kClose;
@@ -174,10 +237,44 @@ bool Association::transmits_done() const noexcept {
 }
 
 bool Association::drain() noexcept {
-  if (!flow_.has_link() || flow_.failed()) return backlog_.empty();
+  if (!backlog_.empty() || flow_.failed()) return false;
+  if (!flow_.is_up()) return !flow_.has_open_links() && flow_.resends().empty() && rma_.idle();
   const bool arrived = flow_.check(flow_.link().drain());
-  return arrived && backlog_.empty() && !flow_.has_control() && !eager_.owes_acks() &&
-         !rendezvous_receiver_.owes_fins() && responder_.idle();
+  const bool owes_fins = uses_buffers_ && rendezvous_receiver_.owes_fins();
+  return arrived && !flow_.has_control() && !eager_.owes_acks() && !owes_fins &&
+         responder_.idle() && !rma_.is_posting();
+}
+
+// Only packets can be handed over, and they must not overtake RMA.
+void Association::hand_over() noexcept {
+  const auto is_no_send = [](const Context& queued) { return queued.kind != OpKind::kSend; };
+  if (state_ == State::kConnecting || state_ >= State::kCloseSent || flow_.failed() ||
+      !rma_.idle() || backlog_.all().find(is_no_send) != nullptr || !recovery_.begin_handover()) {
+    return;
+  }
+  flow_.phase() == Flow::Phase::kDown ? relink() : flow_.on_broken(flow_.link(), Status::kCanceled);
+}
+
+std::vector<std::byte> Association::make_handover() {
+  std::vector<std::byte> handover = flow_.unsent();
+  for (const Context& inject : backlog_.all())
+    append_packet(handover, header_of(Op::kEager, inject), inject.iovs());
+  return handover;
+}
+
+void Association::leave_buffers_alone() noexcept {
+  uses_buffers_ = false;
+  if (flow_.phase() == Flow::Phase::kDown) return;
+  for (const Context& operation : flow_.link().pending()) {
+    if (operation.access != nullptr) operation.access->staged = nullptr;
+  }
+}
+
+bool Association::on_tick() noexcept {
+  const bool can_ask = flow_.phase() >= Flow::Phase::kResuming;
+  const bool quiet = can_ask && flow_.check(flow_.link().keep_alive(waits_for_peer()));
+  recovery_.on_tick(quiet);
+  return !quiet;
 }
 
 bool Association::take_activity() noexcept {
@@ -185,25 +282,52 @@ bool Association::take_activity() noexcept {
   return std::exchange(activity_, now) != now;
 }
 
-void Association::abort(Held& held) noexcept {
+size_t Association::abort(Held& held) noexcept {
+  const bool peer_is_gone = recovery_.peer() == Recovery::Peer::kGone;
+  const auto [lost, kind] = flow_.resends().reported_sends();
+  if (lost != 0 && !peer_is_gone) reporter_.report_loss(kind, flow_.error());
+  if (flow_.has_lost_packets()) reporter_.report_loss(FI_RECV | FI_MSG, flow_.error());
+  while (Context* operation = unconfirmed_.pop_front()) {
+    operation->status = flow_.error();
+    operation->kind == OpKind::kClose ? held.free_context(*operation)
+                                      : eager_.on_completed(held, *operation);
+  }
   eager_.abort(held);
   rendezvous_receiver_.abort(held);
   rendezvous_sender_.abort(held);
+  // With nothing to resend, requests have arrived, and lack only their replies.
+  if (flow_.resends().empty()) requester_.abort(held);
+  const uint64_t failed_injects = reporter_.failed_injects;
   requester_.abort(held);
-  if (state_ != State::kBroken) return;
-  while (Context* queued = backlog_.pop_front())
-    reporter_.fail(held, *queued, flow_.status_for(*queued));
+  rma_.abort(held);
+  for (Context& queued : backlog_.all()) {
+    if (!may_move_on(queued)) reporter_.fail(held, backlog_.remove(queued), flow_.error());
+  }
+  if ((lost != 0 || reporter_.failed_injects != failed_injects) && !peer_is_gone)
+    ++reporter_.undelivered;
+  return peer_is_gone ? 0 : lost;
+}
+
+// Whoever has a gone peer's address next gets only what was posted after the link was seen to
+// break.
+bool Association::may_move_on(const Context& queued) const noexcept {
+  if (has_started(queued)) return false;
+  if (state_ == State::kClosed || recovery_.peer() == Recovery::Peer::kForgetful) return true;
+  return recovery_.peer() == Recovery::Peer::kGone && queued.order != 0 &&
+         queued.order == flow_.links_had() && !recovery_.wants_handover();
 }
 
 void Association::list_waits(WaitList& waits) {
   using Kind = Wait::Kind;
-  if (!flow_.has_link()) return waits.add_all(source_, Kind::kConnection, backlog_.all());
-  waits.add_all(source_, flow_.has_credits() ? Kind::kQueue : Kind::kCredits, backlog_.all());
+  const Kind obstacle = flow_.has_credits() ? Kind::kQueue : Kind::kCredits;
+  waits.add_all(source_, flow_.is_up() ? obstacle : Kind::kConnection, backlog_.all());
+  waits.add_all(source_, Kind::kConnection, unconfirmed_);
   eager_.list_waits(waits, source_);
   rendezvous_sender_.list_waits(waits, source_);
   rendezvous_receiver_.list_waits(waits, source_);
+  rma_.list_waits(waits, source_);
   requester_.list_waits(waits, source_);
-  waits.add_all(source_, Kind::kDevice, flow_.link().pending());
+  if (flow_.is_up()) waits.add_all(source_, Kind::kDevice, flow_.link().pending());
 }
 
 }  // namespace weft::rdm

@@ -8,19 +8,20 @@
 #include "prov/rdm/protocol/requester.hpp"
 #include "prov/rdm/protocol/responder.hpp"
 #include "prov/rdm/protocol/rma.hpp"
+#include "prov/rdm/recovery.hpp"
 #include "prov/rdm/unexpected_message.hpp"
 
 namespace weft::rdm {
 
 // The tags of the lists that an association may be on, besides the Scheduler's.
-struct KeptAlive;
+struct Ticked;
 struct Closable;
 
-// All that two endpoints have in common: the flow of packets over their link, the operations that
+// All that two endpoints have in common: the flow of packets over their links, the operations that
 // wait for it, and each protocol's operations under way. It hands each operation and each packet to
 // its protocol, except for incoming messages, which the Matcher takes.
 class alignas(kCacheLine) Association : public Scheduler::Task,
-                                        public ListHook<KeptAlive>,
+                                        public ListHook<Ticked>,
                                         public ListHook<Closable> {
  public:
   using State = AssociationState;
@@ -30,6 +31,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
     Scheduler& scheduler;
     Reporter& reporter;
     Responder::Target& target;
+    bool orders_writes;  // whether the endpoint has promised that
   };
 
   // The name and the source must outlast it.
@@ -38,12 +40,15 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   Flow& flow() noexcept { return flow_; }
   const Source& source() const noexcept { return source_; }
   Reporter& reporter() const noexcept { return reporter_; }
-  Channel& channel() const noexcept { return channel_; }
+  Recovery& recovery() noexcept { return recovery_; }
   State state() const noexcept { return state_; }
   bool has_ended() const noexcept { return state_ >= State::kClosed; }
 
-  // Gives it its link, which has carried the first `sent_early` injects of the backlog.
-  void attach(Held& held, Link& link, size_t sent_early) noexcept;
+  // Gives it the link of a kConnected.
+  void attach(Held& held, const Event& event) noexcept;
+  void on_link_closed(Held& held, Link& link) noexcept;
+  // For when it has no link left, open or closing.
+  void relink() noexcept;
 
   // Whether a new operation could start without waiting behind another.
   bool is_ready() const noexcept { return starts_operations() && backlog_.empty(); }
@@ -62,7 +67,8 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
 
   // For any packet but kEager, kRts and kCancel. It throws only if memory has run out.
   void on_packet(Held& held, const Header& header, Bytes payload);
-  void on_completed(Held& held) noexcept;
+  void on_completed(Held& held, Link& link) noexcept;
+  void throttle_peer(bool throttle) noexcept { eager_.throttle_peer(throttle); }
   // Sends all that is due, and returns whether nothing is left. It may have ended afterwards.
   bool flush(Held& held) noexcept;
 
@@ -75,32 +81,52 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   // Whether all that the application was told is sent has reached the peer's host. While it has
   // not, poll and ask again.
   bool drain() noexcept;
+  // For an endpoint that is closing, if it does not drain: has the channel leave the rest of its
+  // packets with the peer's, which takes them even while the application there calls nothing.
+  void hand_over() noexcept;
+  // For a process that is exiting, whose buffers may have been freed.
+  void leave_buffers_alone() noexcept;
+  // Returns whether it needs further ticks.
+  bool on_tick() noexcept;
   // Whether it has been used since the last call.
   bool take_activity() noexcept;
   void close_when_idle() noexcept { step(AssociationInput::kIdle); }
-  // Ends every operation that is left, once it has ended and its link has closed.
-  void abort(Held& held) noexcept;
+  // Once it has ended and its links have closed, this ends every operation that is left, but for
+  // those in the backlog that another association may take. Returns how many sends it has lost
+  // that had been reported.
+  size_t abort(Held& held) noexcept;
   void list_waits(WaitList& waits);
 
   Inbound* inbound = nullptr;  // the Matcher's, from the first unexpected message on
 
  private:
   bool starts_operations() const noexcept {
-    return state_ >= State::kOpen && state_ < State::kCloseSent && !flow_.failed();
+    return state_ >= State::kOpen && state_ < State::kCloseSent && flow_.is_up() &&
+           !rma_.is_posting();
   }
   void step(AssociationInput input) noexcept;
   void send_early(const Context& send) noexcept;
   bool start_rma(Held& held, Context& operation) noexcept;
+  void open_fast_path() noexcept { flow_.open_fast_path(is_ready() && !eager_.is_throttled()); }
+  void on_completed(Held& held, Context& operation, bool done) noexcept;
+  void repair(Held& held) noexcept;
+  bool flush_protocols(Held& held) noexcept;
+  bool flush_confirmations() noexcept;
   bool flush_backlog(Held& held) noexcept;
+  std::vector<std::byte> make_handover();
+  bool may_move_on(const Context& queued) const noexcept;
   bool flush_close(Held& held) noexcept;
 
   Flow flow_;
   const Source& source_;
   State state_ = State::kConnecting;
+  bool uses_buffers_ = true;
   Backlog backlog_;
   Reporter& reporter_;
-  Channel& channel_;
+  Recovery recovery_;
   uint64_t activity_ = 0;
+  uint64_t work_ended_ = 0;    // operations that its links have done, or have broken over
+  List<Context> unconfirmed_;  // their packets have been sent, but on a link that broke
   SendIds ids_;
   Eager eager_;
   RendezvousSender rendezvous_sender_;

@@ -4,12 +4,12 @@
 
 namespace weft::rdm {
 
-// The life of an association.
+// The life of an association. Its link may break and be replaced in any state.
 //
 // An idle one is closed without either application seeing it. Each side sends kClose once all of
-// its own operations have ended, and starts no more. When that packet has reached the peer's host,
-// a new association can follow at once and will not overtake it, so neither side waits for the
-// other's process. The link is closed when both sides have sent kClose.
+// its own operations have ended and its packets have arrived, and starts no more. When that packet
+// has reached the peer's host, a new association can follow at once and will not overtake it, so
+// neither side waits for the other's process. The link is closed when both sides have sent kClose.
 enum class AssociationState : uint8_t {
   kConnecting,
   // These three start operations.
@@ -31,6 +31,7 @@ enum class AssociationInput : uint8_t {
   kCloseSent,
   kCloseArrived,
   kCloseReceived,
+  kLinkLost,
   kFailure,
 };
 
@@ -51,6 +52,7 @@ constexpr AssociationState transition(AssociationState from, AssociationInput in
       if (from == kOpen || from == kDraining) return kPeerClosed;
       if (from == kCloseSent) return kBothSent;
       return from == kHalfClosed ? kClosed : from;
+    case Input::kLinkLost: return from == kBothSent ? kClosed : from;
     case Input::kFailure: return from < kCloseSent || from == kBroken ? kBroken : kClosed;
   }
   return from;

@@ -11,6 +11,7 @@ class Backlog {
  public:
   bool empty() const noexcept { return size_ == 0; }
   size_t size() const noexcept { return size_; }
+  bool has_started_any() noexcept { return !empty() && has_started(list_.front()); }
   List<Context>& all() noexcept { return list_; }
 
   void push_back(Context& operation) noexcept {

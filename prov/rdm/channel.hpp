@@ -14,6 +14,13 @@
 // Every call is made under the endpoint's Progress, and none waits for a peer.
 namespace weft::rdm {
 
+// A channel's name for the links that have carried one association, one after another.
+using AssociationId = uint64_t;
+// How often keep_alive() is called in the time for which an outage may last.
+inline constexpr uint8_t kTicksInTimeout = 4;
+// Whole packets, each with its header.
+using Packets = std::vector<std::vector<std::byte>>;
+
 struct Packet {
   Header header;
   Iovs payload{};
@@ -47,6 +54,14 @@ struct Exposure {
   bool peer_may_revoke = false;  // with Packet::revokes, for the one segment's key
 };
 
+// What became of a closed link's work, in the numbers of Link::work_count().
+struct Outcome {
+  uint64_t done = 0;  // this and all before it. The fate of the rest is unknown, unless:
+  // This has broken the link by its own fault, such as a bad key, and nothing after it was done.
+  uint64_t faulty = UINT64_MAX;
+  Status fault = Status::kOk;
+};
+
 // An ordered, reliable path to one peer, which may break at any time. Packets and writes arrive in
 // the order of their calls.
 //
@@ -56,17 +71,17 @@ struct Exposure {
 //
 // A link may use an operation's `attachment` and `order`, and its Access's `posted` and `staged`.
 // Some calls take over an operation, which must be on no list. If they return kOk, it comes back
-// exactly once, from take_completed(). Its status is then unchanged if its work was done,
-// FI_ECANCELED if the link ended before that was known, and else the fault with which it broke the
-// link. One whose work was not done may come back before the kBroken event.
+// exactly once, from take_completed(). Its status is then unchanged if its work was done, and
+// FI_ECANCELED if the link broke before that was known. That may come before the kBroken event.
 class Link {
  public:
   const LinkLimits& limits() const noexcept { return limits_; }
   // Whether the channel has learned, perhaps on another thread, what a poll will report as kBroken.
   bool is_breaking() const noexcept { return breaking_.load(std::memory_order_relaxed); }
 
-  // Both copy the payload. inject() is the path of a small message: it has its arguments in
-  // registers, and is never in a batch. If it returns false, it has done nothing: use send().
+  // Both copy the packet, and keep it until it is known to have arrived. inject() is the path of a
+  // small message: it has its arguments in registers, and is never in a batch. If it returns false,
+  // it has done nothing: use send().
   virtual bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
                       size_t size) noexcept = 0;
   virtual Status send(const Packet& packet) noexcept = 0;
@@ -98,19 +113,27 @@ class Link {
   Context* take_completed() noexcept { return completed_.pop_front(); }
   // The operations that it has taken and not completed.
   virtual List<Context>& pending() noexcept = 0;
-  // A number that grows with all work, and so shows whether the link has been used.
+  // The number of the last piece of work that it has accepted. A call may make several.
   virtual uint64_t work_count() const noexcept = 0;
 
-  // Called at intervals while something waits for the peer. It breaks the link if the peer's host
-  // has gone silent, and needs nothing of the peer's process.
-  virtual Status keep_alive() noexcept = 0;
+  // Called at intervals. It finds out what has arrived, and frees its copies of that. Meanwhile, or
+  // while something `awaits` the peer, it answers kAgain, and breaks if the peer's host has gone
+  // silent. It needs nothing of the peer's process.
+  virtual Status keep_alive(bool awaits) noexcept = 0;
   // kOk if all that was sent has reached the peer's host. Otherwise kAgain: poll, and ask again.
   virtual Status drain() noexcept = 0;
   // Ends the link, broken or not. The channel's polls say `more` until they have reported the
   // packets that had arrived, every operation that the link had taken, and lastly kClosed.
   virtual void close() noexcept = 0;
 
-  void* user = nullptr;  // for whoever polls the channel
+  // These two are for the kClosed event. The second gives the last packets that were sent, from the
+  // first that may not have arrived.
+  virtual Outcome outcome() const noexcept = 0;
+  virtual Packets unconfirmed() = 0;
+
+  // For whoever polls the channel.
+  void* user = nullptr;
+  uint64_t serial = 0;
 
  protected:
   ~Link() = default;
@@ -122,19 +145,24 @@ class Link {
 
 struct Event {
   enum class Kind : uint8_t {
-    kPacket,       // `packet` has arrived on `link`. It is aligned, untrusted, and does not change
-    kCompleted,    // `link` has operations for take_completed()
-    kBroken,       // `link` has broken, because of `status`. Earlier packets may still follow
-    kClosed,       // the last event of `link`, which is gone after release()
-    kConnected,    // the first event of `link`, whichever side asked for it. It leads to `peer`
-    kUnreachable,  // connect() to `peer` has failed with `status`
+    kPacket,     // `packet` has arrived on `link`. It is aligned, untrusted, and does not change
+    kCompleted,  // `link` has operations for take_completed()
+    kBroken,     // `link` has broken, because of `status`. Earlier packets may still follow
+    kClosed,     // the last event of `link`, which is gone after release()
+    // The rest are about `peer` and `association`.
+    kConnected,    // the first event of `link`, whichever side asked for it
+    kUnreachable,  // connect(), with no association, or reconnect() has failed with `status`
+    kHandedOver,   // the peer has what reconnect() was to hand over
+    kHandover,     // the peer has closed its endpoint, and has handed over the bytes in `packet`
   };
 
   Kind kind;
+  bool resumes;  // of kConnected: the association has had a link before
   Status status;
   Link* link;
   Bytes packet;
   const PeerName* peer;
+  AssociationId association;
   size_t sent_early;  // of kConnected: how many packets of send_early() have gone, oldest first
 };
 
@@ -162,8 +190,24 @@ class Channel {
   // connect() withdraws the offers.
   virtual bool send_early(const PeerName& peer, std::vector<std::byte> packet) = 0;
 
+  // Asks for another link in place of one that has closed, unless one is on its way. The peer's
+  // channel gives it without a call of the peer's. What had arrived on the earlier links is
+  // reported before any packet of the new one. The channel tries for as long as an outage may last,
+  // and its kUnreachable then has one of these:
+  //
+  //   FI_ECONNREFUSED   the peer's endpoint is gone, and there was no outage
+  //   FI_ECONNABORTED   the peer has forgotten the association
+  //   any other         the peer may be alive
+  //
+  // With a `handover` it tries instead to leave those bytes with the peer's channel, which ends the
+  // association. If they are not taken, it makes a link after all.
+  virtual void reconnect(const PeerName& peer, AssociationId association,
+                         std::vector<std::byte> handover) = 0;
+  // The association has ended. A link for it that was already on its way is still reported.
+  virtual void forget(const PeerName& peer, AssociationId association) noexcept = 0;
+
   // The events, and their packets, stay valid until release(), which must follow unless there are
-  // none. A kConnected or kUnreachable comes alone, and comes again if it is not released.
+  // none. One that is about a peer comes alone, with `more`, and again if it is not released.
   virtual Events poll() = 0;
   virtual void release() noexcept = 0;
 

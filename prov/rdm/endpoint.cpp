@@ -23,11 +23,16 @@ Endpoint::Endpoint(Users& parent, EndpointGroup& group, size_t fclass, size_t nu
 }
 
 Endpoint::~Endpoint() {
+  if (parent_) group_.release_context(fid.fclass, number_);
+}
+
+Status Endpoint::before_close() noexcept {
   for (Waitable* poller : pollers_) poller->remove(worker_.engine());
-  if (!parent_) return;
+  if (!parent_) return group_.close();
+  const uint64_t undelivered = worker_.undelivered();
   static_cast<void>(
       attempt([this] { sends() ? worker_.stop_sending() : worker_.stop_receiving(); }));
-  group_.release_context(fid.fclass, number_);
+  return worker_.undelivered() == undelivered ? Status::kOk : Status::kTimedOut;
 }
 
 void Endpoint::bind(struct fid* object, uint64_t flags) {

@@ -19,6 +19,7 @@ class Endpoint final : public EndpointBase {
   Endpoint(Users& parent, EndpointGroup& group, size_t fclass, size_t number, const fi_info& info,
            void* context);
   ~Endpoint();
+  Status before_close() noexcept;
 
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);

@@ -7,18 +7,26 @@ EndpointGroup::EndpointGroup(DomainBase& domain, OpenTransport open_transport, c
     : domain_(domain), transport_(open_transport(domain, info)) {
   for (size_t i = 0; i < workers; ++i) {
     workers_.push_back(std::make_unique<Worker>(*transport_, static_cast<uint16_t>(i),
-                                                domain.lock_kind(), info.caps, domain.regions()));
+                                                domain.lock_kind(), info, domain.regions()));
   }
 }
 
 // The transport accepts links until the last sends have left, as theirs may cross the peer's.
-EndpointGroup::~EndpointGroup() {
+Status EndpointGroup::close() noexcept {
+  if (std::exchange(closed_, true)) return Status::kOk;
+  exit_hook_.reset();
+  uint64_t undelivered = 0;
   for (const auto& worker : workers_) {
     domain_.remove_source(worker->engine());
+    undelivered -= worker->undelivered();
     static_cast<void>(attempt([&] { worker->linger(); }));
   }
   transport_->stop();
-  for (const auto& worker : workers_) static_cast<void>(attempt([&] { worker->stop(); }));
+  for (const auto& worker : workers_) {
+    static_cast<void>(attempt([&] { worker->stop(); }));
+    undelivered += worker->undelivered();
+  }
+  return undelivered == 0 ? Status::kOk : Status::kTimedOut;
 }
 
 void EndpointGroup::reserve_context(size_t fclass, size_t number) {
@@ -52,6 +60,9 @@ void EndpointGroup::start() {
   }
   transport_->start(std::move(clients));
   started_ = true;
+  exit_hook_.emplace([this] {
+    for (const auto& worker : workers_) worker->linger_at_exit();
+  });
 }
 
 Status EndpointGroup::permit_shared_memory(bool permitted) {

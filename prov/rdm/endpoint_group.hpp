@@ -2,6 +2,7 @@
 
 #include <bitset>
 
+#include "prov/rdm/exit_hook.hpp"
 #include "prov/rdm/worker.hpp"
 
 namespace weft::rdm {
@@ -12,7 +13,7 @@ class EndpointGroup {
  public:
   EndpointGroup(DomainBase& domain, OpenTransport open_transport, const fi_info& info,
                 size_t workers);
-  ~EndpointGroup();
+  ~EndpointGroup() { static_cast<void>(close()); }
 
   DomainBase& domain() const noexcept { return domain_; }
   Worker& worker(size_t number) noexcept { return *workers_[number]; }
@@ -25,6 +26,8 @@ class EndpointGroup {
   void bind_av(Av& av);
   // Starts accepting links, unless it has.
   void start();
+  // Delivers what it can, and stops. FI_ETIMEDOUT if a peer that may be alive lacks something.
+  Status close() noexcept;
   bool permits_shared_memory() const noexcept { return transport_->permits_shared_memory(); }
   Status permit_shared_memory(bool permitted);
   void set_name(void* address, size_t size);
@@ -34,10 +37,12 @@ class EndpointGroup {
   DomainBase& domain_;
   Use<Av> av_;
   bool started_ = false;
+  bool closed_ = false;
   std::mutex contexts_mutex_;
   std::array<std::bitset<kMostContexts>, 2> open_contexts_;  // of transmit and of receive contexts
   std::unique_ptr<Transport> transport_;
   std::vector<std::unique_ptr<Worker>> workers_;
+  std::optional<ExitHook> exit_hook_;
 };
 
 }  // namespace weft::rdm

@@ -1,5 +1,7 @@
 #include "prov/rdm/engine.hpp"
 
+#include "util/uninstrumented.hpp"
+
 namespace weft::rdm {
 namespace {
 
@@ -35,7 +37,7 @@ Association& association_of(const Event& event) noexcept {
   for (;; events = channel.poll()) {
     for (const Event& event : events) {
       if (event.kind != Event::Kind::kPacket || !fast ||
-          !matcher_->deliver_at_once(held, association_of(event), reporter_, event.packet)) {
+          !matcher_->deliver_at_once(held, *event.link, reporter_, event.packet)) {
         on_event(held, channel, event);
       }
     }
@@ -45,15 +47,19 @@ Association& association_of(const Event& event) noexcept {
 }
 
 void Engine::flush(Held& held) {
+  driver_.note();
   if (peers_.batching() != nullptr) peers_.set_batching(nullptr);
   for (Scheduler::Task& task : scheduler_.due()) {
     auto& association = static_cast<Association&>(task);
+    task.added = false;
     const bool done = association.flush(held);
+    close_broken_links(held, association);
     if (association.has_ended()) {
-      end(held, association);
+      scheduler_.due().remove(association);
+      router_.remove(held, association);
       continue;
     }
-    if (done) scheduler_.due().remove(task);
+    if (done && !task.added) scheduler_.due().remove(task);
     router_.on_flushed(held, association);
   }
 }
@@ -67,45 +73,68 @@ void Engine::flush(Held& held) {
   return true;
 }
 
-// The link still has packets and operations to give. Those may schedule other associations, which
+// A link still has packets and operations to give. Those may schedule other associations, which
 // the flush under way can miss.
-void Engine::end(Held& held, Association& association) {
-  if (association.flow().has_link()) {
-    association.flow().link().close();
+void Engine::close_broken_links(Held& held, Association& association) {
+  while (association.flow().close_broken_link()) {
     poll_channels(held);
-    WEFT_ASSERT(!association.flow().has_link(), "a channel did not finish closing a link");
+    wake();
   }
-  scheduler_.due().remove(association);
-  router_.remove(held, association);
-  wake();
 }
 
 [[gnu::noinline]] void Engine::on_event(Held& held, Channel& channel, const Event& event) {
+  using Kind = Event::Kind;
   switch (event.kind) {
-    case Event::Kind::kPacket: {
-      Association& from = association_of(event);
-      const Status status = attempt([&] { on_packet(held, from, event.packet); });
-      if (status != Status::kOk) from.flow().fail_and_drop_packets(status);
-      return;
-    }
-    case Event::Kind::kCompleted: return association_of(event).on_completed(held);
-    case Event::Kind::kBroken: return association_of(event).flow().fail(event.status);
-    case Event::Kind::kClosed: return association_of(event).flow().detach();
-    case Event::Kind::kConnected: return router_.on_connected(held, channel, event);
-    case Event::Kind::kUnreachable: return router_.on_unreachable(channel, event);
+    case Kind::kPacket: return take_packet(held, association_of(event), event.link, event.packet);
+    case Kind::kCompleted: return association_of(event).on_completed(held, *event.link);
+    case Kind::kBroken: return association_of(event).flow().on_broken(*event.link, event.status);
+    case Kind::kClosed: return on_closed(held, association_of(event), *event.link);
+    case Kind::kConnected: return router_.on_connected(held, channel, event);
+    case Kind::kUnreachable: return router_.on_unreachable(channel, event);
+    case Kind::kHandedOver:
+    case Kind::kHandover: break;
   }
+  Association* association = router_.find(channel, event);
+  if (association == nullptr) return;
+  event.kind == Kind::kHandover
+      ? on_handover(held, *association, event.packet)
+      : association->recovery().on_unreachable(Status::kConnectionRefused);
 }
 
-// What arrived before a link broke still counts.
-void Engine::on_packet(Held& held, Association& from, Bytes packet) {
+void Engine::on_closed(Held& held, Association& association, Link& link) {
+  association.on_link_closed(held, link);
+  matcher_->forget_keys(association);
+  if (!association.flow().has_open_links()) on_last_link_closed(held, association);
+}
+
+// What the links have brought comes first.
+void Engine::on_handover(Held& held, Association& association, Bytes packets) {
+  association.recovery().received.assign(packets.begin(), packets.end());
+  Flow& flow = association.flow();
+  if (!flow.has_open_links()) return on_last_link_closed(held, association);
+  if (flow.phase() != Flow::Phase::kDown) flow.on_broken(flow.link(), Status::kConnectionReset);
+}
+
+void Engine::on_last_link_closed(Held& held, Association& association) {
+  Bytes rest = association.recovery().received;
+  while (const std::optional<Bytes> packet = take_first_packet(rest))
+    take_packet(held, association, nullptr, *packet);
+  association.relink();
+}
+
+void Engine::take_packet(Held& held, Association& from, const Link* link, Bytes packet) noexcept {
+  const Status status = attempt([&] { on_packet(held, from, link, packet); });
+  if (status != Status::kOk) from.flow().fail_and_drop_packets(status);
+}
+
+void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes packet) {
   Flow& flow = from.flow();
-  Header header;
-  if (flow.drops_packets()) return;
-  if (packet.size() < sizeof header) return flow.reject("a short packet");
-  std::memcpy(&header, packet.data(), sizeof header);
-  if (!flow.is_owed(header.credits)) return flow.reject("too many credits");
-  flow.count_arrival(header.op, header.credits);
+  if (packet.size() < sizeof(Header)) return flow.reject("a short packet");
+  const Header header = Header::of(packet);
   const Bytes payload = packet.subspan(sizeof header);
+  if (link == nullptr && payload.size() > flow.limits().eager_size)
+    return flow.reject("a long packet");
+  if (!flow.admit(link, header) || !(uses_buffers_ || payload.empty())) return;
   if (header.op == Op::kCancel) return matcher_->on_cancel(from, header.id);
   if (header.op == Op::kEager) {
     count_message(reporter_.counters.received_eager, payload.size());
@@ -123,7 +152,8 @@ Engine::Engine(const EngineOptions& options, Regions& regions, Observed& observe
     : own_progress_(options.lock),
       reporter_(options.caps),
       target_{regions, options.serves_atomics, options.counts_writes},
-      router_({scheduler_, reporter_, target_}, peers_, channels_, options.most_associations),
+      router_({scheduler_, reporter_, target_, options.orders_writes}, peers_, channels_,
+              options.most_associations),
       observer_(observer) {}
 
 void Engine::add_channel(std::unique_ptr<Channel> channel) {
@@ -137,6 +167,11 @@ void Engine::start(Av& av, Matcher& matcher) noexcept {
   reporter_.start(av);
 }
 
+void Engine::leave_buffers_alone() noexcept {
+  uses_buffers_ = false;
+  peers_.for_each_association([](Association& one) { one.leave_buffers_alone(); });
+}
+
 void Engine::progress() {
   const Polling polling(*this);
   progress_->with_lock([this](Held & held) __attribute__((always_inline)) { poll_once(held); });
@@ -146,6 +181,7 @@ bool Engine::poll(Held& held) { return poll_once(held); }
 
 bool Engine::rearm_and_poll() {
   return progress_->with_lock([this](Held& held) {
+    driver_.note();
     for (const auto& channel : channels_) channel->arm();
     int polls = 0;
     while (polls < kMostPollsWhenArming && poll(held)) ++polls;
@@ -153,8 +189,10 @@ bool Engine::rearm_and_poll() {
   });
 }
 
+// The fast path asks for nothing, so its counter has to show that it was used.
 void Engine::request_tick() noexcept {
-  if (router_.upkeep().wants_ticks()) request(kTick);
+  const uint64_t sent = load_relaxed(reporter_.counters.sent_inline.messages);
+  if (std::exchange(sent_at_tick_, sent) != sent || router_.upkeep().wants_ticks()) request(kTick);
 }
 
 void Engine::request(Request what) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "prov/rdm/router.hpp"
+#include "util/last_thread.hpp"
 
 namespace weft::rdm {
 
@@ -11,6 +12,7 @@ struct EngineOptions {
   size_t most_associations;
   bool serves_atomics;
   bool counts_writes;
+  bool orders_writes;
 };
 
 // The progress loop of an RDM endpoint: it polls the channels, hands each event to the part that it
@@ -40,7 +42,12 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   // From now on, messages that arrive are dropped.
   void refuse_messages() noexcept { takes_messages_ = false; }
 
-  // Any thread may call these two. The next poll acts on them.
+  // For a process that is exiting: no packet may touch the application's memory any more.
+  void leave_buffers_alone() noexcept;
+  // Whether a thread other than the caller, and still alive, was the last to do the engine's work.
+  bool is_another_threads() const noexcept { return driver_.is_another_live_thread(); }
+
+  // The provider's thread calls these two. The next poll acts on them.
   void request_tick() noexcept;
   void request_waits() noexcept { request(kListWaits); }
 
@@ -52,9 +59,13 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   bool poll_channels(Held& held);
   void dispatch(Held& held, Channel& channel, Events events);
   bool flush_and_poll_again(Held& held);
-  void end(Held& held, Association& association);
+  void close_broken_links(Held& held, Association& association);
+  void on_closed(Held& held, Association& association, Link& link);
+  void on_handover(Held& held, Association& association, Bytes packets);
+  void on_last_link_closed(Held& held, Association& association);
+  void take_packet(Held& held, Association& from, const Link* link, Bytes packet) noexcept;
   void on_event(Held& held, Channel& channel, const Event& event);
-  void on_packet(Held& held, Association& from, Bytes packet);
+  void on_packet(Held& held, Association& from, const Link* link, Bytes packet);
   void request(Request what) noexcept;
   void serve_requests();
 
@@ -65,11 +76,14 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   Scheduler scheduler_{*this};
   Matcher* matcher_ = nullptr;
   bool takes_messages_ = true;
+  bool uses_buffers_ = true;
+  LastThread driver_;
   std::atomic<uint8_t> requests_{0};
   Channels channels_;
   Responder::Target target_;
   Router router_;
   Observed& observer_;
+  uint64_t sent_at_tick_ = 0;  // the provider's thread's own
 };
 
 }  // namespace weft::rdm

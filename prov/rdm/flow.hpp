@@ -1,86 +1,125 @@
 #pragma once
 
-#include "prov/rdm/channel.hpp"
+#include "prov/rdm/credits.hpp"
+#include "prov/rdm/inlet.hpp"
+#include "prov/rdm/resend_queue.hpp"
 #include "prov/rdm/scheduler.hpp"
 #include "util/ring.hpp"
 
 namespace weft::rdm {
 
-// An association's packets in both directions: its link, under credit flow control. This is all
-// that the protocols see of their association.
+// An association's packets in both directions, once each and in order, over one link after another.
+// This is all that the protocols see of their association.
 //
-// A packet costs its sender a credit. The receiver owes that back once it has handled the packet,
-// and returns what it owes in the header of any packet, or in a kCredit once half are owed.
+// A link that breaks gives back the packets that may not have arrived. The next link starts with a
+// kResume, which has the number of the first of them, and they follow. The peer skips those that it
+// has taken, so neither side waits for the other's process.
 class Flow {
  public:
+  enum class Phase : uint8_t {
+    kDown,       // it has no link
+    kBroken,     // its link has to be closed
+    kResuming,   // it has a new link, and sends kResume once the earlier ones have closed
+    kRepairing,  // RMA is repeated, and then packets are resent
+    kUp,
+  };
+
   Flow(Scheduler& scheduler, Scheduler::Task& task, const PeerName& peer) noexcept
       : scheduler_(scheduler), task_(task), peer_(peer) {}
 
-  // The link has already carried `sent_early` packets.
-  void attach(Link& link, size_t sent_early) noexcept;
-  void detach() noexcept { link_ = nullptr; }
-  bool has_link() const noexcept { return link_ != nullptr; }
-  bool has_had_link() const noexcept { return window_ != 0; }
+  Phase phase() const noexcept { return phase_; }
+  // Whether the protocols may send, and use the link.
+  bool is_up() const noexcept { return phase_ == Phase::kUp; }
   Link& link() const noexcept { return *link_; }
-  const LinkLimits& limits() const noexcept { return link_->limits(); }
+  const LinkLimits& limits() const noexcept { return limits_; }
   const PeerName& peer() const noexcept { return peer_; }
 
-  // Has the association flushed after the current poll. In its own flush, this does nothing.
+  // Has the association flushed after the current poll.
   void schedule() noexcept { scheduler_.add(task_); }
   Scheduler& scheduler() const noexcept { return scheduler_; }
 
+  // Closes any other link. This one has already carried `sent_early` packets.
+  void attach(Link& link, size_t sent_early) noexcept;
+  // The first cause stands. The next flush closes the link, as this may be amid a poll.
+  void on_broken(const Link& link, Status cause) noexcept;
+  // Returns whether there was such a link. The channel has to be polled for its last events.
+  bool close_broken_link() noexcept;
+  // Returns whether the link was the one that we sent on.
+  bool on_closed(Link& link) noexcept;
+  bool has_open_links() const noexcept { return open_links_ != 0; }
+  uint64_t links_had() const noexcept { return links_had_; }
+  Status cause_of_break() const noexcept { return cause_of_break_; }
+
   // The fast path sends a small message without an operation. Its association opens it while
-  // nothing is queued, and a failure closes it.
+  // nothing is queued, and a break closes it.
   void open_fast_path(bool open) noexcept;
   [[gnu::always_inline]] bool can_inject(size_t size, bool is_inject) const noexcept {
     return size < (is_inject ? inject_bound_ : send_bound_) && has_credits();
   }
   [[gnu::always_inline]] bool inject(Header header, const iovec& payload) noexcept {
-    header.credits = static_cast<uint16_t>(owed_);
+    header.credits = credits_.owed();
     if (!link_->inject(header.first_word(), header.tag, header.data, payload.iov_base,
                        payload.iov_len)) [[unlikely]] {
       return false;
     }
-    owed_ = 0;
-    --credits_;
+    credits_.spend(1);
     return true;
   }
 
   // Whether there is a credit for a packet that starts an operation.
-  bool has_credits() const noexcept { return credits_ > kReservedCredits; }
-  // False if the packet has to wait, for a credit or for room, or if the flow has failed.
-  bool send(Packet packet) noexcept;
-  // Takes the answer of a call to the link, records a failure, and returns whether it was kOk.
+  bool has_credits() const noexcept { return credits_.can_start_operation(); }
+  // False if the packet has to wait: for a credit, for room, or for the flow to be up.
+  bool send(const Packet& packet) noexcept { return is_up() && transmit(packet); }
+  // Takes the answer of a call to the link, records a break, and returns whether it was kOk.
   bool check(Status status) noexcept;
+  // Makes calls to the link for an operation that has an Access, and notes which work is its own.
+  template <class Fn>
+  bool post_for(Context& operation, Fn post) noexcept;
   // Has the next flush send a packet that has no payload and belongs to no operation.
   void queue_control(const Header& header);
-  bool has_control() const noexcept { return !control_.empty(); }
+  bool has_control() const noexcept { return control_ && !control_->empty(); }
 
-  // A flush is these two, with the protocols' packets between them. The second returns whether the
-  // flow has nothing of its own left to send.
-  void begin_flush() noexcept;
+  // If the first returns true, the second must follow, with the protocols' packets between them.
+  // It returns whether the flow has nothing of its own left to send.
+  bool begin_flush() noexcept;
   bool end_flush() noexcept;
   bool is_flushing() const noexcept { return flushing_; }
+  // For a flush while it is repairing. Returns how many packets went.
+  size_t resend() noexcept;
+  void flush_control() noexcept;
 
-  // Whether a packet may return this many credits.
-  bool is_owed(uint32_t credits) const noexcept { return credits_ + credits <= window_; }
-  // Accounts for a packet that has arrived, and whose credits are owed.
-  [[gnu::always_inline]] void count_arrival(Op op, uint32_t credits) noexcept {
-    credits_ += credits;
-    owed_ += op != Op::kCredit ? 1 : 0;
-    if (must_return_credits()) [[unlikely]] {
+  // How many numbered packets have been sent, and how many of them need no resending.
+  uint64_t sent() const noexcept { return position() + resends_.size(); }
+  uint64_t position() const noexcept { return credits_.position(); }
+  // How many of them the peer had taken when it resumed on this link, once it has said so.
+  std::optional<uint64_t> peer_position() const noexcept { return peer_position_; }
+  ResendQueue& resends() noexcept { return resends_; }
+  // The packets that the peer may lack, in the form of a handover.
+  std::vector<std::byte> unsent();
+
+  // Accounts for a packet, and returns whether it is to be handled. `from` is null for a handover.
+  bool admit(const Link* from, const Header& header) noexcept;
+  // The same in two steps, for the fast path of a numbered packet.
+  [[gnu::always_inline]] bool admits_at_once(const Link* from, uint32_t credits) const noexcept {
+    return from == fast_inlet_ && credits_.is_owed(credits);
+  }
+  [[gnu::always_inline]] void admit_at_once(uint32_t credits) noexcept {
+    credits_.count_arrival(1, credits);
+    inlet_.count();
+    if (credits_.must_return()) [[unlikely]] {
       schedule();
     }
   }
-  // Keeps the credit of the packet just counted, to slow the peer down, until restore_credits().
+
+  // Keeps the credit of the packet just admitted, to slow the peer down, until restore_credits().
   void withhold_credit() noexcept;
   void restore_credits() noexcept;
-  bool withholds_credits() const noexcept { return withheld_ != 0; }
+  bool withholds_credits() const noexcept { return credits_.withholds(); }
 
-  // A number that any use changes: an arrival raises what we owe, which only a send lowers.
-  uint64_t activity() const noexcept { return link_->work_count() << 16 | owed_; }
+  // A number that any use changes.
+  uint64_t activity() const noexcept { return link_->work_count() + inlet_.taken(); }
 
-  // The first cause stands. The next flush ends the association, as this may be amid a poll.
+  // Gives up for good. The first cause stands, and the next flush ends the association.
   void fail(Status cause) noexcept;
   // For a packet that could not be handled. Later ones are dropped, or they would overtake it.
   void fail_and_drop_packets(Status cause) noexcept;
@@ -88,30 +127,50 @@ class Flow {
   void reject(const char* what) noexcept;
   bool failed() const noexcept { return error_ != Status::kOk; }
   Status error() const noexcept { return error_; }
-  bool drops_packets() const noexcept { return drops_packets_; }
-  // The status of an operation that the failure has ended. It counts those.
-  Status status_for(const Context& operation) noexcept;
-  size_t failed_operations() const noexcept { return failed_operations_; }
+  // Whether it has failed over a packet that the peer did nothing wrong in sending.
+  bool has_lost_packets() const noexcept { return drops_packets_ && error_ != Status::kProtocol; }
 
  private:
-  bool must_return_credits() const noexcept { return owed_ >= return_at_; }
+  bool transmit(Packet packet) noexcept;
+  void leave_link() noexcept;
+  void on_resume(const Link* from, uint64_t serial, const Header& header) noexcept;
+  void update_fast_inlet() noexcept;
 
   Link* link_ = nullptr;
   size_t inject_bound_ = 0;  // both are zero while the fast path is closed
   size_t send_bound_ = 0;
-  uint32_t credits_ = 0;
-  uint32_t window_ = 0;  // the credits that we have when none is in use
-  uint32_t owed_ = 0;
-  uint32_t return_at_ = 0;
-  uint32_t withheld_ = 0;
+  Credits credits_;
+  const Link* fast_inlet_ = nullptr;  // the link, while each of its packets is simply the next
+  Inlet inlet_;
+  Phase phase_ = Phase::kDown;
   bool drops_packets_ = false;
   bool flushing_ = false;
   Status error_ = Status::kOk;
-  size_t failed_operations_ = 0;
-  Ring<Header> control_{1};
+  Status cause_of_break_ = Status::kOk;
+  uint32_t open_links_ = 0;
+  uint64_t links_had_ = 0;
+  const Link* sent_on_ = nullptr;
+  uint64_t acknowledged_ = 0;  // as of the last link that we sent on
+  std::optional<uint64_t> peer_position_;
+  LinkLimits limits_{};
+  ResendQueue resends_;
+  std::unique_ptr<Ring<Header>> control_;  // most flows never need it
   Scheduler& scheduler_;
   Scheduler::Task& task_;
   const PeerName& peer_;
 };
+
+template <class Fn>
+bool Flow::post_for(Context& operation, Fn post) noexcept {
+  if (phase_ < Phase::kRepairing) return false;
+  KeptAccess& access = *operation.access;
+  const uint64_t before = link_->work_count();
+  const bool posted = post();
+  if (const uint64_t after = link_->work_count(); after != before) {
+    if (access.last_work == 0) access.first_work = before + 1;
+    access.last_work = after;
+  }
+  return posted;
+}
 
 }  // namespace weft::rdm

@@ -57,7 +57,7 @@ void Matcher::keep(Association& from, Header header, Bytes payload) {
     store_.release(message);
     throw;
   }
-  store_.hold_back_if_flooding(from);
+  store_.hold_back_if_flooding(message);
   if (ack_now) from.flow().queue_control({.op = Op::kAck, .id = header.id, .data = kReceived});
 }
 
@@ -75,6 +75,19 @@ void Matcher::on_cancel(Association& from, uint32_t id) {
     from.flow().queue_control({.op = op, .id = id, .data = kCancelled});
     return store_.release(remove(*message));
   }
+}
+
+void Matcher::forget_keys(const Association& from) noexcept {
+  if (from.inbound == nullptr || from.inbound->awaiting_verdict == 0) return;
+  const auto forget = [&](UnexpectedMessage& message) {
+    if (message.sender == from.inbound && message.is_rts != 0)
+      message.flags = Header::without_keys(message.flags);
+  };
+  for (Queues* queues : {&untagged_, &tagged_}) {
+    for (Unexpected& waiting : queues->unexpected.all())
+      forget(static_cast<UnexpectedMessage&>(waiting));
+  }
+  for (const auto& claim : claimed_) forget(*claim.second);
 }
 
 UnexpectedMessage* Matcher::find(const Context& receive) noexcept {

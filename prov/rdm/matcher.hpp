@@ -21,10 +21,12 @@ class Matcher {
 
   // The fast path of a packet: a whole message that wants no kAck, and that fits a posted receive
   // of one buffer. For any other it returns false and changes nothing.
-  bool deliver_at_once(Held& held, Association& from, Reporter& reporter, Bytes packet) noexcept;
+  bool deliver_at_once(Held& held, const Link& link, Reporter& reporter, Bytes packet) noexcept;
   // These two throw only if memory has run out.
   void on_message(Held& held, Association& from, const Header& header, Bytes payload);
   void on_cancel(Association& from, uint32_t id);
+  // For when a link has closed: the large messages that it has offered can no longer be read.
+  void forget_keys(const Association& from) noexcept;
 
   // `source` is null for any.
   [[gnu::always_inline]] static Context& make_receive(Held& held, const Transfer& transfer,
@@ -93,14 +95,15 @@ class Matcher {
   std::unordered_map<const void*, UnexpectedMessage*> claimed_;  // by the peek's context
 };
 
-[[gnu::always_inline]] inline bool Matcher::deliver_at_once(Held& held, Association& from,
+[[gnu::always_inline]] inline bool Matcher::deliver_at_once(Held& held, const Link& link,
                                                             Reporter& reporter,
                                                             Bytes packet) noexcept {
   if (packet.size() < sizeof(Header)) return false;
   const Header& header = *std::launder(reinterpret_cast<const Header*>(packet.data()));
   if (header.op != Op::kEager || (header.flags & Header::kWantsAck) != 0) return false;
+  Association& from = *static_cast<Association*>(link.user);
   Flow& flow = from.flow();
-  if (flow.drops_packets() || !flow.is_owed(header.credits)) return false;
+  if (!flow.admits_at_once(&link, header.credits)) return false;
   PostedReceives& posted = queues_of_message(header.flags).posted;
   Context* receive = posted.find_match(&from.source(), header.tag);
   const Bytes payload = packet.subspan(sizeof header);
@@ -108,7 +111,7 @@ class Matcher {
       payload.size() > receive->capacity) {
     return false;
   }
-  flow.count_arrival(Op::kEager, header.credits);
+  flow.admit_at_once(header.credits);
   count_message(reporter.counters.received_eager, payload.size());
   posted.remove(*receive);
   copy_bytes(receive->iov[0].iov_base, payload.data(), payload.size());

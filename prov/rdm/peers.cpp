@@ -15,8 +15,7 @@ Peer& Peers::at(const PeerName& name) {
 // The next sweep is so far off that each new peer pays a constant share of it.
 void Peers::sweep() {
   std::ranges::replace_if(
-      by_index_, [](const Peer* peer) { return peer != nullptr && peer->associations.empty(); },
-      nullptr);
+      by_index_, [](const Peer* peer) { return peer->associations.empty(); }, &nobody_);
   of_other_contexts_.clear();
   std::erase_if(by_name_, [](const auto& known) { return known.second.associations.empty(); });
   matcher_->sweep_sources();
@@ -43,7 +42,7 @@ void Peers::set_batching(Association* association) noexcept {
 // The generation is read first, so a removal during the lookup only makes us look again.
 Peer* Peers::look_up(fi_addr_t address) {
   if (const uint64_t now = av_->generation(); std::exchange(generation_, now) != now) {
-    std::fill(by_index_.begin(), by_index_.end(), nullptr);
+    std::fill(by_index_.begin(), by_index_.end(), &nobody_);
     of_other_contexts_.clear();
   }
   if (const auto known = of_other_contexts_.find(address); known != of_other_contexts_.end())
@@ -55,7 +54,7 @@ Peer* Peers::look_up(fi_addr_t address) {
   }
   Peer& peer = at({*found, static_cast<uint16_t>(av_->context_of(address))});
   if (peer.name.context != 0) return of_other_contexts_[address] = &peer;
-  if (address >= by_index_.size()) by_index_.resize(address + 1);
+  if (address >= by_index_.size()) by_index_.resize(address + 1, &nobody_);
   update_fast_indices();
   return by_index_[address] = &peer;
 }

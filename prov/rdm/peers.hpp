@@ -32,8 +32,8 @@ class Peers {
 
   // Null, with a log line, if the index is not in the AV.
   Peer* find(fi_addr_t index) {
-    Peer* peer = remembered(index, by_index_.size());
-    return peer != nullptr ? peer : look_up(index);
+    const bool known = is_remembered(index, by_index_.size()) && by_index_[index] != &nobody_;
+    return known ? by_index_[index] : look_up(index);
   }
   Peer& at(const PeerName& name);
   // `visit` must not add or remove a peer or an association.
@@ -47,8 +47,7 @@ class Peers {
 
   // The lookup of the fast path, which may always answer null.
   [[gnu::always_inline]] Association* find_at_once(fi_addr_t index) const noexcept {
-    const Peer* peer = remembered(index, fast_indices_);
-    return peer != nullptr ? peer->current : nullptr;
+    return is_remembered(index, fast_indices_) ? by_index_[index]->current : nullptr;
   }
   void allow_sends(bool allowed) noexcept;
   // The association whose backlog FI_MORE is holding back, or null. Meanwhile the fast path finds
@@ -57,10 +56,9 @@ class Peers {
   void set_batching(Association* association) noexcept;
 
  private:
-  // Null unless find() has seen the index since the AV last lost an entry, and it names no
-  // receive context but the first.
-  Peer* remembered(fi_addr_t index, size_t bound) const noexcept {
-    return index < bound && generation_ == av_->generation() ? by_index_[index] : nullptr;
+  // What was looked up holds until the AV loses an entry.
+  bool is_remembered(fi_addr_t index, size_t bound) const noexcept {
+    return index < bound && generation_ == av_->generation();
   }
   void update_fast_indices() noexcept {
     fast_indices_ = sends_ && batching_ == nullptr ? by_index_.size() : 0;
@@ -71,6 +69,8 @@ class Peers {
   size_t fast_indices_ = 0;
   uint64_t generation_ = 0;
   Av* av_ = nullptr;
+  // An index has `nobody_` unless find() has seen it, and it names no receive context but the
+  // first.
   std::vector<Peer*> by_index_;
   Association* batching_ = nullptr;
   bool sends_ = false;
@@ -78,6 +78,7 @@ class Peers {
   size_t sweep_at_ = 0;
   std::unordered_map<fi_addr_t, Peer*> of_other_contexts_;
   std::map<PeerName, Peer> by_name_;
+  Peer nobody_;
 };
 
 }  // namespace weft::rdm

@@ -58,6 +58,14 @@ void Reporter::report_remote(const Source& source, uint64_t flags, size_t size,
   rx_.report(event, has_entry ? describe_source(&source) : Detail());
 }
 
+void Reporter::report_loss(uint64_t flags, Status status) noexcept {
+  ++counters.errors;
+  Context event{};
+  event.flags = flags;
+  event.status = status;
+  ((flags & FI_RECV) != 0 ? rx_ : tx_).report(event);
+}
+
 Detail Reporter::describe_source(const Source* source) const noexcept {
   if (!names_sources_) return {};
   const std::optional<fi_addr_t> name = source->name_in(*av_);

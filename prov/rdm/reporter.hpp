@@ -34,6 +34,7 @@ class Reporter {
   // The same, for a failure that a peer, a link or a device has caused.
   void fail(Held& held, Context& operation, Status status) noexcept {
     ++counters.errors;
+    failed_injects += (operation.flags & FI_INJECT) != 0 ? 1 : 0;
     finish(held, operation, status);
   }
   // Ends a multi-receive buffer that is no longer posted, now or with its last part.
@@ -41,7 +42,12 @@ class Reporter {
   // A peer's write, read or atomic is counted, and has an entry if it has CQ data.
   void report_remote(const Source& source, uint64_t flags, size_t size, uint64_t data) noexcept;
 
+  // An error entry for messages that belong to no operation. `flags` has FI_SEND or FI_RECV.
+  void report_loss(uint64_t flags, Status status) noexcept;
+
   fi_weft_counters counters{};
+  uint64_t failed_injects = 0;
+  uint64_t undelivered = 0;  // associations that have ended owing a peer that may be alive
 
  private:
   void finish_part(Held& held, Context& part, Detail detail) noexcept;

@@ -9,8 +9,21 @@ using State = Association::State;
 Association* connecting(const Peer& peer, const Channel& channel) noexcept {
   Association* current = peer.current;
   const bool waits = current != nullptr && current->state() == State::kConnecting &&
-                     &current->channel() == &channel && !current->flow().failed();
+                     &current->recovery().channel() == &channel && !current->flow().failed();
   return waits ? current : nullptr;
+}
+
+void warn_of_end(const Flow& flow, uint64_t failed, size_t lost) {
+  const std::string name = flow.peer().text();
+  if (lost != 0) {
+    Log().warn("gave up on %s (%s): %zu completed sends may not have arrived", name.c_str(),
+               describe(flow.error()), lost);
+  } else if (flow.has_lost_packets()) {
+    Log().warn("messages from %s have been lost (%s)", name.c_str(), describe(flow.error()));
+  } else if (failed != 0) {
+    Log().warn("the connection to %s ended (%s), and %" PRIu64 " operations with it", name.c_str(),
+               describe(flow.error()), failed);
+  }
 }
 
 }  // namespace
@@ -31,22 +44,36 @@ Status Router::connect(Peer& peer) {
   return status;
 }
 
+Association* Router::find(const Channel& channel, const Event& event) {
+  for (Association& association : peers_.at(*event.peer).associations) {
+    const Recovery& recovery = association.recovery();
+    if (&recovery.channel() == &channel && recovery.id() == event.association) return &association;
+  }
+  return nullptr;
+}
+
+// A link for an association that has ended gets one that only closes it.
 void Router::on_connected(Held& held, Channel& channel, const Event& event) {
+  if (Association* known = event.resumes ? find(channel, event) : nullptr)
+    return known->attach(held, event);
   Peer& peer = peers_.at(*event.peer);
   const std::string_view device = event.link->limits().device;
   Log().info("connected to %s over %.*s", peer.name.text().c_str(), static_cast<int>(device.size()),
              device.data());
-  Association* waiting = connecting(peer, channel);
+  Association* waiting = event.resumes ? nullptr : connecting(peer, channel);
   Association& association = waiting != nullptr ? *waiting : add(peer, channel);
-  association.attach(held, *event.link, event.sent_early);
+  if (event.resumes) association.flow().fail_and_drop_packets(Status::kProtocol);
+  association.attach(held, event);
   ++shared_.reporter.counters.connections;
   upkeep_.add(association);
 }
 
 void Router::on_unreachable(Channel& channel, const Event& event) {
-  Log().warn("cannot connect to %s: %s", event.peer->text().c_str(), describe(event.status));
-  if (Association* waiting = connecting(peers_.at(*event.peer), channel))
-    waiting->flow().fail(event.status);
+  const bool first = event.association == 0;
+  Association* waiting = first ? connecting(peers_.at(*event.peer), channel) : find(channel, event);
+  if (first)
+    Log().warn("cannot connect to %s: %s", event.peer->text().c_str(), describe(event.status));
+  if (waiting != nullptr) waiting->recovery().on_unreachable(event.status);
 }
 
 void Router::on_closing(Held& held, Association& association) noexcept {
@@ -60,15 +87,14 @@ void Router::remove(Held& held, Association& association) noexcept {
   const Flow& flow = association.flow();
   Peer& peer = peers_.at(flow.peer());
   UnexpectedStore::forget(association);
-  association.abort(held);
-  if (flow.has_had_link()) {
+  const uint64_t errors = shared_.reporter.counters.errors;
+  const size_t lost = association.abort(held);
+  if (flow.links_had() != 0) {
+    association.recovery().channel().forget(peer.name, association.recovery().id());
     --shared_.reporter.counters.connections;
-    if (flow.failed_operations() != 0 && flow.error() != Status::kCanceled) {
-      static_cast<void>(attempt([&] {
-        Log().warn("the connection to %s ended (%s), and %zu operations with it",
-                   peer.name.text().c_str(), describe(flow.error()), flow.failed_operations());
-      }));
-    }
+    const uint64_t failed = shared_.reporter.counters.errors - errors;
+    if (flow.error() != Status::kCanceled && !association.recovery().wants_handover())
+      static_cast<void>(attempt([&] { warn_of_end(flow, failed, lost); }));
   }
   if (peer.current == &association) replace_current(held, peer);
   upkeep_.remove(association);
@@ -91,7 +117,7 @@ void Router::replace_current(Held& held, Peer& peer) noexcept {
     status == Status::kOk ? peer.current->enqueue(*operation)
                           : shared_.reporter.fail(held, *operation, status);
   }
-  if (peer.current != nullptr && peer.current->flow().has_link())
+  if (peer.current != nullptr && peer.current->state() != State::kConnecting)
     shared_.scheduler.add_and_wake(*peer.current);
 }
 

@@ -18,16 +18,18 @@ class Router {
 
   // Gives a peer that has no current association one, over the first channel that leads to it.
   Status connect(Peer& peer);
-  // These two change nothing if they throw.
+  // These three change nothing if they throw.
   void on_connected(Held& held, Channel& channel, const Event& event);
   void on_unreachable(Channel& channel, const Event& event);
+  // The association that an event about a peer is for, or null.
+  Association* find(const Channel& channel, const Event& event);
 
   // Call after each flush of an association that has not ended.
   void on_flushed(Held& held, Association& association) noexcept {
-    if (association.waits_for_peer()) upkeep_.keep_alive(association);
+    upkeep_.request_ticks();
     if (association.state() != Association::State::kOpen) on_closing(held, association);
   }
-  // For one that has ended, and whose link has closed.
+  // For one that has ended, and whose links have closed.
   void remove(Held& held, Association& association) noexcept;
 
  private:

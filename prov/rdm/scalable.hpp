@@ -9,6 +9,7 @@ class Scalable : public Object<fid_ep> {
  public:
   Scalable(DomainBase& domain, OpenTransport open_transport, const fi_info& info, void* context);
 
+  Status before_close() noexcept { return group_.close(); }
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);
   Status get_option(int level, int name, void* value, size_t* size);

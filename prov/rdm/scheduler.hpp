@@ -11,11 +11,14 @@ namespace weft::rdm {
 // those after the poll. So a batch of events costs each peer one batch of packets.
 class Scheduler {
  public:
-  struct Task : ListHook<Scheduler> {};
+  struct Task : ListHook<Scheduler> {
+    bool added = false;  // since its last flush began
+  };
 
   explicit Scheduler(ProgressSource& engine) noexcept : engine_(engine) {}
 
   void add(Task& task) noexcept {
+    task.added = true;
     if (!task.linked()) due_.push_back(task);
   }
   // For a task that no flush is sure to follow.

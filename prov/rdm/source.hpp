@@ -17,10 +17,12 @@ class alignas(kCacheLine) Source : public Users {
   // so a change during the lookup only makes us look again.
   std::optional<fi_addr_t> name_in(Av& av) const noexcept {
     if (const uint64_t now = av.version(); now != version_) {
-      name_.reset();
-      if (attempt([&] { name_ = av.name_source(address_); }) == Status::kOk) version_ = now;
+      name_ = FI_ADDR_NOTAVAIL;
+      if (attempt([&] { name_ = av.name_source(address_).value_or(FI_ADDR_NOTAVAIL); }) ==
+          Status::kOk)
+        version_ = now;
     }
-    return name_;
+    return name_ != FI_ADDR_NOTAVAIL ? std::optional(name_) : std::nullopt;
   }
 
   mutable size_t unexpected_bytes = 0;
@@ -28,7 +30,7 @@ class alignas(kCacheLine) Source : public Users {
  private:
   Address address_;
   mutable uint64_t version_ = 0;
-  mutable std::optional<fi_addr_t> name_;
+  mutable fi_addr_t name_ = FI_ADDR_NOTAVAIL;
 };
 
 }  // namespace weft::rdm

@@ -60,7 +60,7 @@ bool Transmitter::can_skip_poll(const Peer& peer) const noexcept {
   Association* to = peer.current;
   const Association* batching = engine_.peers().batching();
   return to != nullptr && (batching != nullptr ? to == batching : to->is_ready()) &&
-         !to->flow().link().is_breaking();
+         to->flow().is_up() && !to->flow().link().is_breaking();
 }
 
 // An inject's application may not call again, so it must not be left waiting for a kClose to
@@ -83,7 +83,7 @@ Peer* Transmitter::poll_for(Held& held, const Transfer& transfer) {
 void Transmitter::start_or_enqueue(Held& held, Association& to, Context& operation) {
   const bool more = (operation.flags & FI_MORE) != 0;
   const bool ready = to.is_ready();
-  if (ready && !more && to.start(held, operation)) return engine_.router().upkeep().keep_alive(to);
+  if (ready && !more && to.start(held, operation)) return engine_.router().upkeep().request_ticks();
   const bool unobstructed = ready || &to == engine_.peers().batching();
   to.enqueue(operation);
   if (unobstructed && more && to.backlog().size() < to.flow().limits().batch_length)

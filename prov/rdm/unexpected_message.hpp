@@ -19,6 +19,7 @@ struct alignas(kCacheLine) Inbound : Sender, ListHook<> {  // listed while its p
   Association* association;  // null once it has ended
   size_t messages = 0;
   size_t awaiting_verdict = 0;
+  size_t excess = 0;  // bytes that have come whole although its peer is held back
 };
 
 // A copy of a kEager or kRts that arrived before its receive. The payload follows it in memory.

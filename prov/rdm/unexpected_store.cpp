@@ -3,8 +3,9 @@
 namespace weft::rdm {
 namespace {
 
-// With the allocator's and the hash table's share.
-size_t cost_of(const UnexpectedMessage& message) noexcept { return message.size + 96; }
+constexpr size_t kOverhead = 96;  // with the allocator's and the hash table's share
+
+size_t cost_of(const UnexpectedMessage& message) noexcept { return message.size + kOverhead; }
 
 void drop_if_unused(Inbound* inbound) noexcept {
   if (inbound->association == nullptr && inbound->messages == 0) delete inbound;
@@ -34,17 +35,31 @@ UnexpectedMessage& UnexpectedStore::copy(Association& from, const Header& header
   inbound.awaiting_verdict += message->awaits_verdict() ? 1 : 0;
   inbound.peer->unexpected_bytes += cost_of(*message);
   bytes_ += cost_of(*message);
+  header_bytes_ += message->is_rts != 0 ? cost_of(*message) : 0;
   return *message;
 }
 
-void UnexpectedStore::hold_back_if_flooding(Association& from) {
+// What was on its way before the sender heard must not stop it.
+bool UnexpectedStore::must_stop(const Inbound& inbound) const noexcept {
+  constexpr size_t kLeastForHeaders = 256 << 20;
+  const LinkLimits& limits = inbound.association->flow().limits();
+  const size_t under_way = limits.receive_credits * (limits.eager_size + kOverhead);
+  return inbound.excess > std::max(under_way, allowance_) ||
+         header_bytes_ > std::max(cap_, kLeastForHeaders);
+}
+
+void UnexpectedStore::hold_back_if_flooding(const UnexpectedMessage& message) {
+  Inbound& inbound = message.inbound();
+  Association& from = *inbound.association;
   if (!is_flooding(from.source())) return;
-  from.flow().withhold_credit();
-  if (!from.inbound->linked()) held_back_.push_back(*from.inbound);
+  if (!inbound.linked()) held_back_.push_back(inbound);
+  from.throttle_peer(true);
+  inbound.excess += message.is_rts == 0 ? cost_of(message) : 0;
+  if (must_stop(inbound)) from.flow().withhold_credit();
   if (std::exchange(has_warned_, true)) return;
   Log().warn(
-      "unexpected messages exceed FI_WEFT_UNEXPECTED_MEGABYTES=%zu: senders such as %s are "
-      "held back until theirs are received",
+      "unexpected messages exceed FI_WEFT_UNEXPECTED_MEGABYTES=%zu: senders such as %s "
+      "keep their further messages until those are received",
       cap_ >> 20, from.flow().peer().text().c_str());
 }
 
@@ -54,6 +69,10 @@ void UnexpectedStore::release(UnexpectedMessage& message) noexcept {
   const bool was_flooding = is_flooding(*inbound.peer);
   bytes_ -= cost_of(message);
   inbound.peer->unexpected_bytes -= cost_of(message);
+  size_t& share = message.is_rts != 0 ? header_bytes_ : inbound.excess;
+  share -= std::min(share, cost_of(message));
+  if (inbound.linked() && inbound.association->flow().withholds_credits() && !must_stop(inbound))
+    inbound.association->flow().restore_credits();
   if (was_full && (bytes_ <= cap_ || (was_flooding && !is_flooding(*inbound.peer))))
     resume_senders();
   inbound.awaiting_verdict -= message.awaits_verdict() ? 1 : 0;
@@ -66,6 +85,8 @@ void UnexpectedStore::resume_senders() noexcept {
   for (Inbound& inbound : held_back_) {
     if (is_flooding(*inbound.peer)) continue;
     held_back_.remove(inbound);
+    inbound.excess = 0;
+    inbound.association->throttle_peer(false);
     inbound.association->flow().restore_credits();
   }
 }

@@ -12,7 +12,7 @@
 // handshake turns away a peer of the other one. Any change needs a new kWireVersion.
 namespace weft::rdm {
 
-inline constexpr uint16_t kWireVersion = 2;
+inline constexpr uint16_t kWireVersion = 3;
 inline constexpr size_t kMaxMessage = size_t{1} << 47;
 
 inline constexpr size_t kMostContexts = 256;
@@ -24,8 +24,8 @@ inline constexpr uint32_t kLeastCredits = 32;
 // a packet that the peer is waiting for.
 inline constexpr uint32_t kReservedCredits = 8;
 // Each kCredit gives back half of the credits that are not withheld, or more. So two can be under
-// way, and two more once the withheld ones are restored.
-inline constexpr uint32_t kMostCreditPackets = 4;
+// way, and two more once the withheld ones are restored. A link also has a kResume and a kBye.
+inline constexpr uint32_t kMostFreePackets = 6;
 // Requests that may be waiting for their reply.
 inline constexpr uint32_t kMostReplies = 64;
 
@@ -36,16 +36,25 @@ enum class Op : uint8_t {
   kWriteNotice,  // the RDMA write of `tag` bytes just before had the CQ data `data`
   kRequest,      // a Request and its operands
 
-  kAck,     // the eager message `id` has ended with the Verdict `data`
-  kFin,     // so has the large message `id`
-  kCts,     // clear to send: asks for the first `data` bytes of the large message `id` as kData
-  kData,    // the next bytes for the oldest kCts
-  kCancel,  // asks that the message `id` be dropped, if it has not met a receive
-  kReply,   // what a request fetched; `data` is nonzero if its operation has been refused
-  kClose,   // its sender will start no more operations on this association
-  kCredit,  // only `credits`. It is the one packet that costs none
+  kAck,       // the eager message `id` has ended with the Verdict `data`
+  kFin,       // so has the large message `id`
+  kCts,       // clear to send: asks for the first `data` bytes of the large message `id` as kData
+  kData,      // the next bytes for the oldest kCts
+  kCancel,    // asks that the message `id` be dropped, if it has not met a receive
+  kReply,     // what a request fetched; `data` is nonzero if its operation has been refused
+  kClose,     // its sender will start no more operations on this association
+  kThrottle,  // while `data` is nonzero, every message but an inject is to be sent as a kRts
+  kVoid,      // takes the place of a kWriteNotice whose write has failed
+
+  // These concern one link. They cost no credit, have no number, and are never resent.
+  kCredit,  // only `credits`
+  kResume,  // the next packet has the number `tag`, and this one's sender has taken `data` packets
+  kBye,     // its sender is closing its endpoint, so the end of the link needs no repair
 };
 
+// Each direction of an association numbers its other packets from 0. Links are ordered, so only
+// kResume has to say a number.
+constexpr bool is_numbered(Op op) noexcept { return op < Op::kCredit; }
 constexpr bool starts_operation(Op op) noexcept { return op <= Op::kRequest; }
 
 // What became of a message at its receiver.
@@ -55,11 +64,12 @@ struct Header {
   enum Flag : uint8_t {
     kTagged = 1,
     kHasData = 2,
-    kAckOnMatch = 4,    // of a kEager: it wants a kAck when it meets its receive
-    kAckOnArrival = 8,  // or even if no receive is posted yet
-    kLast = 16,         // of a kReply: it ends its operation
-    kFinRevokes = 32,   // of a kRts: its kFin may revoke its one key
-    kNotExposed = 64,   // of a kRts: the message cannot be read, and has to be asked for with kCts
+    kAckOnMatch = 4,     // of a kEager: it wants a kAck when it meets its receive
+    kAckOnArrival = 8,   // or even if no receive is posted yet
+    kLast = 16,          // of a kReply: it ends its operation
+    kFinRevokes = 32,    // of a kRts: its kFin may revoke its one key
+    kNotExposed = 64,    // of a kRts: the message cannot be read, and has to be asked for with kCts
+    kNotReported = 128,  // of a kEager: its send is not reported until the packet has arrived
   };
   static constexpr uint8_t kWantsAck = kAckOnMatch | kAckOnArrival;
 
@@ -67,6 +77,17 @@ struct Header {
     const unsigned kind = ((flags & FI_TAGGED) != 0 ? kTagged : 0) |
                           ((flags & FI_REMOTE_CQ_DATA) != 0 ? kHasData : 0);
     return {.op = op, .flags = static_cast<uint8_t>(kind), .tag = tag, .data = data};
+  }
+
+  // Of a packet that is long enough.
+  static Header of(Bytes packet) noexcept {
+    Header header;
+    std::memcpy(&header, packet.data(), sizeof header);
+    return header;
+  }
+  // The flags of a kRts whose keys have died.
+  static uint8_t without_keys(unsigned flags) noexcept {
+    return static_cast<uint8_t>((flags & ~unsigned{kFinRevokes}) | kNotExposed);
   }
 
   // The first 8 bytes. They are stored as one word, because whoever copies the packet would have to

@@ -5,16 +5,25 @@
 namespace weft::rdm {
 namespace {
 
-EngineOptions engine_options(const Options& options, LockKind lock, uint64_t caps) noexcept {
-  return {lock, caps, options.most_associations, options.serves_atomics, options.counts_writes};
+// A link that is working delivers within this time.
+constexpr std::chrono::milliseconds kPatience{100};
+
+EngineOptions engine_options(const Options& options, LockKind lock, const fi_info& info) noexcept {
+  const bool orders_writes = (info.tx_attr->msg_order & FI_ORDER_RMA_WAW) != 0;
+  return {lock,
+          info.caps,
+          options.most_associations,
+          options.serves_atomics,
+          options.counts_writes,
+          orders_writes};
 }
 
 }  // namespace
 
-Worker::Worker(Transport& transport, uint16_t number, LockKind lock, uint64_t caps,
+Worker::Worker(Transport& transport, uint16_t number, LockKind lock, const fi_info& info,
                Regions& regions)
-    : engine_(engine_options(transport.options(), lock, caps), regions, *this),
-      own_receiver_(caps),
+    : engine_(engine_options(transport.options(), lock, info), regions, *this),
+      own_receiver_(info.caps),
       transport_(transport),
       number_(number) {
   for (auto& channel : transport.open_channels(engine_)) engine_.add_channel(std::move(channel));
@@ -37,10 +46,10 @@ void Worker::report_transmits_to(Held& /*held*/, const Sinks& sinks) noexcept {
   engine_.peers().allow_sends(true);
 }
 
-// False if the time to linger is over before `holds` is true of every association.
+// False if the deadline passes before `holds` is true of every association.
 template <class Predicate>
-bool Worker::poll_until_all(Predicate holds) {
-  return poll_until(Deadline(transport_.options().linger), [&] {
+bool Worker::poll_until_all(const Deadline& deadline, Predicate holds) {
+  return poll_until(deadline, [&] {
     return engine_.lock().with_lock([&](Held& held) {
       engine_.poll(held);
       bool all = true;
@@ -62,8 +71,8 @@ void Worker::end_associations(Held& held, Predicate doomed) {
   }
 }
 
-// The application has been told that its injects, and most sends, are done.
-void Worker::drain_sends() {
+// The application has been told that its injects are done, so those stay.
+void Worker::discard_sends() {
   engine_.lock().with_lock([this](Held& held) {
     engine_.reporter().report_transmits_to({});
     engine_.peers().allow_sends(false);
@@ -74,8 +83,6 @@ void Worker::drain_sends() {
       }
     });
   });
-  if (!poll_until_all([](Association& association) { return association.drain(); }))
-    Log().warn("closing drops sends that a peer has not taken: see FI_WEFT_LINGER");
 }
 
 // A shared receive is not this endpoint's to discard, so one that fails is still reported.
@@ -84,7 +91,44 @@ void Worker::linger() {
     engine_.refuse_messages();
     if (receiver_ == &own_receiver_) engine_.reporter().report_receives_to({}, 0);
   });
-  drain_sends();
+  discard_sends();
+  const Deadline end(transport_.options().linger);
+  while (!poll_until_all(std::min(end, Deadline(kPatience)),
+                         [](Association& one) { return one.drain(); })) {
+    if (end.passed()) {
+      Log().warn("closing drops sends that a peer has not taken: see FI_WEFT_LINGER");
+      break;
+    }
+    engine_.lock().with_lock([this](Held& /*held*/) {
+      engine_.peers().for_each_association([](Association& one) {
+        if (!one.drain()) one.hand_over();
+      });
+    });
+  }
+  say_goodbye(std::min(end, Deadline(kPatience / 5)));
+}
+
+// It only saves each peer an attempt to reconnect, so it does not wait long.
+void Worker::say_goodbye(const Deadline& deadline) {
+  engine_.lock().with_lock([this](Held& /*held*/) {
+    engine_.peers().for_each_association([](Association& one) {
+      if (one.drain()) one.flow().send({{.op = Op::kBye}});
+    });
+  });
+  poll_until_all(deadline, [](Association& one) { return one.drain(); });
+}
+
+// Nothing would keep another thread out of an engine that has no lock. The caller itself may be
+// inside, if it exits from a signal handler.
+void Worker::linger_at_exit() {
+  Progress& lock = engine_.lock();
+  const bool in_use =
+      lock.is_noop()
+          ? engine_.is_another_threads() || engine_.take_activity() == Engine::Activity::kUnderWay
+          : !poll_until(Deadline(10 * kPatience), [&] { return lock.is_free(); });
+  if (in_use) return Log().warn("exiting while an endpoint is in use: its last sends may be lost");
+  lock.with_lock([this](Held& /*held*/) { engine_.leave_buffers_alone(); });
+  linger();
 }
 
 void Worker::stop() {
@@ -96,19 +140,24 @@ void Worker::stop() {
   });
 }
 
-// Only the end of its link keeps an operation that is under way off the application's memory.
+// Only the end of its association keeps an operation that is under way off the application's
+// memory. Any other association goes on delivering.
 void Worker::stop_sending() {
-  drain_sends();
-  engine_.lock().with_lock([this](Held& held) {
-    end_associations(
-        held, [](Association& one) { return !one.transmits_done() || !one.backlog().empty(); });
-  });
+  discard_sends();
+  poll_until_all(Deadline(kPatience), [](Association& one) { return one.drain(); });
+  const auto is_busy = [](Association& one) {
+    return !one.transmits_done() || one.backlog().has_started_any();
+  };
+  poll_until_all(Deadline(transport_.options().linger),
+                 [&](Association& one) { return !is_busy(one) || one.drain(); });
+  engine_.lock().with_lock([&](Held& held) { end_associations(held, is_busy); });
 }
 
 void Worker::stop_receiving() {
   engine_.lock().with_lock(
       [this](Held& /*held*/) { engine_.reporter().report_receives_to({}, 0); });
-  poll_until_all([](const Association& one) { return !one.is_receiving(); });
+  poll_until_all(Deadline(transport_.options().linger),
+                 [](const Association& one) { return !one.is_receiving(); });
   engine_.lock().with_lock([this](Held& held) {
     end_associations(held, [](const Association& one) { return one.is_receiving(); });
     own_receiver_.matcher().discard_receives(held);

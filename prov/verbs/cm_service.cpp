@@ -22,6 +22,11 @@ Status CmEvent::cause() const noexcept {
   }
 }
 
+bool CmEvent::finds_no_listener() const noexcept {
+  constexpr int kInvalidServiceId = 8;  // InfiniBand's and RoCE's reason. iWARP gives an errno
+  return status == kInvalidServiceId || status == -ECONNREFUSED;
+}
+
 CmService::CmService() : thread_(start_service_thread("weft-cm", [this] { run(); })) {}
 
 CmService::~CmService() {
@@ -45,9 +50,9 @@ rdma_event_channel* CmService::channel(const Api& api) {
   return channels_.back().handle.get();
 }
 
-void CmService::start_timer(CmHandler& handler, std::chrono::milliseconds delay) {
+void CmService::start_timer(CmHandler& handler, const Deadline& when) {
   cancel_timer(handler);
-  handler.timer_ = Deadline(delay);
+  handler.timer_ = when;
   const auto added = timers_.emplace(handler.timer_, &handler).first;
   if (added == timers_.begin()) wake_.raise();
 }

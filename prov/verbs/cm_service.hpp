@@ -17,6 +17,8 @@ namespace weft::verbs {
 struct CmEvent {
   // Why an event that is not the expected one ends the connection.
   Status cause() const noexcept;
+  // Of a rejection without private data: whether the peer's kernel has sent it, as nobody listens.
+  bool finds_no_listener() const noexcept;
 
   const Api& api;
   rdma_cm_id* id;  // of a request, the new id, which the handler owns
@@ -56,7 +58,7 @@ class CmService {
   StatSocket& stat() noexcept { return stat_; }
   rdma_event_channel* channel(const Api& api);
   // A handler has one timer: this replaces any other.
-  void start_timer(CmHandler& handler, std::chrono::milliseconds delay);
+  void start_timer(CmHandler& handler, const Deadline& when);
   void cancel_timer(CmHandler& handler) noexcept;
 
  private:

@@ -3,6 +3,15 @@
 #include "core/log.hpp"
 
 namespace weft::verbs {
+namespace {
+
+bool is_own_fault(ibv_wc_status status) noexcept {
+  constexpr std::array kFaults{IBV_WC_LOC_LEN_ERR,    IBV_WC_LOC_PROT_ERR,    IBV_WC_LOC_ACCESS_ERR,
+                               IBV_WC_REM_ACCESS_ERR, IBV_WC_REM_INV_REQ_ERR, IBV_WC_REM_OP_ERR};
+  return std::ranges::count(kFaults, status) != 0;
+}
+
+}  // namespace
 
 Status status_of(ibv_wc_status status) noexcept {
   switch (status) {
@@ -31,7 +40,7 @@ Status SendQueue::speak_first(const Device& device, ibv_qp* qp) noexcept {
 
 Status SendQueue::post_empty() noexcept {
   ibv_send_wr request{.opcode = completes_early_ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE};
-  return post(request, IBV_SEND_SIGNALED);
+  return queue(request, IBV_SEND_SIGNALED);
 }
 
 Status SendQueue::request_receipt() noexcept {
@@ -69,9 +78,7 @@ Status SendQueue::post_chain(ibv_send_wr* last) noexcept {
   ibv_send_wr* const first = chain_->take(last);
   ibv_send_wr* refused = first;
   const int error = first != nullptr ? ibv_post_send(qp_, first, &refused) : 0;
-  if (error == 0) return Status::kOk;
-  first_refused_ = refused->wr_id >> 1;
-  return post_failed(error);
+  return error == 0 ? Status::kOk : post_failed(error);
 }
 
 Status SendQueue::post_receipt() noexcept {
@@ -79,8 +86,13 @@ Status SendQueue::post_receipt() noexcept {
   return post(request, IBV_SEND_SIGNALED);
 }
 
-// An operation may take several requests. The first that fails gives it its status.
+// An operation may take several requests. The first that fails gives it its status. A device fails
+// the oldest request that it has not finished, but may flush without a word for unsignaled ones.
 void SendQueue::blame(uint64_t number, ibv_wc_status status) noexcept {
+  if (!std::exchange(has_failed_, true) && status != IBV_WC_WR_FLUSH_ERR) {
+    if (!completes_early_) confirmed_ = number - 1;
+    if (is_own_fault(status)) fault_ = {number, status_of(status)};
+  }
   Context* owner = waiting_.find([&](const Context& context) { return context.order >= number; });
   if (owner != nullptr && owner->status == Status::kOk) owner->status = status_of(status);
 }

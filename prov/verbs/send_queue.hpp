@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <bit>
+#include <optional>
 
 #include "core/context.hpp"
 #include "prov/verbs/chain.hpp"
@@ -44,6 +45,19 @@ class SendQueue {
   List<Context>& awaited() noexcept { return waiting_; }
   uint64_t posted() const noexcept { return posted_; }
   uint64_t retired() const noexcept { return retired_; }
+  // This request and all before it have reached the peer's host.
+  uint64_t confirmed() const noexcept { return confirmed_; }
+  // The first request that has failed, if that was by its own fault.
+  std::optional<std::pair<uint64_t, Status>> fault() const noexcept { return fault_; }
+  bool was_last_signaled() const noexcept { return signaled_ == posted_; }
+  // Whether a completion is to come, and whether one that will confirm something is.
+  bool expects_completion() const noexcept { return signaled_ > retired_; }
+  bool expects_confirmation() const noexcept {
+    return completes_early_ ? receipt_ > retired_ : expects_completion();
+  }
+  bool needs_receipt_after(uint64_t requests) const noexcept {
+    return completes_early_ && posted_ - std::max(receipt_, confirmed_) >= requests;
+  }
   uint64_t outstanding() const noexcept { return posted_ - retired_; }
 
   // The queue must not be full. `flags` may include IBV_SEND_SIGNALED.
@@ -52,6 +66,7 @@ class SendQueue {
     ibv_send_wr* refused;
     if (const int error = ibv_post_send(qp_, &request, &refused)) [[unlikely]] {
       signal_at_ = posted_--;
+      if (signaled_ > posted_) signaled_ = retired_;
       return post_failed(error);
     }
     return Status::kOk;
@@ -59,9 +74,11 @@ class SendQueue {
 
   // Whether there is room for another request, and it need not be signaled.
   bool next_is_routine() const noexcept { return posted_ + 1 < signal_at_; }
-  // Posts such a request, inline. False, with nothing changed, if the device refuses it.
-  [[gnu::always_inline]] bool post_routine(ibv_send_wr& request) noexcept {
-    request.wr_id = ++posted_ << 1 | 1;
+  // Posts such a request, inline, under the next number. False, with nothing changed, if the device
+  // refuses it.
+  [[gnu::always_inline]] bool post_routine(ibv_send_wr& request, uint64_t number) noexcept {
+    posted_ = number;
+    request.wr_id = number << 1 | 1;
     request.send_flags = IBV_SEND_INLINE;
     ibv_send_wr* refused;
     if (ibv_post_send(qp_, &request, &refused) == 0) [[likely]] {
@@ -79,7 +96,6 @@ class SendQueue {
     return chain_ == nullptr ? post(request, flags) : add_to_chain(request, flags);
   }
   bool chaining() const noexcept { return chain_ != nullptr; }
-  bool was_refused(uint64_t number) const noexcept { return number >= first_refused_; }
 
   // The operation ends when the request just posted does.
   void await(Context& context) noexcept {
@@ -96,6 +112,8 @@ class SendQueue {
     retired_ = number;
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
       blame(number, completion.status);
+    } else if (!has_failed_ && (!completes_early_ || completion.opcode == IBV_WC_RDMA_READ)) {
+      confirmed_ = number;
     }
     while (!waiting_.empty() && waiting_.front().order <= number) ended(*waiting_.pop_front());
   }
@@ -130,6 +148,7 @@ class SendQueue {
     const uint64_t number = ++posted_;
     if (number == signal_at_ || (flags & IBV_SEND_SIGNALED) != 0) [[unlikely]] {
       flags |= IBV_SEND_SIGNALED;
+      signaled_ = number;
       signal_at_ = std::min(number + interval_, limit_ + 1);
     }
     request.wr_id = number << 1 | 1;
@@ -148,11 +167,14 @@ class SendQueue {
   uint64_t interval_ = 0;
   uint64_t retired_ = 0;
   Chain* chain_ = nullptr;
-  uint64_t first_refused_ = UINT64_MAX;
+  uint64_t confirmed_ = 0;
+  uint64_t signaled_ = 0;
+  std::optional<std::pair<uint64_t, Status>> fault_;
   uint64_t receipt_ = 0;
   uint64_t keep_alive_ = 0;
   uint64_t retired_at_tick_ = 0;
   uint8_t silent_ticks_ = 0;
+  bool has_failed_ = false;
   bool completes_early_ = false;  // only a read's completion shows that anything has arrived
   List<Context> waiting_;
 };

@@ -71,13 +71,11 @@ constexpr std::array kNumbers{
     Number{"RECEIVE_BUFFERS", &Settings::receive_buffers, 64, 512, 16384,
            "Receive buffers that an RDM endpoint shares among its peers, on each device"},
     Number{"LINGER", &Settings::linger, 0, 30, 86400,
-           "Seconds that closing an RDM endpoint waits for its sends to reach busy peers"},
+           "Seconds that a close, a shutdown or an exit waits for sends to reach their peers"},
     Number{"PEER_TIMEOUT", &Settings::peer_timeout, 1, 30, 86400,
-           "Seconds within which an operation for an unresponsive host, or an attempt to connect, "
-           "fails"},
+           "Seconds for which a peer may be unreachable before its operations fail"},
     Number{"UNEXPECTED_MEGABYTES", &Settings::unexpected_megabytes, 1, 1024, 1 << 24,
-           "MiB of unexpected messages past which an RDM endpoint applies back-pressure to their "
-           "senders"},
+           "MiB of unexpected messages past which an RDM endpoint has senders keep the payloads"},
     Number{"CONNECTIONS", &Settings::connections, 1, 16384, 1 << 24,
            "Connections past which an RDM endpoint closes idle ones"},
     Number{"CACHE_ENTRIES", &Settings::cache_entries, 0, 4096, 1 << 24,

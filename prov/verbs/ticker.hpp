@@ -13,7 +13,7 @@ class Ticker final : private CmHandler {
   Ticker(CmService& cm, std::chrono::milliseconds interval, std::function<void()> tick)
       : cm_(cm), interval_(interval), tick_(std::move(tick)) {
     const std::lock_guard guard(cm_.mutex());
-    cm_.start_timer(*this, interval_);
+    cm_.start_timer(*this, Deadline(interval_));
   }
   Ticker(const Ticker&) = delete;
   Ticker& operator=(const Ticker&) = delete;
@@ -25,7 +25,7 @@ class Ticker final : private CmHandler {
  private:
   void on_event(const CmEvent& /*none*/) override {}
   void on_timer() override {
-    cm_.start_timer(*this, interval_);
+    cm_.start_timer(*this, Deadline(interval_));
     tick_();
   }
 

@@ -102,7 +102,7 @@ void Endpoint::retire(const Harvest& found) noexcept {
 void Endpoint::close_fids() noexcept {
   const std::lock_guard lock(mutex_);
   wake_sleepers();
-  endpoint_.reset();
+  if (endpoint_) delivered_ = fi_close(&endpoint_.release()->fid) == 0;
   matcher_.reset();
   cq_.reset();
   av_.reset();

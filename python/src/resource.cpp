@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+
 namespace weft::python {
 namespace {
 
@@ -47,8 +49,8 @@ void Resource::close_all_fids(const Resources& resources) noexcept {
 
 // A resource stays in the tree until its fids are closed, so a thread that closes the parent
 // meanwhile waits for it. Releasing buffers can run Python code, and so comes last.
-void close_tree(Resource& top) noexcept {
-  if (!top.siblings().contains(&top)) return;
+bool close_tree(Resource& top) noexcept {
+  if (!top.siblings().contains(&top)) return true;
   Resource::Resources doomed;
   Resource::condemn(top, doomed);
   {
@@ -57,6 +59,7 @@ void close_tree(Resource& top) noexcept {
   }
   for (const auto& resource : doomed) resource->siblings().erase(resource.get());
   for (const auto& resource : doomed) resource->release_buffers();
+  return std::ranges::all_of(doomed, [](const auto& resource) { return resource->delivered_; });
 }
 
 // Closing delivers the sends that have completed and not yet left. Doing it after the interpreter

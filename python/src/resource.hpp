@@ -14,7 +14,7 @@
 
 namespace weft::python {
 
-// Children are closed before their parents, so fi_close has no reason to fail.
+// Children are closed before their parents, so only that of an endpoint has a reason to fail.
 inline void ignore_status(ssize_t /*status*/, const char* /*call*/) {}
 
 template <class T>
@@ -42,9 +42,13 @@ class Resource : public std::enable_shared_from_this<Resource> {
   // A root has a null parent. close_tree() must follow before `child` is dropped.
   friend void adopt(Resource* parent, Resource& child);
   // Closes the descendants of `top`, and then `top`. If another thread is at it, waits for that.
-  friend void close_tree(Resource& top) noexcept;
+  // Returns false if an endpoint among them could not deliver its sends.
+  friend bool close_tree(Resource& top) noexcept;
   // Has what is still open closed after the interpreter, and disowned by a forked child.
   friend void watch_process();
+
+ protected:
+  bool delivered_ = true;  // for close_fids() to clear
 
  private:
   using Resources = std::vector<std::shared_ptr<Resource>>;
@@ -81,7 +85,7 @@ class Owner {
   }
   Owner(const Owner&) = delete;
   Owner& operator=(const Owner&) = delete;
-  ~Owner() { close(); }
+  ~Owner() { finalize(); }
 
   const std::shared_ptr<T>& shared() const noexcept { return resource_; }
   T& open() const {
@@ -91,8 +95,12 @@ class Owner {
 
   void require_open() const { resource_->require_open(); }
   bool closed() const noexcept { return resource_->closed(); }
-  void close() noexcept { close_tree(*resource_); }
-  void finalize() noexcept { close(); }
+  void close() {
+    if (!close_tree(*resource_))
+      throw Failure(FI_ETIMEDOUT,
+                    "close: finished sends have not reached a peer that may be alive");
+  }
+  void finalize() noexcept { close_tree(*resource_); }
 
   int traverse(visitproc visit, void* arg) const {
     Py_VISIT(parent_.ptr());

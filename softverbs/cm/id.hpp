@@ -157,7 +157,8 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   Terms peer_;
   std::unique_ptr<Delay> delay_;
   CmId* listener_ = nullptr;
-  List<CmId> unclaimed_;  // a listener owns new ids until the application takes their request
+  std::vector<Fd> unanswered_;  // callers that came while the device was offline
+  List<CmId> unclaimed_;        // a listener owns new ids until the application takes their request
 };
 
 }  // namespace weft::softverbs

@@ -87,8 +87,8 @@ void CmId::on_readable() {
 }
 
 void CmId::accept_socket() {
-  if (device().node().offline != 0) return device().agent().unwatch(port_.socket.get());
   Fd socket = accept_caller(port_.socket);
+  if (socket && device().node().offline != 0) return unanswered_.push_back(std::move(socket));
   if (!socket && (errno == EMFILE || errno == ENFILE)) {
     // Left waiting, the caller would hang and the agent would spin.
     spare_ = {};

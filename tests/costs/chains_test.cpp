@@ -112,16 +112,16 @@ void check_refusal(const Form& form, size_t count, size_t taken) {
   wait_for("a new connection", [&] {
     return link.sender.poll(), link.receiver.poll(), !arrivals.empty() && arrivals.back().tag == 1;
   });
-  REQUIRE(arrivals.size() - 1 <= taken);
-  REQUIRE(series.batch.arrived(arrivals.size() - 1));
+  REQUIRE(accepted == count);
+  REQUIRE(arrivals.size() - 1 == (form.write ? 0 : count));
+  REQUIRE(series.batch.arrived());
   for (size_t i = 0; i < count; ++i) {
     CAPTURE(i);
     const auto is_its = [&](auto& end) {
       return end.op_context == series.batch.messages[i].data();
     };
-    REQUIRE(std::count_if(ended.begin(), ended.end(), is_its) == (returned[i] == 0 ? 1 : 0));
-    const bool succeeded = returned[i] == 0 && std::ranges::find_if(ended, is_its)->err == 0;
-    if (i >= taken) REQUIRE_FALSE(succeeded);
+    REQUIRE(std::count_if(ended.begin(), ended.end(), is_its) == 1);
+    REQUIRE(std::ranges::find_if(ended, is_its)->err == 0);
   }
 }
 
@@ -258,7 +258,7 @@ TEST_CASE("a CQ read that finds an entry waiting also posts what was held back",
   });
 }
 
-TEST_CASE("a chain that is refused part-way ends every operation exactly once", "[nic][more]") {
+TEST_CASE("a chain that is refused part-way is carried out in full, and once", "[nic][more]") {
   for (const Form& form : kForms) {
     if ((form.flags & FI_INJECT) != 0) continue;  // these have no completions
     DYNAMIC_SECTION(form.name) {

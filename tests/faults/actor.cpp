@@ -1,5 +1,7 @@
 #include "tests/faults/actor.hpp"
 
+#include "util/backoff.hpp"
+
 namespace weft::faults {
 namespace {
 
@@ -35,6 +37,16 @@ Outcome Actor::outcome(Ticket ticket) {
 
 size_t Actor::pending() {
   return with([](Node& node) { return node.ledger.pending(); });
+}
+
+fi_weft_counters Actor::counters() {
+  return with([](Node& node) {
+    void* ops = nullptr;
+    succeed(fi_open_ops(&node.ep->fid, FI_WEFT_OPS_STAT, 0, &ops, nullptr), "fi_open_ops");
+    fi_weft_counters counters{};
+    succeed(static_cast<fi_weft_ops_stat*>(ops)->read(node.ep, &counters, sizeof counters), "read");
+    return counters;
+  });
 }
 
 void Actor::cancel(Ticket ticket) {
@@ -89,9 +101,15 @@ void flush(Actor& from, Actor& to) {
 void trigger_fault(Actor& actor) {
   const Operation read{.kind = Kind::kRead, .peer = actor(actor), .window = actor.window};
   actor.with([=](Node& node) {
-    for (int left = std::stoi(kAtWill); node.run(read).error == 0; --left) {
-      expect(left > 0, "the fault happens");
+    for (int left = std::stoi(kAtWill); left >= 0; --left) {
+      const Ticket ticket = node.post(read);
+      const Deadline patience(300ms);
+      if (!poll_until(patience, [&] { return node.drive(), node.ledger[ticket].ended; }) ||
+          node.ledger[ticket].failed()) {
+        return;
+      }
     }
+    expect(false, "the fault happens");
   });
 }
 

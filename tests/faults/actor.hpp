@@ -5,6 +5,7 @@
 
 #include "tests/faults/process.hpp"
 #include "tests/support/catch.hpp"
+#include "weft/fi_ext_weft.h"
 
 namespace weft::faults {
 
@@ -29,6 +30,7 @@ class Actor : public Process {
   // These two do not make progress.
   Outcome outcome(Ticket ticket);
   size_t pending();
+  fi_weft_counters counters();
   void cancel(Ticket ticket);
   Event next_event();
   std::optional<Event> poll_event();

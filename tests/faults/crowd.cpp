@@ -20,12 +20,25 @@ void create_rdm_queue_pair(test::SoftPeer& owner, rdma_cm_id* id) {
 
 }  // namespace
 
-Crowd::Crowd(size_t size) {
+Crowd::Crowd(size_t size, const Environment& environment) {
   while (names_.size() < size) {
-    if (names_.size() % kEndpointsInProcess == 0) processes_.emplace_back(kFrugal).set_busy(true);
+    if (names_.size() % kEndpointsInProcess == 0)
+      processes_.emplace_back(environment).set_busy(true);
     names_.push_back(
         processes_.back().with([](Node& node) { return node.add_endpoint(), node.name(); }));
   }
+}
+
+Window Crowd::window_of(size_t index) const {
+  return processes_[index / kEndpointsInProcess].window;
+}
+
+void Crowd::stop() const {
+  for (const Actor& process : processes_) process.stop();
+}
+
+void Crowd::kill() {
+  for (Actor& process : processes_) process.kill();
 }
 
 fi_addr_t Crowd::introduce_to(Actor& hub) const {

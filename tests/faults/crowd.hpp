@@ -10,11 +10,14 @@ inline const Environment kFrugal{"FI_WEFT_RECEIVE_BUFFERS=64", "FI_WEFT_EAGER_SI
 // Many peers in a few processes. They make no calls, so what is sent to them must not need any.
 class Crowd {
  public:
-  explicit Crowd(size_t size);
+  explicit Crowd(size_t size, const Environment& environment = kFrugal);
 
   // Inserts them all in the hub's AV, at consecutive indices, and returns the first.
   fi_addr_t introduce_to(Actor& hub) const;
   size_t size() const { return names_.size(); }
+  Window window_of(size_t index) const;
+  void stop() const;
+  void kill();
 
  private:
   std::deque<Actor> processes_;

@@ -170,8 +170,9 @@ TEST_CASE("new operations to a dead peer fail visibly", "[nic]") {
   }
   CHECK(survivor.with([=](Node& node) {
     if (node.run({Kind::kInject, peer}).failed()) return true;
-    await("the inject fails", [&] { return node.drive(), node.ledger.failed_injects() != 0; });
-    return node.ledger.failed_injects() == 1;
+    await("the inject fails",
+          [&] { return node.drive(), node.ledger.errors_without_context() != 0; });
+    return node.ledger.errors_without_context() == 1;
   }));
 }
 
@@ -204,7 +205,7 @@ TEST_CASE("a peer's clean exit is no error to those who owe it nothing", "[nic]"
   linger_a_little();
   REQUIRE(delivers(stayer, stayer));
   CHECK(!stayer.outcome(receive).ended);
-  CHECK(stayer.with([](Node& node) { return node.ledger.failed_injects(); }) == 0);
+  CHECK(stayer.with([](Node& node) { return node.ledger.errors_without_context(); }) == 0);
   CHECK(!stayer.poll_event());
   CHECK(stayer.count_in_log(":weft:") == 0);
 }

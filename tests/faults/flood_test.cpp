@@ -1,6 +1,6 @@
 // Unexpected messages: what they cost, and what happens past the cap.
 
-#include "tests/faults/actor.hpp"
+#include "tests/faults/crowd.hpp"
 #include "tests/faults/usage.hpp"
 
 namespace weft::faults {
@@ -60,7 +60,7 @@ TEST_CASE("past the cap only flooders are held, with one warning, and order is k
   }
   CHECK(first.pending() > kFloodCount / 2);
   CHECK(second.pending() > kFloodCount / 2);
-  CHECK(heap_of(receiver) - before < 2 * kMegabyte);
+  CHECK(heap_of(receiver) - before < 5 * kMegabyte / 2);  // the cap, and 7,000 headers
   CHECK(receiver.receive_series(other, kFloodCount) == kFloodCount);
   CHECK(receiver.receive_series(one, kFloodCount) == kFloodCount);
   CHECK(receiver.count_in_log(":weft:") == 1);
@@ -86,6 +86,48 @@ TEST_CASE("what a flooder had delivered outlives it, and others get its room") {
   CHECK(receiver.receive_series(series, 800) == 800);
   successor.post_series({Kind::kSend, successor(receiver), 1000, 2}, 300);
   flush(successor, receiver);
+}
+
+TEST_CASE("a receiver that first waits for the last message of a flood gets it", "[nic]") {
+  // WEFT_TEST_FLOOD=1100 runs it against the default cap, in MiB.
+  const size_t megabytes = number_or("WEFT_TEST_FLOOD", 4);
+  const size_t count = megabytes * kMegabyte / 8192;
+  Actor receiver(megabytes > 1024 ? Environment{} : kSmallCap);
+  Actor flooder;
+  const Operation series{.peer = flooder(receiver), .size = 8192, .tag = 1, .data = 1};
+  const Ticket last = receiver.post({Kind::kReceive, FI_ADDR_UNSPEC, 8192, 2});
+  flooder.post_series(series, count);
+  flooder.post({Kind::kSend, series.peer, 8192, 2});
+  CHECK(receiver.wait(last).good());
+  CHECK(receiver.counters().unexpected_bytes < megabytes * kMegabyte - kMegabyte);
+  CHECK(receiver.receive_series(series, count) == count);
+}
+
+// On a NIC the device goes on taking messages until the shared receive queue is empty.
+TEST_CASE("stopped peers with work pending do not hold up a healthy one", "[nic]") {
+  const Kind kind = GENERATE(Kind::kSend, Kind::kWrite);
+  const size_t size = GENERATE(8, 4000);
+  Actor hub({"FI_WEFT_LINGER=0", "FI_WEFT_PEER_TIMEOUT=3600"});
+  Actor healthy;
+  Crowd crowd(number_or("WEFT_TEST_PEERS", on_soft0() ? 200 : 70), {"FI_WEFT_RECEIVE_BUFFERS=64"});
+  const fi_addr_t first = crowd.introduce_to(hub);
+  connect_all(hub, first, crowd.size());
+  REQUIRE(delivers(hub, healthy));
+  crowd.stop();
+  for (size_t i = 0; i < crowd.size(); ++i) {
+    // On soft0, a write waits behind a send that has not been taken.
+    hub.post({Kind::kSend, first + i});
+    hub.post_series({.kind = kind, .peer = first + i, .size = size, .window = crowd.window_of(i)},
+                    70);
+  }
+  const Operation series{.peer = hub(healthy), .size = size, .tag = 1, .data = 1};
+  hub.post_series(series, 300);
+  CHECK(healthy.receive_series(series, 300) == 300);
+  CHECK(delivers(hub, healthy, kLarge));
+  for (const Kind access : {Kind::kWrite, Kind::kRead})
+    CHECK(hub.run({access, series.peer, size, 0, 0, 5, 0, true, healthy.window}).good());
+  hub.kill();
+  crowd.kill();
 }
 
 // Each leaves more messages than the queue has buffers, all waiting for an answer.

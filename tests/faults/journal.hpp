@@ -13,7 +13,14 @@ namespace weft::faults {
 inline constexpr size_t kSeats = 4;
 inline constexpr size_t kOperationsInRound = 2500;  // by each player
 
+inline constexpr uint64_t kBadOffset = uint64_t{1} << 62;
+
 struct Entry {
+  // A read or write of nothing goes nowhere.
+  bool has_bad_address() const {
+    return operation.window.address >= kBadOffset && operation.size != 0;
+  }
+
   Operation operation;  // its `peer` is a seat
   Outcome outcome;
   bool cancelled = false;  // fi_cancel was called

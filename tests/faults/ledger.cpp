@@ -76,8 +76,8 @@ std::optional<Ticket> Ledger::post(fid_ep* ep, const Operation& operation) {
   const ssize_t result =
       start_operation(ep, operation, record.buffer.data(), reinterpret_cast<void*>(ticket));
   if (result == -FI_EAGAIN) return records_.pop_back(), std::nullopt;
+  sends_ += result == 0 && operation.kind <= Kind::kInject ? 1 : 0;
   if (result == 0 && operation.kind != Kind::kInject) return ++pending_, ticket;
-  injects_ += result == 0 ? 1 : 0;
   record.outcome = {.ended = true, .error = static_cast<int>(-result)};
   record.buffer = std::vector<uint8_t>();
   return ticket;
@@ -108,8 +108,8 @@ void Ledger::end(const fi_cq_err_entry& entry) {
   const auto ticket = reinterpret_cast<Ticket>(entry.op_context);
   if (ticket == 0) {
     if (expects_write_data && entry.err == 0 && (entry.flags & FI_REMOTE_WRITE) != 0) return;
-    expect(entry.err != 0 && (entry.flags & FI_SEND) != 0 && ++failed_injects_ <= injects_,
-           "an entry without a context is the failure of an inject");
+    expect(entry.err != 0 && (entry.flags & FI_SEND) != 0 && ++errors_without_context_ <= sends_,
+           "an entry without a context is for an inject or a completed send");
     return;
   }
   expect(ticket - first_ < records_.size(), "an entry has the context of an operation");

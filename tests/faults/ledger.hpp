@@ -68,7 +68,7 @@ class Ledger {
 
   const Outcome& operator[](Ticket ticket) const { return records_.at(ticket - first_).outcome; }
   size_t pending() const { return pending_; }
-  size_t failed_injects() const { return failed_injects_; }
+  size_t errors_without_context() const { return errors_without_context_; }
   // Every operation must have ended.
   void forget();
 
@@ -87,8 +87,8 @@ class Ledger {
   std::deque<Record> records_;
   Ticket first_ = 1;
   size_t pending_ = 0;
-  size_t injects_ = 0;
-  size_t failed_injects_ = 0;
+  size_t sends_ = 0;
+  size_t errors_without_context_ = 0;
 };
 
 }  // namespace weft::faults

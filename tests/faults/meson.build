@@ -2,6 +2,7 @@ fault_sources = files(
   'actor.cpp',
   'crowd.cpp',
   'death_test.cpp',
+  'delivery_test.cpp',
   'flood_test.cpp',
   'host_test.cpp',
   'ledger.cpp',

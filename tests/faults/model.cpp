@@ -19,12 +19,6 @@ bool matches(const Operation& receive, size_t seat, const Operation& message) {
          ((receive.tag ^ message.tag) & ~receive.ignore) == 0;
 }
 
-// Whether its success says that the peer has it.
-bool is_confirmed(const Operation& send) {
-  return send.size > 8192 ||
-         (send.flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)) != 0;
-}
-
 // Checks what was aimed at one surviving process.
 class Referee {
  public:
@@ -57,12 +51,9 @@ class Referee {
 
   bool is_replacement(const Journal& journal) const { return &journal == &board_.journals.back(); }
 
-  // Nothing may go wrong between two such processes, whatever becomes of the others. A replacement
-  // also gets what was meant for its predecessor.
-  bool undisturbed(const Journal& from) const {
-    return !from.faulty && !target_.faulty && !from.killed && !is_replacement(from) &&
-           !is_replacement(target_);
-  }
+  // Nothing may go wrong between two such processes, however often their links break. What is aimed
+  // at a replacement may have been meant for its predecessor.
+  bool undisturbed(const Journal& from) const { return !from.killed && !is_replacement(target_); }
 
   void note_arrival(const Entry& receive) {
     const Outcome& got = receive.outcome;
@@ -100,14 +91,14 @@ class Referee {
       if (from.killed) continue;
       const bool withdrawn = entry.cancelled && entry.outcome.error == FI_ECANCELED;
       if (undisturbed(from)) {
-        require(entry.outcome.good() || withdrawn, "an operation failed for no reason", from,
-                entry);
+        require(entry.has_bad_address() ? entry.outcome.error == FI_EACCES
+                                        : entry.outcome.good() || withdrawn,
+                "an operation failed for no reason, or did not fail for its own", from, entry);
         require(!withdrawn || arrival == nullptr, "a cancelled message arrived", from, entry);
       }
       if (!entry.outcome.ended || entry.outcome.error != 0 || is_replacement(target_)) continue;
-      if (is_message(entry.operation) && (undisturbed(from) || is_confirmed(entry.operation))) {
-        require(arrival != nullptr, "a message was lost", from, entry);
-      }
+      require(!is_message(entry.operation) || arrival != nullptr, "a message was lost", from,
+              entry);
       if (kind == Kind::kAdd) check_addition(from, std::exchange(last_add, &entry), entry);
       // A read is of what the entry before it wrote.
       if (kind == Kind::kRead && (&entry - 1)->outcome.good()) {
@@ -120,7 +111,7 @@ class Referee {
   void check_addition(const Journal& from, const Entry* before, const Entry& entry) const {
     if (before == nullptr) return;
     const uint64_t step = entry.outcome.data - before->outcome.data;
-    require(undisturbed(from) ? step == 1 : step - 1 < from.entries.size(),
+    require(is_replacement(from) ? step - 1 < from.entries.size() : step == 1,
             "an addition was lost, repeated or overtaken", from, entry);
   }
 

@@ -71,9 +71,10 @@ Objects::~Objects() {
   }
 }
 
-void Objects::close(fid* object) {
-  succeed(fi_close(object), "fi_close");
-  std::erase(all, object);
+int Objects::try_close(fid* object) {
+  const int result = fi_close(object);
+  if (result != -FI_EBUSY) std::erase(all, object);
+  return result;
 }
 
 Node::Node(const Shape& shape) : memory(shape.window), info(find_info(shape)) {

@@ -56,7 +56,8 @@ class Objects {
     all.push_back(&object->fid);
     return object;
   }
-  void close(fid* object);
+  void close(fid* object) { succeed(try_close(object), "fi_close"); }
+  int try_close(fid* object);
 
   std::vector<fid*> all;
 };

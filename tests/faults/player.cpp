@@ -73,7 +73,7 @@ void Player::access() {
   const size_t seat = below(kSeats);
   const Board::Seat& target = board_.seats[seat];
   Window stripe = Window{target.address, target.key}.at(journal_.seat * kStripe);
-  if (journal_.faulty && below(100) == 0) stripe.address += uint64_t{1} << 46;
+  if (journal_.faulty && below(20) == 0) stripe.address += kBadOffset;
   const size_t size = below(below(20) == 0 ? 20000 : 200);
   const size_t half = kStripe / 2;  // a replacement keeps off what its predecessor wrote
   if (below(2) == 0 || written_[seat] + size + 8 > half) {

@@ -155,6 +155,11 @@ void Process::exit() {
   expect(reap() == 0, "a process exits cleanly");
 }
 
+void Process::exit_without_closing() {
+  start([](Resident& /*resident*/) { std::exit(0); });
+  expect(reap() == 0, "a process exits cleanly");
+}
+
 void Process::stop() const {
   int status = 0;
   ::kill(pid_, SIGSTOP);

@@ -65,6 +65,7 @@ class Process {
   // These return once it has happened. A process that had already died fails the test.
   void kill();
   void exit();
+  void exit_without_closing();
   void stop() const;
   void resume() const;
 

@@ -1,5 +1,6 @@
-// Random operations, kills and faults, checked against the model. WEFT_TEST_SEED fixes every
-// choice, though not the scheduling, and WEFT_TEST_ROUNDS is the length. Each round has one kill.
+// Random operations, stops, kills and faults, checked against the model. WEFT_TEST_SEED fixes every
+// choice, though not the scheduling, and WEFT_TEST_ROUNDS is the length. Each round has one stop
+// and one kill.
 
 #include "tests/faults/actor.hpp"
 #include "tests/faults/player.hpp"
@@ -20,6 +21,7 @@ class Game {
   size_t play_round() {
     ++board_->round;
     for (size_t seat = 0; seat < kSeats; ++seat) set_going(seat, seat);
+    interrupt(*processes_[random_() % kSeats]);
     replace(random_() % kSeats, random_() % kOperationsInRound);
     for (auto& process : processes_) process->finish();
     all_do<&Player::reach_everyone>();
@@ -79,6 +81,13 @@ class Game {
     processes_[seat]->start([board = board_, number, seed = random_()](Resident& resident) {
       player.emplace(*resident.node, *board, number, seed).act_at_random();
     });
+  }
+
+  void interrupt(const Actor& process) {
+    std::this_thread::sleep_for(std::chrono::microseconds(random_() % 1000));
+    process.stop();
+    std::this_thread::sleep_for(std::chrono::microseconds(random_() % 3000));
+    process.resume();
   }
 
   void replace(size_t seat, size_t after) {

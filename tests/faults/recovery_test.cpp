@@ -1,4 +1,6 @@
-// Going on after a failure: restarts, bad keys, cancelling and closing.
+// Going on after a failure: restarts, bad keys, and cancelling.
+
+#include <numeric>
 
 #include "tests/faults/actor.hpp"
 
@@ -59,7 +61,7 @@ TEST_CASE("after a bad key, the next operation to that peer works", "[nic]") {
   }
 }
 
-TEST_CASE("nothing is delivered twice, or out of order, across broken connections", "[nic]") {
+TEST_CASE("every message comes once, and in order, across broken connections", "[nic]") {
   constexpr size_t kBurst = 40;
   Actor sender;
   Actor receiver;
@@ -73,13 +75,11 @@ TEST_CASE("nothing is delivered twice, or out of order, across broken connection
   }
   sender.wait_for_all();
   flush(sender, receiver);
-  const std::vector<uint64_t> taken = take_all(receiver, 1);
-  CHECK(!taken.empty());
-  CHECK(std::ranges::adjacent_find(taken, std::greater_equal()) == taken.end());
-  for (size_t i = 0; i < bursts.size() * kBurst; ++i) {
-    if (!sender.outcome(bursts[i / kBurst] + i % kBurst).good()) continue;
-    CHECK(std::ranges::binary_search(taken, i + 1));
-  }
+  std::vector<uint64_t> all(bursts.size() * kBurst);
+  std::iota(all.begin(), all.end(), 1);
+  CHECK(take_all(receiver, 1) == all);
+  for (size_t i = 0; i < all.size(); ++i)
+    REQUIRE(sender.outcome(bursts[i / kBurst] + i % kBurst).good());
 }
 
 // Without a shared receive queue, the new connection comes to be in another CQ than the old.
@@ -153,35 +153,6 @@ TEST_CASE("a DGRAM endpoint whose queue pair has failed says so") {
   CHECK(actor.run({Kind::kSend, actor(actor), 8, 0, FI_TRANSMIT_COMPLETE}).failed());
   CHECK(actor.wait(receive).error == FI_EIO);
   CHECK(actor.run({Kind::kSend, actor(actor)}).error == FI_EIO);
-}
-
-TEST_CASE("closing flushes the injects that were accepted", "[nic]") {
-  Actor sender;
-  Actor receiver;
-  receiver.set_busy(true);
-  const Operation series{.kind = Kind::kInject, .peer = sender(receiver), .data = 1};
-  sender.post_series(series, 1000);
-  sender.start([](Resident& resident) { resident.node.reset(); });
-  linger_a_little();
-  CHECK(!sender.has_finished());
-  receiver.set_busy(false);
-  sender.finish();
-  sender.exit();
-  CHECK(receiver.receive_series(series, 1000) == 1000);
-}
-
-TEST_CASE("closing gives up on injects that are not taken", "[nic]") {
-  const bool dies = GENERATE(true, false);
-  Actor sender({dies ? "FI_WEFT_LINGER=3600" : "FI_WEFT_LINGER=1"});
-  Actor receiver;
-  REQUIRE(delivers(sender, receiver));
-  receiver.set_busy(true);
-  sender.post_series({Kind::kInject, sender(receiver)}, 1000);
-  sender.start([](Resident& resident) { resident.node.reset(); });
-  if (dies) receiver.kill();
-  CHECK(await("closing ends", [&] { return sender.has_finished(); }) < 3s);
-  sender.finish();
-  CHECK(sender.count_in_log("FI_WEFT_LINGER") == (dies ? 0 : 1));
 }
 
 }  // namespace weft::faults

@@ -99,6 +99,14 @@ TEST_CASE("a connected peer costs at most 4 KiB beyond its queue pair", "[figure
   Actor hub;
   const fi_addr_t first = crowd.introduce_to(hub);
   connect_all(hub, first, 1);
+  // The pool of operations grows with those that are outstanding, which is no cost of a peer.
+  hub.with([=](Node& node) {
+    std::vector<Ticket> receives(count);
+    for (Ticket& receive : receives) receive = node.post({Kind::kReceive});
+    for (const Ticket receive : receives) node.ledger.cancel(node.ep, receive);
+    node.wait_for_all();
+    node.ledger.forget();
+  });
   const ptrdiff_t before = heap_of(hub);
   const Usage usage = usage_of(hub);
   const double seconds = connect_all(hub, first + 1, count);

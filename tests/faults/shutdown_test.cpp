@@ -55,6 +55,24 @@ TEST_CASE("on MSG, FI_SHUTDOWN arrives once, and every context comes back", "[ni
   CHECK(!survivor.poll_event());
 }
 
+TEST_CASE("on MSG, ending waits for an inject, and says so if that is not taken", "[nic]") {
+  const bool taken = GENERATE(true, false);
+  const bool closes = GENERATE(true, false);
+  Actor sender({taken ? "FI_WEFT_LINGER=3600" : "FI_WEFT_LINGER=1"}, kMsg);
+  Actor receiver({}, kMsg);
+  connect_pair(sender, receiver);
+  sender.post({.kind = Kind::kInject, .data = 5, .tagged = false});
+  sender.start([=](Resident& resident) {
+    Node& node = *resident.node;
+    return closes ? node.objects.try_close(&node.ep->fid) : fi_shutdown(node.ep, 0);
+  });
+  if (taken) {
+    std::this_thread::sleep_for(1200ms);
+    CHECK(receiver.run({.kind = Kind::kReceive, .tagged = false}).good());
+  }
+  CHECK(sender.finish<int>() == (taken ? 0 : -FI_ETIMEDOUT));
+}
+
 TEST_CASE("on MSG, a send to a silent host fails, and ends the connection") {
   Actor survivor({}, kMsg);
   Actor host({"SOFTVERBS_FAULTS=silence=1"}, kMsg);

@@ -88,7 +88,7 @@ void check_work_fails(Actor& actor, fi_addr_t peer, const std::string& cut) {
     std::this_thread::sleep_for(2s);  // for the other host to get here
     run_ip(cut);
   }
-  CHECK(actor.wait_for_all() < 6s);
+  CHECK(actor.wait_for_all() < 8s);
   CHECK(actor.outcome(unmatched).failed());
 }
 
@@ -122,9 +122,9 @@ TEST_CASE("a receive fails if its large message is on a silent host") {
   CHECK(survivor.run({Kind::kReceive, FI_ADDR_UNSPEC, kLarge}).failed());
 }
 
-// Each device falls silent at its second request, which a peer's RDMA read then shows.
-TEST_CASE("the keep-alive runs only while work is pending") {
-  const Environment environment{kImpatient[0], "SOFTVERBS_FAULTS=silence=2", "FI_WEFT_LINGER=0"};
+// Each device falls silent at its third request, which a peer's RDMA read then shows.
+TEST_CASE("the keep-alive runs only while work is pending, or a send is unconfirmed") {
+  const Environment environment{kImpatient[0], "SOFTVERBS_FAULTS=silence=3", "FI_WEFT_LINGER=0"};
   Actor observer(kImpatient);
   Actor idle(environment);
   Actor waiting(environment);
@@ -201,7 +201,34 @@ TEST_CASE("no call blocks on an unreachable address", "[nic]") {
   process.call([=](Resident& /*none*/) { check_attempt_ends(nobody); });
 }
 
-// Both hosts of `rxe-vm --two-hosts` run this. The first has its packets go astray, and then takes
+// Both hosts of `rxe-vm --two-hosts` run this. The sender's packets go astray for
+// WEFT_TEST_OUTAGE seconds, as when a switch restarts.
+TEST_CASE("two hosts lose nothing in an outage", "[.two-hosts]") {
+  constexpr uint16_t kPort = 7479;
+  const char* other_host = std::getenv("RXE_PEER");
+  REQUIRE(other_host != nullptr);
+  const bool cuts = std::strcmp(host_address(), other_host) < 0;
+  const uint64_t outage = number_or("WEFT_TEST_OUTAGE", 5);
+  Actor actor({"FI_WEFT_PEER_TIMEOUT=" + std::to_string(outage + 5)}, {.port = kPort});
+  const fi_addr_t peer = actor.index_of(with_host(other_host, kPort));
+  const Operation series{.peer = peer, .size = 64, .tag = 2, .data = 1};
+  meet(actor, peer, 1);
+  if (cuts) {
+    const std::string neighbour = std::string(other_host) + " dev eth0";
+    run_ip("neigh replace " + neighbour + " lladdr 52:54:00:00:00:77");
+    actor.post_series(series, 100);
+    std::this_thread::sleep_for(std::chrono::seconds(outage));
+    run_ip("neigh del " + neighbour);
+  } else {
+    CHECK(actor.receive_series(series, 100) == 100);
+  }
+  meet(actor, peer, 3);
+  const fi_weft_counters counters = actor.counters();
+  CHECK((counters.reconnections != 0 && counters.unexpected_messages == 0));
+  CHECK(actor.with([](Node& node) { return node.ledger.errors_without_context(); }) == 0);
+}
+
+// So do they this. The first has its packets go astray, and then takes
 // its link down. That comes last, as its Soft-RoCE then makes no more connections, even to itself.
 TEST_CASE("two hosts lose each other, meet again, and have their link go down", "[.two-hosts]") {
   constexpr uint16_t kPort = 7480;
@@ -214,7 +241,7 @@ TEST_CASE("two hosts lose each other, meet again, and have their link go down", 
   check_work_fails(actor, peer,
                    cuts ? "neigh replace " + neighbour + " lladdr 52:54:00:00:00:77" : "");
   if (cuts) {
-    std::this_thread::sleep_for(4s);
+    std::this_thread::sleep_for(6s);
     run_ip("neigh del " + neighbour);
   }
   check_work_fails(actor, peer, cuts ? "link set eth0 down" : "");

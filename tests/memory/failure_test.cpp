@@ -9,12 +9,6 @@ namespace {
 
 using spy::Fault;
 
-// A receive that no RTS has reached is still posted when the send has failed.
-int outcome_of_receive(const Pair& pair, int of_send) {
-  if (of_send != 0) fi_cancel(&pair.receiver->ep->fid, pair.receiver->ep.get());
-  return pair.receiver->outcome(pair.sender);
-}
-
 // Returns whether the fault struck.
 bool survives(const std::shared_ptr<Domain>& domain, Fault fault, size_t step, size_t buffers) {
   const Pair pair(domain);
@@ -26,13 +20,12 @@ bool survives(const std::shared_ptr<Domain>& domain, Fault fault, size_t step, s
   pair.sender.send(source.split(buffers));
   const int sent = pair.sender.outcome(*pair.receiver);
   REQUIRE(spy::bound_windows() == 0);
-  const int received = outcome_of_receive(pair, sent);
+  const int received = pair.receiver->outcome(pair.sender);
   const bool struck = spy::disarm();
 
   CAPTURE(sent, received);
-  const bool recoverable = fault == Fault::kRefusedRegion || fault == Fault::kRefusedWindow;
-  if (!struck || recoverable) REQUIRE((sent == 0 && received == 0));
-  if (sent == 0 || received == 0) REQUIRE(holds(sink, pattern));
+  REQUIRE((sent == 0 && received == 0));
+  REQUIRE(holds(sink, pattern));
   for (const Span buffer : {Span(source), Span(sink)}) {
     for (const spy::Grant& kept : spy::regions_over(buffer)) {
       REQUIRE((kept.access & spy::kRemoteRights) == 0);
@@ -61,8 +54,6 @@ void sweep(const std::shared_ptr<Domain>& domain, Fault fault, size_t buffers) {
 }
 
 void sweep(std::initializer_list<Fault> faults, std::initializer_list<size_t> buffer_counts) {
-  // Or closing would wait for a peer whose queue pair has failed unnoticed.
-  set_variable("FI_WEFT_LINGER", 0);
   const auto domain = std::make_shared<Domain>();
   {
     const Pair pair(domain);  // it probes for windows, which is no step of a rendezvous

@@ -3,6 +3,7 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
@@ -24,8 +25,10 @@ inline void ok(ssize_t status, const char* call) {
 }
 
 // A destructor cannot throw.
-inline void abort_on_error(ssize_t status, const char* /*call*/) {
-  if (status != 0) std::abort();
+inline void abort_on_error(ssize_t status, const char* call) {
+  if (status == 0) return;
+  std::fprintf(stderr, "%s\n", Refused(call, status).what());
+  std::abort();
 }
 
 template <class T>

@@ -23,6 +23,7 @@ constexpr const char* kUsage = R"(usage: mpirun -np N weft-mpi-test [OPTION...] 
   --components       add the cases that only a good choice of the MPI's components passes
   --max-size BYTES   the largest payload, from 64 to 2^30 (default 32 MiB)
   --timeout SECONDS  the time allowed to each case (default 120)
+  --for SECONDS      repeat the cases until this time has passed
   --only TEXT        run the cases whose names contain TEXT; may be repeated
   --skip TEXT        leave out the cases whose names contain TEXT; may be repeated
 )";
@@ -33,6 +34,7 @@ struct Options {
   bool components = false;
   size_t max_size = size_t{32} << 20;
   size_t timeout = 120;
+  size_t duration = 0;
   std::vector<std::string_view> only;
   std::vector<std::string_view> skip;
 
@@ -59,16 +61,22 @@ bool apply_option(int code, Options& options) {
     case 'x': options.skip.emplace_back(optarg); return true;
     case 's': return parse_number(optarg, kSmallestMaxSize, kLargestMaxSize, options.max_size);
     case 't': return parse_number(optarg, 1, 1'000'000, options.timeout);
+    case 'f': return parse_number(optarg, 1, 1'000'000, options.duration);
     default: return false;
   }
 }
 
 std::optional<Options> parse_options(int argc, char** argv) {
   constexpr option kOptions[] = {
-      {"help", no_argument, nullptr, 'h'},          {"threads", no_argument, nullptr, 'm'},
-      {"components", no_argument, nullptr, 'c'},    {"only", required_argument, nullptr, 'o'},
-      {"skip", required_argument, nullptr, 'x'},    {"max-size", required_argument, nullptr, 's'},
-      {"timeout", required_argument, nullptr, 't'}, {},
+      {"help", no_argument, nullptr, 'h'},
+      {"threads", no_argument, nullptr, 'm'},
+      {"components", no_argument, nullptr, 'c'},
+      {"only", required_argument, nullptr, 'o'},
+      {"skip", required_argument, nullptr, 'x'},
+      {"max-size", required_argument, nullptr, 's'},
+      {"timeout", required_argument, nullptr, 't'},
+      {"for", required_argument, nullptr, 'f'},
+      {},
   };
   Options options;
   for (int code; (code = getopt_long(argc, argv, "h", kOptions, nullptr)) != -1;) {
@@ -153,7 +161,12 @@ int run_world(const Options& options, int thread_level, Watchdog& watchdog) {
   if (options.threads && thread_level < MPI_THREAD_MULTIPLE) {
     return refuse(world, "this MPI does not provide MPI_THREAD_MULTIPLE");
   }
-  return run_cases(cases, world, watchdog);
+  const double end = MPI_Wtime() + static_cast<double>(options.duration);
+  for (int again = 1; again != 0; MPI_Bcast(&again, 1, MPI_INT, 0, world.comm)) {
+    if (run_cases(cases, world, watchdog) != 0) return 1;
+    again = MPI_Wtime() < end ? 1 : 0;
+  }
+  return 0;
 }
 
 int run(const Options& options) {

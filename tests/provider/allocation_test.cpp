@@ -43,7 +43,7 @@ TEST_CASE("a steady stream of small messages allocates nothing") {
     REQUIRE(delivered);
     return made;
   };
-  CHECK(stream(100) > 0);
+  CHECK(stream(500) > 0);
   CHECK(stream(5000) == 0);
 }
 

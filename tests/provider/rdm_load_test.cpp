@@ -30,11 +30,10 @@ TEST_CASE("first injects to hundreds of peers do not use up the endpoint's reque
 
 TEST_CASE("peers that have stopped reading do not hold all the send buffers") {
   const Variable buffers("FI_WEFT_RECEIVE_BUFFERS", "64");
-  const Variable linger("FI_WEFT_LINGER", "0");
   const CapturedErrors log;
-  const Rdm sender;
   const Rdm healthy;
   const std::list<Rdm> stuck(6);
+  const Rdm sender;
   for (const Rdm& receiver : stuck) {
     const fi_addr_t peer = sender.insert(receiver.name());
     sender.deliver(receiver, peer, 1);
@@ -97,16 +96,18 @@ TEST_CASE("connections that fail, one after another, leave nothing in the way") 
   sender.deliver(Rdm(vacant.port()), peer, 100);
 }
 
-TEST_CASE("closing waits for a busy peer as long as FI_WEFT_LINGER says, and then warns") {
+TEST_CASE("closing waits for a busy peer as long as FI_WEFT_LINGER says, and then fails") {
   const Variable credits("FI_WEFT_CREDITS", "32");
   const Variable buffers("FI_WEFT_RECEIVE_BUFFERS", "64");
   const Variable linger("FI_WEFT_LINGER", "0");
   const Rdm receiver;
   const CapturedErrors log;
   {
-    const Rdm sender;
+    Rdm sender;
     const fi_addr_t peer = sender.insert(receiver.name());
     for (int i = 0; i < 100; ++i) REQUIRE(fi_tinject(sender.ep, "x", 1, peer, 77) == 0);
+    std::erase(sender.opened, &sender.ep->fid);
+    CHECK(fi_close(&sender.ep->fid) == -FI_ETIMEDOUT);
   }
   CHECK(log.count("FI_WEFT_LINGER") == 1);
 }

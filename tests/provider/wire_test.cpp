@@ -173,6 +173,7 @@ TEST_CASE("of two crossed connections, the one from the lower address stands") {
     caller.speak_first();
     CHECK(caller.completion().byte_len == sizeof(Header) + 3);
   }
+  listener.stop_listening();  // or closing would try to reconnect to it
 }
 
 }  // namespace weft::test

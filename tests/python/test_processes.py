@@ -120,3 +120,24 @@ def test_a_forked_child_leaves_its_parent_s_objects_alone():
         print(endpoint.recv(bytearray(8), tag=2, timeout={PATIENCE}).size)
     """), env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})  # it cannot work in such a child
     assert output.split() == ["True", "True", "True", "0", "5", "5"]
+
+
+def test_closing_raises_if_a_stopped_peer_lacks_a_finished_send():
+    output = run(script("""
+        import os, signal, subprocess, sys
+        code = "import weft; e = weft.Domain(host='127.0.0.1').endpoint(); " \\
+            "print(e.address.hex(), flush=True); e.recv(bytearray(1), tag=9, timeout=60)"
+        with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as child:
+            try:
+                peer = endpoint.add_peer(bytes.fromhex(child.stdout.readline().decode()))
+                endpoint.send(b"x", peer, timeout=30)
+                child.send_signal(signal.SIGSTOP)
+                os.waitpid(child.pid, os.WUNTRACED)
+                endpoint.send(b"x", peer, timeout=30)
+                endpoint.close()
+            except weft.Error as error:
+                print(error.name, endpoint.closed)
+            finally:
+                child.kill()
+    """), env=dict(os.environ, FI_WEFT_LINGER="1"))
+    assert output.split() == ["FI_ETIMEDOUT", "True"]

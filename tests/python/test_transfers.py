@@ -140,3 +140,17 @@ def test_a_closed_region_is_out_of_reach(link, call, first):
     with pytest.raises(weft.Error, match=f"FI_EACCES.*{call}.*the region is closed"):
         getattr(link.a, call)(first, link.to_b, handle, timeout=PATIENCE)
     assert target == bytes(8)
+
+
+def test_sends_around_a_write_to_a_closed_region_arrive(link):
+    with link.far.register(bytearray(64)) as region:
+        handle = region.handle
+    write = link.a.iwrite(bytes(64), link.to_b, handle)
+    sends = [link.a.isend(bytes([number]), link.to_b, tag=2) for number in range(20)]
+    with pytest.raises(weft.Error, match="FI_EACCES"):
+        write.wait(PATIENCE)
+    for number, send in enumerate(sends):
+        send.wait(PATIENCE)
+        received = bytearray(1)
+        link.b.recv(received, tag=2, timeout=PATIENCE)
+        assert received[0] == number

@@ -39,7 +39,7 @@ TEST_CASE("the CQ data of a write is reported once, after its bytes", "[rma]") {
 
 TEST_CASE("a bad key fails its own operation with FI_EACCES", "[rma]") {
   FakeNetwork network;
-  const bool served = network.limits.peer_serves_rma = GENERATE(false, true);
+  network.limits.peer_serves_rma = GENERATE(false, true);
   Buffer memory(kLarge);
   Pair pair(network);
   pair.connect();
@@ -49,7 +49,7 @@ TEST_CASE("a bad key fails its own operation with FI_EACCES", "[rma]") {
   const Call& next = pair.a.access(pair.b, FI_RMA | FI_READ, Buffer(8), window);
   pair.settle();
   CHECK(bad.entry.err == FI_EACCES);
-  CHECK((next.ended && next.entry.err == (served ? 0 : FI_ECONNRESET)));
+  CHECK(next.succeeded());
   CHECK((memory == Buffer(kLarge)));
 }
 

@@ -50,8 +50,11 @@ TEST_CASE("messages that had arrived outlast their link", "[association]") {
   pair.a.send(pair.b, {.seed = 3});
   pair.settle();
   CHECK(pair.b.receive(8).received(8, 1));
-  CHECK(pair.b.receive(kLarge).entry.err == FI_ECONNRESET);
+  const Call& large = pair.b.receive(kLarge);
   CHECK(pair.b.receive(8).received(8, 3));
+  pair.settle();
+  CHECK(large.received(kLarge, 2));
+  CHECK((pair.a.counters().reconnections == 1 && pair.a.counters().connections == 1));
 }
 
 TEST_CASE("a link is kept alive only while something waits for its peer", "[association]") {

@@ -26,11 +26,19 @@ void ChannelEnd::record(const Event& event) {
   if (event.kind == Kind::kConnected) {
     CHECK(open_.insert(event.link).second);
     entry.sent_early = event.sent_early;
-  } else if (event.kind != Kind::kUnreachable && !open_.contains(event.link)) {
+    entry.resumes = event.resumes;
+    association = event.association;
+  } else if (event.kind < Kind::kConnected && !open_.contains(event.link)) {
     FAIL_CHECK("an event of a link before its kConnected, or after its kClosed");
   }
-  if (event.kind == Kind::kClosed) open_.erase(event.link);
-  if (event.kind >= Kind::kConnected) entry.peer = *event.peer;
+  if (event.kind == Kind::kClosed) {
+    open_.erase(event.link);
+    entry.outcome = event.link->outcome();
+    entry.unconfirmed = event.link->unconfirmed();
+  }
+  if (event.kind >= Kind::kConnected)
+    entry.peer = *event.peer, entry.association = event.association;
+  if (event.kind == Kind::kHandover) entry.payload.assign(event.packet.begin(), event.packet.end());
   if (event.kind == Kind::kBroken || event.kind == Kind::kUnreachable) entry.status = event.status;
   if (event.kind == Kind::kPacket) {
     CHECK(reinterpret_cast<uintptr_t>(event.packet.data()) % alignof(Header) == 0);

@@ -23,6 +23,10 @@ class ChannelEnd final : public ProgressSource {
     PeerName peer{};
     size_t sent_early = 0;
     Context* operation = nullptr;
+    AssociationId association = 0;
+    bool resumes = false;
+    Outcome outcome{};  // these two are of a kClosed
+    Packets unconfirmed{};
   };
 
   explicit ChannelEnd(Medium& medium);
@@ -57,6 +61,7 @@ class ChannelEnd final : public ProgressSource {
   void send(Link& link, uint64_t tag, const Buffer& payload = {}, Context* completes = nullptr);
 
   std::deque<Seen> seen;
+  AssociationId association = 0;  // of the last kConnected
 
  private:
   bool rearm_and_poll() override;

@@ -60,6 +60,12 @@ struct Linked : TwoEnds {
     a.progress();
     REQUIRE(a.seen.back().kind == Kind::kClosed);
   }
+  // Closes the link at both ends, and forgets their events.
+  void close_both() {
+    to_b->close();
+    to_a->close();
+    for (ChannelEnd* end : {&a, &b}) end->progress(), end->seen.clear();
+  }
 
   Link* to_b = nullptr;
   Link* to_a = nullptr;
@@ -235,11 +241,15 @@ TEST_CASE("a bad key breaks the link, and is the fault of its own operation", "[
   const Context& good = ends.start_read(copy, target);
   target.key ^= 0x5500'0000'5500;
   const Context& bad = ends.start_read(copy, target);
+  const uint64_t bad_work = ends.to_b->work_count();
   Context& later = ends.a.operation(FI_SEND);
   const bool taken = ends.to_b->send({.completes = &later}) == Status::kOk;
   ends.close_broken();
+  const Outcome outcome = ends.a.seen.back().outcome;
+  CHECK((outcome.faulty == bad_work && outcome.fault == Status::kNoAccess));
+  CHECK(outcome.done == bad_work - 1);
   CHECK(ends.outcome_of(good) == Status::kOk);
-  CHECK(ends.outcome_of(bad) == Status::kNoAccess);
+  CHECK(ends.outcome_of(bad) == Status::kCanceled);
   if (taken) CHECK(ends.outcome_of(later) == Status::kCanceled);
 }
 
@@ -285,13 +295,88 @@ TEST_CASE("a drained link loses nothing when it closes", "[channel]") {
   const uint64_t before = ends.to_b->work_count();
   for (uint64_t tag = 0; tag < 10; ++tag) ends.a.send(*ends.to_b, tag, pattern(200));
   CHECK(ends.to_b->work_count() > before);
-  REQUIRE(ends.to_b->keep_alive() == Status::kOk);
+  REQUIRE(ends.to_b->keep_alive(true) == Status::kAgain);
   REQUIRE(ends.a.retry([&] { return ends.to_b->drain(); }) == Status::kOk);
+  CHECK(ends.to_b->keep_alive(false) == Status::kOk);
+  ends.to_b->close();
+  ends.a.progress();
+  CHECK(ends.a.seen.back().unconfirmed.empty());
+  ends.to_a->close();
+  ends.b.progress();
+  CHECK(std::ranges::count(ends.b.seen, Kind::kPacket, &ChannelEnd::Seen::kind) == 10);
+}
+
+TEST_CASE("a closed link gives back every packet from the first that may be missing", "[channel]") {
+  Linked ends;
+  if (auto* fake = dynamic_cast<FakeNetwork*>(ends.medium.get())) fake->delayed = true;
+  const std::vector<size_t> sizes{0, 8, 33, ends.to_b->limits().eager_size, 200, 8, 8};
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Buffer payload = pattern(sizes[i], i);
+    const bool injected = sizes[i] < ends.to_b->limits().inject_bound &&
+                          ends.to_b->inject(Header{}.first_word(), i, 0, payload.data(), sizes[i]);
+    if (!injected) ends.a.send(*ends.to_b, i, payload);
+  }
   ends.to_b->close();
   ends.a.progress();
   ends.to_a->close();
   ends.b.progress();
-  CHECK(std::ranges::count(ends.b.seen, Kind::kPacket, &ChannelEnd::Seen::kind) == 10);
+  const Packets& packets = ends.a.seen.back().unconfirmed;
+  const size_t arrived = std::ranges::count(ends.b.seen, Kind::kPacket, &ChannelEnd::Seen::kind);
+  REQUIRE((!packets.empty() && packets.size() <= sizes.size() &&
+           packets.size() + arrived >= sizes.size()));
+  for (size_t i = sizes.size() - packets.size(); const Buffer& packet : packets) {
+    CHECK(Header::of(packet).tag == i);
+    CHECK((Buffer(packet.begin() + sizeof(Header), packet.end()) == pattern(sizes[i], i)));
+    ++i;
+  }
+}
+
+TEST_CASE("an association gets one new link, whichever sides ask for it", "[channel]") {
+  Linked ends;
+  const AssociationId ours = ends.a.association;
+  const AssociationId theirs = ends.b.association;
+  for (const int askers : {1, 2, 3, 3, 3}) {
+    ends.close_both();
+    if ((askers & 1) != 0) ends.a.channel().reconnect(ends.b.name(), ours, {});
+    if ((askers & 2) != 0) ends.b.channel().reconnect(ends.a.name(), theirs, {});
+    const auto at_a = ends.a.expect(Kind::kConnected);
+    const auto at_b = ends.b.expect(Kind::kConnected);
+    REQUIRE(
+        (at_a.resumes && at_a.association == ours && at_b.resumes && at_b.association == theirs));
+    std::tie(ends.to_b, ends.to_a) = std::pair(at_a.link, at_b.link);
+    ends.a.send(*ends.to_b, 1);
+    CHECK(ends.b.expect(Kind::kPacket, &ends.a).link == ends.to_a);
+  }
+}
+
+TEST_CASE("a reconnection tells a peer that is gone from one that has forgotten", "[channel]") {
+  Linked ends;
+  PeerName peer = ends.b.name();
+  const bool gone = GENERATE(false, true);
+  ends.close_both();
+  if (gone) {
+    ChannelEnd leaver(*ends.medium);
+    peer = leaver.name();
+    ends.a.connect(leaver).first->close();
+    ends.a.progress();
+    ends.a.seen.clear();
+  } else {
+    ends.b.channel().forget(ends.a.name(), ends.b.association);
+  }
+  ends.a.channel().reconnect(peer, ends.a.association, {});
+  const auto event = ends.a.expect(Kind::kUnreachable);
+  CHECK(event.association == ends.a.association);
+  CHECK(event.status == (gone ? Status::kConnectionRefused : Status::kConnectionAborted));
+}
+
+TEST_CASE("a handover needs no poll by its receiver", "[channel]") {
+  const Buffer last_words = pattern(GENERATE(size_t{40}, size_t{2'500'000}));
+  Linked ends;
+  ends.close_both();
+  ends.a.channel().reconnect(ends.b.name(), ends.a.association, last_words);
+  CHECK(ends.a.expect(Kind::kHandedOver).association == ends.a.association);
+  const auto event = ends.b.expect(Kind::kHandover);
+  CHECK((event.association == ends.b.association && event.payload == last_words));
 }
 
 TEST_CASE("an armed channel wakes a sleeper for a link, and for a packet", "[channel]") {

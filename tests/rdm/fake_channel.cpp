@@ -3,7 +3,7 @@
 namespace weft::rdm::test {
 
 FakeChannel::FakeChannel(FakeNetwork& network, const PeerName& own, ProgressSource& engine)
-    : name(own), network_(network), engine_(engine) {
+    : name(own), born_after(network.last_association_), network_(network), engine_(engine) {
   network.channels_[name] = this;
 }
 
@@ -17,16 +17,17 @@ FakeChannel::~FakeChannel() {
   network_.channels_.erase(name);
 }
 
-FakeNetwork::Dial* FakeChannel::dial_to(const PeerName& peer) {
-  const auto found = std::ranges::find_if(
-      network_.dials_, [&](const auto& dial) { return dial.from == name && dial.to == peer; });
+FakeNetwork::Dial* FakeChannel::dial_to(const PeerName& peer, AssociationId association) {
+  const auto found = std::ranges::find_if(network_.dials_, [&](const auto& dial) {
+    return dial.from == name && dial.to == peer && dial.association == association;
+  });
   return found != network_.dials_.end() ? &*found : nullptr;
 }
 
 Status FakeChannel::connect(const PeerName& peer) {
   if (!network_.reaches_all) return Status::kHostUnreachable;
   const auto announces = [&](const News& news) {
-    return news.kind == Event::Kind::kConnected && news.peer == peer;
+    return news.kind == Event::Kind::kConnected && news.peer == peer && !news.resumes;
   };
   if (std::ranges::any_of(inbox_, announces)) return Status::kOk;
   FakeNetwork::Dial* known = dial_to(peer);
@@ -41,6 +42,24 @@ bool FakeChannel::send_early(const PeerName& peer, std::vector<std::byte> packet
   return dial != nullptr;
 }
 
+void FakeChannel::reconnect(const PeerName& peer, AssociationId association,
+                            std::vector<std::byte> handover) {
+  const bool has_link = std::ranges::any_of(network_.links_, [&](const FakeLink& link) {
+    return link.association == association && !link.is_breaking();
+  });
+  if (has_link || !associations.contains(association)) return;
+  FakeNetwork::Dial* dial = dial_to(peer, association);
+  if (dial == nullptr)
+    dial = &network_.dials_.emplace_back(FakeNetwork::Dial{name, peer, association});
+  dial->handover = std::move(handover);
+  network_.run_unless_delayed();
+}
+
+void FakeChannel::forget(const PeerName& /*peer*/, AssociationId association) noexcept {
+  associations.erase(association);
+  std::erase_if(network_.dials_, [&](const auto& dial) { return dial.association == association; });
+}
+
 void FakeChannel::add(News news) {
   inbox_.push_back(std::move(news));
   if (std::exchange(armed_, false)) engine_.wake();
@@ -51,14 +70,11 @@ Events FakeChannel::poll() {
   for (const News& news : inbox_) {
     const bool comes_alone = news.kind >= Event::Kind::kConnected;
     if (polled_.size() == kBatch || (comes_alone && !polled_.empty())) break;
-    polled_.push_back(
-        {news.kind, news.status, news.link, news.packet, &news.peer, news.sent_early});
-    if (news.kind == Event::Kind::kPacket && network_.tap) {
-      Header header{};
-      std::memcpy(&header, news.packet.data(), sizeof header);
-      network_.tap(news.link->peer, name, header);
-    }
-    if (comes_alone) break;
+    polled_.push_back({news.kind, news.resumes, news.status, news.link, news.packet, &news.peer,
+                       news.association, news.sent_early});
+    if (news.kind == Event::Kind::kPacket && network_.tap)
+      network_.tap(news.link->peer, name, Header::of(news.packet));
+    if (comes_alone) return {polled_.data(), 1, true};
   }
   const bool more =
       std::any_of(inbox_.begin() + std::ssize(polled_), inbox_.end(), [](const News& news) {

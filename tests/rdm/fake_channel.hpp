@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "tests/rdm/fake_network.hpp"
 
 namespace weft::rdm::test {
@@ -7,7 +9,7 @@ namespace weft::rdm::test {
 // One end of a link of a FakeNetwork.
 class FakeLink final : public Link {
  public:
-  FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to);
+  FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to, AssociationId of);
 
   bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
               size_t size) noexcept override;
@@ -23,20 +25,27 @@ class FakeLink final : public Link {
   Status confirm(Context& operation) noexcept override;
   List<Context>& pending() noexcept override { return pending_; }
   uint64_t work_count() const noexcept override { return work_count_; }
-  Status keep_alive() noexcept override { return ++network_.keep_alives, Status::kOk; }
-  Status drain() noexcept override { return work_.empty() ? Status::kOk : Status::kAgain; }
+  Status keep_alive(bool awaits) noexcept override;
+  Status drain() noexcept override;
   void close() noexcept override;
+  Outcome outcome() const noexcept override { return outcome_; }
+  Packets unconfirmed() override;
 
   // For the network and the channel.
   void queue_packet(std::vector<std::byte> bytes, Context* completes = nullptr,
                     std::optional<uint64_t> revokes = {});
-  bool has_work() const { return !work_.empty(); }
+  // Each piece of work is first carried out, and later acknowledged.
+  bool has_work() const { return carried_out_ < work_.size(); }
   void do_next_work();
-  void sever(Status cause);
+  bool awaits_acknowledgement() const { return carried_out_ != 0; }
+  void acknowledge_next();
+  // The other end finds out at once, or else when it next has work.
+  void sever(Status cause, bool tells_other_end = true);
 
   FakeChannel& channel;
   const PeerName peer;
-  FakeLink* other_end = nullptr;  // null once it has broken
+  const AssociationId association;
+  FakeLink* other_end = nullptr;  // null once either end has broken
   size_t unread_packets = 0;
 
  private:
@@ -44,6 +53,7 @@ class FakeLink final : public Link {
     std::function<Status()> carry_out;
     Context* operation;
     bool completes;  // otherwise the link has not taken the operation yet
+    std::vector<std::byte> packet{};
   };
   struct Keys;
 
@@ -54,6 +64,9 @@ class FakeLink final : public Link {
 
   FakeNetwork& network_;
   std::deque<Work> work_;
+  size_t carried_out_ = 0;
+  Packets lost_;
+  Outcome outcome_;
   List<Context> pending_;
   uint64_t work_count_ = 0;
   bool promised_room_ = false;
@@ -69,6 +82,8 @@ class FakeChannel final : public Channel {
     Status status = Status::kOk;
     std::vector<std::byte> packet{};
     PeerName peer{};
+    AssociationId association = 0;
+    bool resumes = false;
     size_t sent_early = 0;
   };
 
@@ -77,6 +92,9 @@ class FakeChannel final : public Channel {
 
   Status connect(const PeerName& peer) override;
   bool send_early(const PeerName& peer, std::vector<std::byte> packet) override;
+  void reconnect(const PeerName& peer, AssociationId association,
+                 std::vector<std::byte> handover) override;
+  void forget(const PeerName& peer, AssociationId association) noexcept override;
   Events poll() override;
   void release() noexcept override;
   std::vector<int> descriptors() const override { return {}; }
@@ -85,11 +103,14 @@ class FakeChannel final : public Channel {
   void add(News news);
 
   const PeerName name;
+  // The two sides of an association have ids that differ in the lowest bit.
+  std::set<AssociationId> associations;
+  const AssociationId born_after;  // earlier ones were a predecessor's
 
  private:
   static constexpr size_t kBatch = 4;
 
-  FakeNetwork::Dial* dial_to(const PeerName& peer);
+  FakeNetwork::Dial* dial_to(const PeerName& peer, AssociationId association = 0);
 
   FakeNetwork& network_;
   ProgressSource& engine_;

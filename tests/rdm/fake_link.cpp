@@ -16,13 +16,13 @@ struct FakeLink::Keys : Attachment {
   std::vector<uint64_t> all;
 };
 
-FakeLink::FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to)
-    : channel(owner), peer(to), network_(network) {
+FakeLink::FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to, AssociationId of)
+    : channel(owner), peer(to), association(of), network_(network) {
   limits_ = network.limits;
 }
 
 Status FakeLink::admit() {
-  if (other_end == nullptr) return Status::kConnectionReset;
+  if (is_breaking()) return Status::kConnectionReset;
   if (std::exchange(promised_room_, false) || network_.refusals == 0) return Status::kOk;
   --network_.refusals;
   return Status::kAgain;
@@ -36,14 +36,14 @@ void FakeLink::queue(Work work) {
 
 void FakeLink::queue_packet(std::vector<std::byte> bytes, Context* completes,
                             std::optional<uint64_t> revokes) {
-  const auto arrive = [this, bytes = std::move(bytes), revokes] {
+  const auto arrive = [this, bytes, revokes] {
     if (revokes) network_.keys_.erase(*revokes);
-    if (++other_end->unread_packets > limits_.send_credits + kMostCreditPackets)
+    if (++other_end->unread_packets > limits_.send_credits + kMostFreePackets)
       network_.overrun = true;
     other_end->channel.add({.kind = Event::Kind::kPacket, .link = other_end, .packet = bytes});
     return Status::kOk;
   };
-  queue({arrive, completes, completes != nullptr});
+  queue({arrive, completes, completes != nullptr, std::move(bytes)});
 }
 
 bool FakeLink::inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
@@ -109,6 +109,7 @@ Status FakeLink::queue_access(Context& operation, bool reads, bool completes) {
       reads ? static_cast<void>(scatter(local.all(), {remote, segment.length}))
             : static_cast<void>(gather(remote, local.all()));
       offset += segment.length;
+      if (!reads && network_.on_write) network_.on_write(segment);
     }
     return Status::kOk;
   };
@@ -130,31 +131,57 @@ Status FakeLink::confirm(Context& operation) noexcept {
   return Status::kOk;
 }
 
+Status FakeLink::keep_alive(bool awaits) noexcept {
+  if (!awaits && work_.empty()) return Status::kOk;
+  ++network_.keep_alives;
+  if (!is_breaking()) queue({[] { return Status::kOk; }, nullptr, false});
+  network_.run_unless_delayed();
+  return Status::kAgain;
+}
+
+Status FakeLink::drain() noexcept {
+  return outcome_.done == work_count_ ? Status::kOk : Status::kAgain;
+}
+
+Packets FakeLink::unconfirmed() { return lost_; }
+
 void FakeLink::do_next_work() {
+  if (other_end == nullptr) return sever(Status::kConnectionReset);
+  const Status status = work_[carried_out_].carry_out();
+  if (status == Status::kOk) return static_cast<void>(++carried_out_);
+  while (awaits_acknowledgement()) acknowledge_next();
+  outcome_.faulty = outcome_.done + 1;
+  outcome_.fault = status;
+  sever(status);
+}
+
+void FakeLink::acknowledge_next() {
   const Work work = std::move(work_.front());
   work_.pop_front();
-  if (const Status status = work.carry_out(); status != Status::kOk) {
-    work.operation->status = status;
-    return sever(status);
-  }
+  --carried_out_;
+  ++outcome_.done;
   if (!work.completes) return;
   pending_.remove(*work.operation);
   completed_.push_back(*work.operation);
   channel.add({Event::Kind::kCompleted, this});
 }
 
-void FakeLink::sever(Status cause) {
-  FakeLink* other = std::exchange(other_end, nullptr);
-  if (other == nullptr) return;
-  work_.clear();
-  breaking_ = true;
+void FakeLink::sever(Status cause, bool tells_other_end) {
+  if (breaking_.exchange(true)) return;
+  for (Work& work : std::exchange(work_, {})) {
+    if (!work.packet.empty()) lost_.push_back(std::move(work.packet));
+  }
+  carried_out_ = 0;
   if (!closed_) channel.add({Event::Kind::kBroken, this, cause});
   while (Context* operation = pending_.pop_front()) {
-    if (operation->status == Status::kOk) operation->status = Status::kCanceled;
+    operation->status = Status::kCanceled;
     completed_.push_back(*operation);
   }
   if (!completed_.empty()) channel.add({Event::Kind::kCompleted, this});
-  other->sever(Status::kConnectionReset);
+  FakeLink* other = std::exchange(other_end, nullptr);
+  if (other == nullptr) return;
+  other->other_end = nullptr;
+  if (tells_other_end) other->sever(Status::kConnectionReset);
 }
 
 void FakeLink::close() noexcept {

@@ -62,43 +62,79 @@ std::byte* FakeNetwork::reach(const Segment& segment) const {
 }
 
 bool FakeNetwork::step(size_t choice) {
-  const size_t busy = std::ranges::count_if(links_, &FakeLink::has_work);
+  const size_t busy = std::ranges::count_if(links_, &FakeLink::has_work) +
+                      std::ranges::count_if(links_, &FakeLink::awaits_acknowledgement);
   if (busy == 0 && dials_.empty()) return false;
   choice %= busy + (dials_.empty() ? 0 : 1);
   for (FakeLink& link : links_) {
     if (link.has_work() && choice-- == 0) return link.do_next_work(), true;
+    if (link.awaits_acknowledgement() && choice-- == 0) return link.acknowledge_next(), true;
   }
-  connect_first();
+  answer_first_dial();
   return true;
 }
 
-// The link also answers an attempt in the other direction.
-void FakeNetwork::connect_first() {
-  const std::array<Dial, 2> sides = [this] {
-    std::array<Dial, 2> both{std::move(dials_.front())};
-    dials_.pop_front();
-    both[1] = {both[0].to, both[0].from};
-    const auto crossing = std::ranges::find_if(dials_, [&](const Dial& dial) {
-      return dial.from == both[1].from && dial.to == both[1].to;
-    });
-    if (crossing != dials_.end()) {
-      both[1] = std::move(*crossing);
-      dials_.erase(crossing);
-    }
-    return both;
-  }();
-  if (!channels_.contains(sides[0].to)) {
-    return channels_.at(sides[0].from)
-        ->add({.kind = Event::Kind::kUnreachable,
-               .status = Status::kConnectionRefused,
-               .peer = sides[0].to});
+void FakeNetwork::answer_first_dial() {
+  Dial dial = std::move(dials_.front());
+  dials_.pop_front();
+  const auto conclude = [this](const Dial& side, FakeChannel::News news) {
+    news.peer = side.to;
+    news.association = side.association;
+    channels_.at(side.from)->associations.erase(side.association);
+    channels_.at(side.from)->add(std::move(news));
+  };
+  Status status = Status::kOk;
+  if (is_cut) {
+    status = Status::kTimedOut;
+  } else if (!channels_.contains(dial.to) ||
+             (dial.association != 0 &&
+              dial.association / 2 <= channels_[dial.to]->born_after / 2)) {
+    status = Status::kConnectionRefused;
+  } else if (dial.association != 0 &&
+             !channels_[dial.to]->associations.contains(dial.association ^ 1)) {
+    status = Status::kConnectionAborted;
+  }
+  if (status != Status::kOk)
+    return conclude(dial, {.kind = Event::Kind::kUnreachable, .status = status});
+
+  Dial crossing = take_crossing(dial);
+  for (FakeLink& link : links_) {
+    if (link.association == crossing.association) link.sever(Status::kConnectionReset);
+  }
+  if (dial.handover.empty() || !takes_handovers)
+    return connect({std::move(dial), std::move(crossing)});
+  conclude(dial, {Event::Kind::kHandedOver});
+  conclude(crossing, {.kind = Event::Kind::kHandover, .packet = std::move(dial.handover)});
+}
+
+auto FakeNetwork::take_crossing(const Dial& dial) -> Dial {
+  Dial crossing{dial.to, dial.from, dial.association != 0 ? dial.association ^ 1 : 0};
+  const auto found = std::ranges::find_if(dials_, [&](const Dial& other) {
+    return other.from == crossing.from && other.to == crossing.to &&
+           other.association == crossing.association;
+  });
+  if (found == dials_.end()) return crossing;
+  crossing = std::move(*found);
+  dials_.erase(found);
+  return crossing;
+}
+
+void FakeNetwork::connect(std::array<Dial, 2> sides) {
+  const bool resumes = sides[0].association != 0;
+  if (!resumes) {
+    sides[0].association = last_association_ += 2;
+    sides[1].association = last_association_ + 1;
   }
   std::vector<FakeLink*> ends;
   for (const Dial& side : sides) {
-    FakeLink& link = links_.emplace_back(*this, *channels_.at(side.from), side.to);
+    FakeLink& link =
+        links_.emplace_back(*this, *channels_.at(side.from), side.to, side.association);
+    link.channel.associations.insert(side.association);
     link.channel.add({.kind = Event::Kind::kConnected,
                       .link = &link,
                       .peer = side.to,
+                      .association = side.association,
+                      .resumes = resumes,
                       .sent_early = side.early.size()});
     for (const std::vector<std::byte>& packet : side.early) link.queue_packet(packet);
     ends.push_back(&link);
@@ -112,12 +148,12 @@ size_t FakeNetwork::open_links() const {
                                [](const FakeLink& link) { return link.other_end != nullptr; });
 }
 
-bool FakeNetwork::break_link(size_t choice) {
+bool FakeNetwork::break_link(size_t choice, bool tells_other_end) {
   if (open_links() == 0) return false;
   choice %= open_links();
   for (FakeLink& link : links_) {
     if (link.other_end == nullptr || choice-- != 0) continue;
-    link.sever(Status::kConnectionReset);
+    link.sever(Status::kConnectionReset, tells_other_end);
     break;
   }
   return true;

@@ -26,15 +26,17 @@ class FakeNetwork final : public Medium {
   Segment share(std::span<std::byte> memory) override;
   std::unique_ptr<Channel> open_channel(const PeerName& name, ProgressSource& engine);
 
-  // A link's work is carried out in order, and so are attempts to connect. This takes one step of
-  // whichever of those `choice` picks, and returns false if none has any.
+  // A link's work is carried out in order, and acknowledged in order, and so are attempts to
+  // connect. This takes one step of whichever of those `choice` picks, and returns false if none
+  // has any.
   bool step(size_t choice = 0);
   void run() {
     while (step()) {
     }
   }
-  // Breaks the link that `choice` picks, and loses its work. False if there is none.
-  bool break_link(size_t choice = 0);
+  // Breaks the end of a link that `choice` picks, and loses its work and acknowledgements. False if
+  // there is none.
+  bool break_link(size_t choice = 0, bool tells_other_end = true);
   size_t open_links() const;  // each end counts
   size_t open_keys() const { return keys_.size(); }
 
@@ -53,12 +55,15 @@ class FakeNetwork final : public Medium {
   bool delayed = false;     // work waits for step()
   size_t refusals = 0;      // so many calls answer kAgain
   bool reaches_all = true;  // otherwise connect() gives FI_EHOSTUNREACH
+  bool is_cut = false;      // every attempt to connect runs out of time
+  bool takes_handovers = true;
   bool exposes = true;
   bool pins = true;
   Revocation revocation = Revocation::kAtOnce;
 
   // Is shown each packet as a poll hands it over.
   std::function<void(const PeerName& from, const PeerName& to, const Header& header)> tap;
+  std::function<void(const Segment& written)> on_write;
   size_t keep_alives = 0;
   bool overrun = false;  // a link has had more packets waiting than its credits allow
 
@@ -69,13 +74,18 @@ class FakeNetwork final : public Medium {
   struct Dial {
     PeerName from;
     PeerName to;
-    std::vector<std::vector<std::byte>> early;
+    AssociationId association = 0;  // unless it is for a new one
+    Packets early{};
+    std::vector<std::byte> handover{};
   };
 
   void run_unless_delayed() {
     if (!delayed) run();
   }
-  void connect_first();
+  void answer_first_dial();
+  // Removes the attempt in the other direction, if there is one.
+  Dial take_crossing(const Dial& dial);
+  void connect(std::array<Dial, 2> sides);
   // Null unless a key covers the segment.
   std::byte* reach(const Segment& segment) const;
 
@@ -84,6 +94,7 @@ class FakeNetwork final : public Medium {
   std::list<FakeLink> links_;
   std::map<uint64_t, std::span<std::byte>> keys_;
   uint64_t last_key_ = 0;
+  AssociationId last_association_ = 0;
   uint16_t last_port_ = 0;
 };
 

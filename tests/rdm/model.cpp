@@ -49,7 +49,8 @@ void Model::on_packet(const PeerName& from, const PeerName& to, const Header& he
     require(send.from->name() == from && send.to->name() == to, "it takes its own way",
             header.data);
     send.id = header.id;
-    return on_arrival(send);
+    if (!links_broke || !send.arrived) on_arrival(send);
+    return;
   }
   if (header.op != Op::kCancel) return;
   // Each association numbers its sends afresh, so only the latest with this id can be meant.
@@ -97,11 +98,8 @@ void Model::check(const Send& send) const {
   if (error == FI_ECANCELED)
     return require(send.cancel_asked && send.receive == nullptr, "a cancelled one is not received",
                    number);
-  if (links_broke && error == FI_ECONNRESET) return;
   require(error == 0 && !send.withdrawn, "a send succeeds", number);
-  const bool may_be_lost =
-      links_broke && !is_large(send) && (send.message.flags & kRemoteLevels) == 0;
-  require(send.receive != nullptr || may_be_lost, "a message is received", number);
+  require(send.receive != nullptr, "a message is received", number);
 }
 
 void Model::check(const Receive& receive) const {
@@ -110,9 +108,6 @@ void Model::check(const Receive& receive) const {
   if (receive.cancelled) return require(entry.err == FI_ECANCELED, "a cancelled receive says so");
   const Send& send = *receive.send;
   const Message& message = send.message;
-  if (links_broke && is_large(send) && entry.err == FI_ECONNRESET)
-    return require(!send.call->succeeded(), "a failed rendezvous fails on both sides",
-                   message.seed);
   require(entry.err == (message.size > receive.size ? FI_ETRUNC : 0),
           "a receive succeeds if its message fits", message.seed);
   require(entry.tag == message.tag &&

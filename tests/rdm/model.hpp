@@ -51,7 +51,7 @@ class Model {
 
   std::deque<Send> sends;
   std::deque<Receive> receives;
-  bool links_broke = false;
+  bool links_broke = false;  // a packet may then come again, and must be ignored
 
  private:
   void on_arrival(Send& send);

@@ -23,6 +23,8 @@ class Schedule {
       if (!model_error_) try_model([&] { model_.on_packet(from, to, header); });
     };
     while (nodes_.size() < 3) nodes_.push_back(&owned_.emplace_back(network_));
+    for (size_t i = 0; i < nodes_.size(); ++i)
+      windows_[i] = nodes_[i]->share(network_, memories_[i]);
   }
   ~Schedule() { network_.tap = nullptr; }
 
@@ -35,12 +37,18 @@ class Schedule {
     if (model_error_) std::rethrow_exception(model_error_);
     model_.check_outcomes();
     if (network_.overrun) throw std::logic_error("a sender exceeded its credits");
-    if (network_.open_keys() != 0) throw std::logic_error("a key outlived its transfer");
-    for (const Node* node : nodes_) {
-      for (const fi_cq_err_entry& entry : node->without_context) {
-        if (!model_.links_broke || (entry.flags & FI_SEND) == 0)
-          throw std::logic_error("an entry belongs to no operation");
-      }
+    if (network_.open_keys() != nodes_.size())
+      throw std::logic_error("a key outlived its transfer");
+    for (Node* node : nodes_) {
+      if (node->has_unexpected()) throw std::logic_error("a message came twice");
+      if (!node->without_context.empty())
+        throw std::logic_error("an entry belongs to no operation");
+    }
+    for (const auto& [call, error, fetched] : accesses_) {
+      if (!call->ended || call->entry.err != error || (error == 0 && call->buffer != fetched))
+        throw std::logic_error("RMA or an atomic was lost, repeated or overtaken: flags " +
+                               std::to_string(call->entry.flags) + ", error " +
+                               std::to_string(call->entry.err));
     }
   }
 
@@ -67,18 +75,19 @@ class Schedule {
     if (luck < 20) return send(node, *nodes_[below(nodes_.size())]);
     if (luck < 35) return receive(node, one_in(2) ? nullptr : nodes_[below(nodes_.size())]);
     if (luck < 60) return static_cast<void>(node.poll());
+    if (luck < 64) return access(below(nodes_.size()), below(nodes_.size()));
     if (luck < 88) {
       for (size_t steps = 1 + below(4); steps != 0; --steps) network_.step(random_());
     } else if (luck < 92) {
       cancel();
     } else if (luck < 94) {
       network_.refusals = below(6);
-    } else if (luck < 97) {
+    } else if (luck < 96) {
       node.tick();
-    } else if (luck < 98) {
+    } else if (luck < 97) {
       Node& to = *nodes_[below(nodes_.size())];
       for (size_t i = 0; i < kLeastCredits; ++i) send(node, to);
-    } else if (breaks_ && network_.break_link(random_())) {
+    } else if (breaks_ && network_.break_link(random_(), one_in(2))) {
       model_.links_broke = true;
     }
   }
@@ -107,6 +116,30 @@ class Schedule {
   void post(Node& at, const Model::Receive& wanted) {
     Model::Receive& receive = model_.add(wanted);
     receive.call = &at.receive(receive.size, receive.tag, receive.ignore, receive.from);
+  }
+
+  // Each initiator has a counter in each window. Each other word is written once, and read back.
+  void access(size_t from, size_t to) {
+    const auto number = [](uint64_t value) {
+      return Buffer(bytes_of(value).begin(), bytes_of(value).end());
+    };
+    const auto post = [&](uint64_t flags, Buffer buffer, size_t word, uint64_t key) {
+      return &nodes_[from]->access(*nodes_[to], flags, std::move(buffer),
+                                   {windows_[to].address + 8 * word, 8, key});
+    };
+    const uint64_t key = windows_[to].key;
+    if (one_in(2)) {
+      accesses_.push_back(
+          {post(FI_ATOMIC | FI_READ, number(1), from, key), 0, number(sums_[from][to]++)});
+    } else if (breaks_ && one_in(3)) {
+      model_.links_broke = true;
+      accesses_.push_back(
+          {post(FI_RMA | one_of<uint64_t>({FI_READ, FI_WRITE}), Buffer(8), 0, 1 << 30), FI_EACCES});
+    } else if (last_word_ + 1 < kWords) {
+      const Buffer data = number(++last_word_);
+      accesses_.push_back({post(FI_RMA | FI_WRITE, data, last_word_, key), 0, data});
+      accesses_.push_back({post(FI_RMA | FI_READ, Buffer(8), last_word_, key), 0, data});
+    }
   }
 
   // It picks among the latest, which are the likeliest not to have ended.
@@ -142,7 +175,19 @@ class Schedule {
     }
   }
 
+  struct Accessed {
+    const Call* call;
+    int error;
+    Buffer fetched;
+  };
+  static constexpr size_t kWords = 32;
+
   std::mt19937_64 random_;
+  std::vector<Buffer> memories_{3, Buffer(8 * kWords)};
+  std::array<Segment, 3> windows_{};
+  std::array<std::array<uint64_t, 3>, 3> sums_{};
+  size_t last_word_ = 3;
+  std::vector<Accessed> accesses_;
   bool breaks_;
   Model model_;
   std::exception_ptr model_error_;
@@ -168,7 +213,7 @@ TEST_CASE("every message meets the receive that the model gives it", "[model]") 
   run_schedules(false);
 }
 
-TEST_CASE("where links break, every operation still ends, and none out of order", "[model]") {
+TEST_CASE("so it does where links break, and only a bad key fails", "[model]") {
   run_schedules(true);
 }
 

@@ -10,7 +10,8 @@ bool Call::received(size_t size, uint64_t seed) const {
   return ended && entry.len == size && entry.data == seed && buffer == expected;
 }
 
-Node::Node(std::unique_ptr<Transport> transport) : transport_(std::move(transport)) {
+Node::Node(std::unique_ptr<Transport> transport, uint64_t order)
+    : transport_(std::move(transport)), tx_attr_{.msg_order = order} {
   worker_.start(av_);
   worker_.engine().lock().with_lock([this](Held& held) {
     worker_.report_transmits_to(held, {.queue = &completions_});
@@ -18,9 +19,12 @@ Node::Node(std::unique_ptr<Transport> transport) : transport_(std::move(transpor
   });
 }
 
-Node::~Node() {
-  worker_.linger();
-  worker_.stop();
+bool Node::close() {
+  if (!std::exchange(closed_, true)) {
+    worker_.linger();
+    worker_.stop();
+  }
+  return worker_.undelivered() == 0;
 }
 
 fi_addr_t Node::index_of(const Node& peer) {

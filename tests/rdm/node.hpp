@@ -30,9 +30,12 @@ struct Message {
 // its calls and the network's.
 class Node {
  public:
-  explicit Node(std::unique_ptr<Transport> transport);
-  explicit Node(FakeNetwork& network) : Node(network.open_transport()) {}
-  ~Node();
+  // `order` is the endpoint's msg_order.
+  explicit Node(std::unique_ptr<Transport> transport, uint64_t order = 0);
+  explicit Node(FakeNetwork& network, uint64_t order = 0) : Node(network.open_transport(), order) {}
+  ~Node() { close(); }
+  // Returns whether every inject and completed send was delivered.
+  bool close();
 
   PeerName name() const { return {transport_->name()}; }
 
@@ -47,6 +50,8 @@ class Node {
   // One turn of the engine's loop. Returns whether there was anything.
   bool poll();
   void tick() { worker_.tick(); }
+  fi_weft_counters counters() { return worker_.counters(); }
+  bool has_unexpected() { return counters().unexpected_messages != 0; }
   // Lets peers reach the memory, by RDMA and through this node's CPU.
   Segment share(FakeNetwork& network, Buffer& memory);
 
@@ -66,7 +71,10 @@ class Node {
   Completions completions_{FI_CQ_FORMAT_TAGGED, 16, LockKind::kNoop, nullptr};
   std::deque<Call> calls_;
   std::unique_ptr<Transport> transport_;
-  Worker worker_{*transport_, 0, LockKind::kNoop, FI_DIRECTED_RECV, regions_};
+  fi_tx_attr tx_attr_;
+  bool closed_ = false;
+  Worker worker_{
+      *transport_, 0, LockKind::kNoop, {.caps = FI_DIRECTED_RECV, .tx_attr = &tx_attr_}, regions_};
   Transmitter transmitter_{worker_.engine(), SIZE_MAX};
 };
 

@@ -61,7 +61,8 @@ TEST_CASE("a send ends only after its key has died", "[rendezvous]") {
   CHECK((send.succeeded() && network.open_keys() == 0));
 }
 
-TEST_CASE("a break at any step ends both sides, with no false success", "[rendezvous]") {
+TEST_CASE("an outage that does not end, at any step, ends both sides, with no false success",
+          "[rendezvous]") {
   const bool exposes = GENERATE(true, false);
   for (int steps = 0, done = 0; done == 0; ++steps) {
     CAPTURE(exposes, steps);
@@ -74,6 +75,7 @@ TEST_CASE("a break at any step ends both sides, with no false success", "[rendez
     const Call& receive = pair.b.receive(kLarge);
     for (int i = 0; i < steps; ++i) network.step(), pair.b.poll(), pair.a.poll();
     done = send.ended ? 1 : 0;
+    network.is_cut = true;
     REQUIRE(network.break_link());
     pair.settle();
     REQUIRE(send.ended);
@@ -81,6 +83,7 @@ TEST_CASE("a break at any step ends both sides, with no false success", "[rendez
     CHECK(receive.succeeded() == (receive.entry.err == 0 && receive.received(kLarge, 1)));
     CHECK((receive.succeeded() || send.entry.err == FI_ECONNRESET));
     CHECK(network.open_keys() == 0);
+    network.is_cut = false;
     pair.connect();
   }
 }

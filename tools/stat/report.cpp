@@ -34,7 +34,9 @@ constexpr Field<uint64_t> kNumbers[] = {{"connections", &Counters::connections},
                                         {"credit_stalls", &Counters::credit_stalls},
                                         {"errors", &Counters::errors},
                                         {"cache_hits", &Counters::cache_hits},
-                                        {"cache_misses", &Counters::cache_misses}};
+                                        {"cache_misses", &Counters::cache_misses},
+                                        {"reconnections", &Counters::reconnections},
+                                        {"resent_packets", &Counters::resent_packets}};
 
 struct Wording {
   const char* key;
@@ -113,9 +115,11 @@ void write_state(std::ostream& out, const Endpoint& endpoint, const Report& repo
   const Counters& now = endpoint.answer.counters;
   out << fmt::format(
       "    connections {}, posted receives {}, unexpected {} in {} bytes\n"
-      "    credit stalls {}, errors {}, cache hits {} of {}\n",
+      "    credit stalls {}, errors {}, cache hits {} of {}\n"
+      "    reconnections {}, resent packets {}\n",
       now.connections, now.posted_receives, now.unexpected_messages, now.unexpected_bytes,
-      now.credit_stalls, now.errors, now.cache_hits, now.cache_hits + now.cache_misses);
+      now.credit_stalls, now.errors, now.cache_hits, now.cache_hits + now.cache_misses,
+      now.reconnections, now.resent_packets);
   if (!endpoint.progressing) {
     out << "    no progress: the program is not polling this endpoint\n";
     return;

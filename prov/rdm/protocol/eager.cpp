@@ -16,6 +16,7 @@ bool Eager::start(Held& held, Context& send) noexcept {
         (send.flags & FI_MATCH_COMPLETE) != 0 ? Header::kAckOnMatch : Header::kAckOnArrival;
   } else if ((send.flags & FI_TRANSMIT_COMPLETE) != 0) {
     packet.completes = &send;
+    packet.header.flags |= Header::kNotReported;
   }
   if (!flow_.send(packet)) {
     if (wants_ack) ids_.erase(send);
@@ -35,13 +36,12 @@ bool Eager::start(Held& held, Context& send) noexcept {
 }
 
 void Eager::on_flushed(Held& held) noexcept {
-  if (flow_.failed()) give_up(held, in_flush_);
   while (Context* send = in_flush_.pop_front()) reporter_.finish(held, *send);
 }
 
 void Eager::on_completed(Held& held, Context& send) noexcept {
   --with_link_;
-  finish_after_link(held, send);
+  send.status == Status::kOk ? reporter_.finish(held, send) : give_up(held, send);
 }
 
 void Eager::on_packet(Held& held, const Header& ack) noexcept {
@@ -59,12 +59,19 @@ void Eager::acknowledge(Context& receive) noexcept {
   flow_.schedule();
 }
 
+void Eager::throttle_peer(bool throttle) noexcept {
+  if (std::exchange(throttles_peer_, throttle) == throttle) return;
+  peer_knows_ = !peer_knows_;
+  flow_.schedule();
+}
+
 bool Eager::flush(Held& held) noexcept {
+  peer_knows_ = peer_knows_ || flow_.send({{.op = Op::kThrottle, .data = throttles_peer_}});
   while (owes_acks() &&
          flow_.send({{.op = Op::kAck, .id = ack_due_.front().id, .data = kReceived}})) {
     reporter_.finish(held, *ack_due_.pop_front());
   }
-  return !owes_acks();
+  return !owes_acks() && peer_knows_;
 }
 
 // The receives have their data. Only the sender will not hear of it.

@@ -13,8 +13,18 @@ class Eager : Protocol {
   Eager(Flow& flow, Reporter& reporter, SendIds& ids) noexcept
       : Protocol(flow, reporter), ids_(ids) {}
 
+  // Whether a send may go in one packet.
+  bool takes(const Context& send) const noexcept {
+    return send.capacity <= flow_.limits().eager_size &&
+           (!throttled_ || (send.flags & FI_INJECT) != 0);
+  }
+  bool is_throttled() const noexcept { return throttled_; }
+  void on_throttle(const Header& header) noexcept { throttled_ = header.data != 0; }
+  // Has the peer keep the payloads of its further messages until they are matched, or stop that.
+  void throttle_peer(bool throttle) noexcept;
+
   bool start(Held& held, Context& send) noexcept;
-  // Ends the sends of a flush, which only now are known to have been posted.
+  // Ends the sends of a flush, which only now have been posted.
   void on_flushed(Held& held) noexcept;
   void on_completed(Held& held, Context& send) noexcept;
   void on_packet(Held& held, const Header& ack) noexcept;
@@ -34,6 +44,9 @@ class Eager : Protocol {
  private:
   SendIds& ids_;
   size_t with_link_ = 0;
+  bool throttled_ = false;
+  bool throttles_peer_ = false;
+  bool peer_knows_ = true;
   List<Context> in_flush_;
   List<Context> awaiting_ack_;
   List<Context> ack_due_;  // receives

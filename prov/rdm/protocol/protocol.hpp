@@ -12,21 +12,24 @@ namespace weft::rdm {
 //
 //   start         begins an operation that is on no list. False if it, or its rest, has to wait
 //   on_packet     handles one of the protocol's packets. It throws only if memory has run out
-//   on_completed  takes back an operation whose work the link has done
+//   on_completed  takes back an operation from the link
+//   on_link_closed
+//                 has its operations go on without what died with a link
 //   flush         sends what is due, and returns whether nothing is left to send
 //   idle          says whether all of its operations have ended
-//   abort         ends all of its operations, once the link has closed
+//   abort         ends all of its operations, once the flow has failed and its links have closed
 class Protocol {
  protected:
   Protocol(Flow& flow, Reporter& reporter) noexcept : flow_(flow), reporter_(reporter) {}
 
-  // Ends an operation that the link has given back, with or without its work done.
-  void finish_after_link(Held& held, Context& operation) noexcept {
-    operation.status == Status::kOk ? reporter_.finish(held, operation) : give_up(held, operation);
+  static bool is_at_fault(const Context& operation, const Outcome& outcome) noexcept {
+    return operation.access->first_work <= outcome.faulty &&
+           outcome.faulty <= operation.access->last_work;
   }
   // These end operations that the flow's failure has cut short.
   void give_up(Held& held, Context& operation) noexcept {
-    reporter_.fail(held, operation, flow_.status_for(operation));
+    reporter_.fail(held, operation,
+                   operation.status != Status::kOk ? operation.status : flow_.error());
   }
   void give_up(Held& held, List<Context>& operations) noexcept {
     while (Context* operation = operations.pop_front()) give_up(held, *operation);

@@ -7,6 +7,7 @@ auto RendezvousReceiver::transition(State from, Input input) noexcept -> State {
     case Input::kPinned: return State::kReadDue;
     case Input::kUnreadable: return State::kCtsDue;
     case Input::kPosted: return from == State::kReadDue ? State::kReading : State::kReceivingData;
+    case Input::kReturned: return State::kCutShort;
     case Input::kOver: break;
   }
   return State::kFinDue;
@@ -34,10 +35,11 @@ void RendezvousReceiver::start(Held& held, Context& receive, uint8_t flags,
   step(receive, receive.status == Status::kOk ? prepare(receive) : Input::kOver);
 }
 
-// On a flow that has failed, the receive only waits to be aborted.
+// Between two links it is not known which of them the keys belong to.
 auto RendezvousReceiver::prepare(Context& receive) noexcept -> Input {
-  if ((receive.access->flags & Header::kNotExposed) != 0 || flow_.failed())
-    return Input::kUnreadable;
+  uint8_t& flags = receive.access->flags;
+  if (!flow_.is_up()) flags = Header::without_keys(flags);
+  if ((flags & Header::kNotExposed) != 0) return Input::kUnreadable;
   if (flow_.link().pin(receive)) return Input::kPinned;
   return receive.status == Status::kOk ? Input::kUnreadable : Input::kOver;
 }
@@ -52,11 +54,27 @@ void RendezvousReceiver::on_packet(Bytes data) noexcept {
   if (access->fetched == access->size) step(receiving.front(), Input::kOver);
 }
 
-// A read that fails has broken the link, so its sender gets no FIN.
-void RendezvousReceiver::on_completed(Held& held, Context& receive) noexcept {
-  if (receive.status == Status::kOk) return step(receive, Input::kOver);
-  --count_;
-  give_up(held, receive);
+void RendezvousReceiver::on_completed(Context& receive, bool done) noexcept {
+  step(receive, done ? Input::kOver : Input::kReturned);
+}
+
+// The sender's keys have died with the link, so what has not been read is asked for.
+bool RendezvousReceiver::on_link_closed(const Outcome& outcome) noexcept {
+  bool any_at_fault = false;
+  for (const State state : {State::kCutShort, State::kReadDue}) {
+    for (Context& receive : in(state)) {
+      const bool at_fault = is_at_fault(receive, outcome);
+      if (at_fault) receive.status = outcome.fault;
+      any_at_fault = any_at_fault || at_fault;
+      step(receive, at_fault ? Input::kOver : Input::kUnreadable);
+    }
+  }
+  for (List<Context>& receives : lists_) {
+    for (const Context& receive : receives) {
+      if (KeptAccess* access = receive.access) access->flags = Header::without_keys(access->flags);
+    }
+  }
+  return any_at_fault;
 }
 
 bool RendezvousReceiver::flush(Held& held) noexcept {
@@ -90,8 +108,8 @@ bool RendezvousReceiver::send_cts_packets() noexcept {
 }
 
 bool RendezvousReceiver::post_reads() noexcept {
-  while (Context* receive = flow_.failed() ? nullptr : in(State::kReadDue).pop_front()) {
-    if (!flow_.check(flow_.link().read(*receive))) {
+  while (Context* receive = in(State::kReadDue).pop_front()) {
+    if (!flow_.post_for(*receive, [&] { return flow_.check(flow_.link().read(*receive)); })) {
       in(State::kReadDue).push_front(*receive);
       return false;
     }

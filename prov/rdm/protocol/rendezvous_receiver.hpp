@@ -13,7 +13,9 @@ class RendezvousReceiver : Protocol {
   // The receive has matched an RTS with these header flags, and has taken its id.
   void start(Held& held, Context& receive, uint8_t flags, const Rts& rts) noexcept;
   void on_packet(Bytes data) noexcept;
-  void on_completed(Held& held, Context& receive) noexcept;
+  void on_completed(Context& receive, bool done) noexcept;
+  // Returns whether one of its reads was at fault.
+  bool on_link_closed(const Outcome& outcome) noexcept;
   bool flush(Held& held) noexcept;
 
   bool idle() const noexcept { return count_ == 0; }
@@ -28,9 +30,10 @@ class RendezvousReceiver : Protocol {
     kCtsDue,         // it cannot be read, and waits for a credit to say so
     kReceivingData,  // it has sent a CTS
     kFinDue,         // it has its data or has failed, and ends once its FIN is posted
+    kCutShort,       // its read has come back from a link that has not closed yet
     kReading,        // the link has it
   };
-  enum class Input : uint8_t { kPinned, kUnreadable, kPosted, kOver };
+  enum class Input : uint8_t { kPinned, kUnreadable, kPosted, kReturned, kOver };
 
   static State transition(State from, Input input) noexcept;
   // Moves the receive to its next state and to that state's list.

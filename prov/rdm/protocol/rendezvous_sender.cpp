@@ -33,7 +33,11 @@ bool RendezvousSender::start(Held& held, Context& send) noexcept {
     return true;
   }
   Exposure exposure;
-  if (!flow_.check(flow_.link().expose(send, exposure))) {
+  const bool exposes = send.capacity > flow_.limits().eager_size;
+  if (!exposes) exposure = {.segments = {{Segment{.length = send.capacity}}, 1}, .readable = false};
+  const bool has_room = !exposes || flow_.check(flow_.link().expose(send, exposure));
+  if (!has_room || (send.status == Status::kOk && !send_rts(send, exposure))) {
+    WEFT_ASSERT(!has_room || !exposes || !flow_.is_up(), "expose() left no room for the RTS");
     ids_.erase(send);
     return false;
   }
@@ -42,19 +46,17 @@ bool RendezvousSender::start(Held& held, Context& send) noexcept {
   in(State::kRtsSent).push_back(send);
   ++count_;
   count_message(reporter_.counters.sent_rendezvous, send.capacity);
-  if (send.status != Status::kOk) {
-    conclude(held, send, std::exchange(send.status, Status::kOk));
-    return true;
-  }
+  if (send.status != Status::kOk) conclude(held, send, std::exchange(send.status, Status::kOk));
+  return true;
+}
 
+bool RendezvousSender::send_rts(const Context& send, Exposure exposure) noexcept {
   Header rts = header_of(Op::kRts, send);
   rts.id = send.id;
   if (!exposure.readable) rts.flags |= Header::kNotExposed;
   if (exposure.peer_may_revoke) rts.flags |= Header::kFinRevokes;
   const iovec list{exposure.segments.items.data(), exposure.segments.count * sizeof(Segment)};
-  [[maybe_unused]] const bool sent = flow_.send({rts, {&list, 1}, list.iov_len});
-  WEFT_ASSERT(sent || flow_.failed(), "expose() left no room for the RTS");
-  return true;
+  return flow_.send({rts, {&list, 1}, list.iov_len});
 }
 
 void RendezvousSender::on_packet(Held& held, const Header& header) {
@@ -78,13 +80,13 @@ void RendezvousSender::conclude(Held& held, Context& send, Status verdict) noexc
   ids_.erase(send);
   send.verdict = verdict;
   step(send, Input::kVerdict);
-  if (!flow_.link().try_revoke(send)) return flow_.schedule();
+  if (send.attachment && !(flow_.is_up() && flow_.link().try_revoke(send))) return flow_.schedule();
   List<Context>::remove(send);
   finish(held, send);
 }
 
 bool RendezvousSender::flush() noexcept {
-  while (Context* send = flow_.failed() ? nullptr : in(State::kRevokeDue).pop_front()) {
+  while (Context* send = flow_.is_up() ? in(State::kRevokeDue).pop_front() : nullptr) {
     if (!flow_.check(flow_.link().revoke(*send))) {
       in(State::kRevokeDue).push_front(*send);
       return false;
@@ -96,7 +98,7 @@ bool RendezvousSender::flush() noexcept {
 
 // Messages are sent one after another, in the order of their CTS packets.
 bool RendezvousSender::flush_data() noexcept {
-  while (!flow_.failed() && !in(State::kSendingData).empty()) {
+  while (!in(State::kSendingData).empty()) {
     Context& send = in(State::kSendingData).front();
     KeptAccess& access = *send.access;
     const size_t size = std::min(flow_.limits().eager_size, access.size - access.posted);
@@ -105,10 +107,18 @@ bool RendezvousSender::flush_data() noexcept {
     access.posted += size;
     if (access.posted == access.size) step(send, Input::kLastDataSent);
   }
-  return flush();  // for a send that has failed in the backlog's turn
+  return true;
 }
 
 void RendezvousSender::on_completed(Held& held, Context& send) noexcept { finish(held, send); }
+
+// The keys die with the link, and the receiver will send a CTS in place of reading.
+void RendezvousSender::on_link_closed(Held& held) noexcept {
+  while (Context* send = in(State::kRevokeDue).pop_front()) finish(held, *send);
+  for (List<Context>& sends : lists_) {
+    for (Context& send : sends) send.attachment.reset();
+  }
+}
 
 // The receiver's verdict stands even if the link has ended, which kills the keys too.
 void RendezvousSender::finish(Held& held, Context& send) noexcept {
@@ -117,7 +127,6 @@ void RendezvousSender::finish(Held& held, Context& send) noexcept {
 }
 
 void RendezvousSender::abort(Held& held) noexcept {
-  while (Context* send = in(State::kRevokeDue).pop_front()) finish(held, *send);
   for (List<Context>& sends : lists_) give_up(held, sends);
   count_ = 0;
 }

@@ -4,7 +4,8 @@
 
 namespace weft::rdm {
 
-// The sender's side of a message that is too large for one packet.
+// The sender's side of a message that is too large for one packet, or whose receiver has
+// no room for its payload.
 //
 //   sender                          receiver
 //   exposes its buffers
@@ -24,6 +25,7 @@ class RendezvousSender : Protocol {
   bool start(Held& held, Context& send) noexcept;
   void on_packet(Held& held, const Header& header);
   void on_completed(Held& held, Context& send) noexcept;
+  void on_link_closed(Held& held) noexcept;
   bool flush() noexcept;
   // Apart from flush(), so that the association can give newer operations their turn first.
   bool flush_data() noexcept;
@@ -49,6 +51,7 @@ class RendezvousSender : Protocol {
   bool step(Context& send, Input input) noexcept;
   List<Context>& in(State state) noexcept { return lists_[static_cast<size_t>(state)]; }
 
+  bool send_rts(const Context& send, Exposure exposure) noexcept;
   void on_cts(Held& held, Context& send, uint64_t size);
   void conclude(Held& held, Context& send, Status verdict) noexcept;
   void finish(Held& held, Context& send) noexcept;

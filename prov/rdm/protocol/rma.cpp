@@ -1,33 +1,62 @@
 #include "prov/rdm/protocol/rma.hpp"
 
 namespace weft::rdm {
+namespace {
+
+// Of a write whose data, or whose notice, has not been posted.
+constexpr uint64_t kNoPacket = UINT64_MAX;
+
+bool is_read(const Context& operation) noexcept { return (operation.flags & FI_READ) != 0; }
+bool has_notice(const Context& operation) noexcept {
+  return !is_read(operation) && (operation.flags & FI_REMOTE_CQ_DATA) != 0;
+}
+
+}  // namespace
+
+void Rma::set(Context& operation, Fate fate, State state) noexcept {
+  operation.access->fate = static_cast<uint8_t>(fate);
+  operation.state = static_cast<uint8_t>(state);
+}
 
 void Rma::prepare(Context& operation) noexcept {
   operation.kind = flow_.link().pin(operation) ? OpKind::kRdma : OpKind::kServed;
-  operation.state = static_cast<uint8_t>(State::kDataDue);
-}
-
-// A write that has reached the peer's host may not be in its memory yet. By default a write
-// promises to have reached the host, which not every link's completion shows.
-auto Rma::state_after(State state, const Context& operation) const noexcept -> State {
-  const uint64_t flags = operation.flags;
-  if ((flags & FI_READ) != 0 || state == State::kConfirmationDue) return State::kPosted;
-  if (state == State::kDataDue && (flags & FI_REMOTE_CQ_DATA) != 0) return State::kNoticeDue;
-  const bool only_sent =
-      (flags & (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)) == FI_INJECT_COMPLETE;
-  const bool confirmed =
-      (flags & kProcessLevels) != 0 || !(flow_.limits().completes_on_arrival || only_sent);
-  return confirmed ? State::kConfirmationDue : State::kPosted;
+  operation.access->next_packet = kNoPacket;
+  set(operation, Fate::kFirstTry, State::kDataDue);
 }
 
 bool Rma::start(Context& operation) noexcept {
+  ++count_;
+  due_.push_back(operation);
+  return flush();
+}
+
+bool Rma::flush() noexcept {
+  while (!due_.empty() && flow_.is_up() && post_first_of(due_)) {
+  }
+  return due_.empty();
+}
+
+// A write is kept until it has reached the peer's host, which not every link's completion shows.
+// Even then it may not be in the peer's memory yet.
+auto Rma::state_after(State state, const Context& operation) const noexcept -> State {
+  if (is_read(operation) || state == State::kConfirmationDue) return State::kPosted;
+  const bool repeats = fate_of(operation) == Fate::kRepeating;
+  if (state == State::kDataDue && has_notice(operation) && !repeats) return State::kNoticeDue;
+  const bool confirmed =
+      !flow_.limits().completes_on_arrival || (!repeats && (operation.flags & kProcessLevels) != 0);
+  return confirmed ? State::kConfirmationDue : State::kPosted;
+}
+
+// Returns whether the link has taken it.
+bool Rma::post_first_of(List<Context>& operations) noexcept {
+  Context& operation = *operations.pop_front();
   for (auto state = static_cast<State>(operation.state); state != State::kPosted;) {
     const State next = state_after(state, operation);
-    if (!post(operation, state, next == State::kPosted)) return false;
+    if (!flow_.post_for(operation, [&] { return post(operation, state, next == State::kPosted); }))
+      return operations.push_front(operation), false;
     state = next;
     operation.state = static_cast<uint8_t>(state);
   }
-  ++with_link_;
   return true;
 }
 
@@ -35,13 +64,15 @@ bool Rma::start(Context& operation) noexcept {
 bool Rma::post(Context& operation, State state, bool last) noexcept {
   Link& link = flow_.link();
   if (state == State::kConfirmationDue) return flow_.check(link.confirm(operation));
-  if (state == State::kNoticeDue) {
-    return flow_.send(
-        {.header = {.op = Op::kWriteNotice, .tag = operation.capacity, .data = operation.data},
-         .completes = last ? &operation : nullptr});
-  }
-  return flow_.check((operation.flags & FI_READ) != 0 ? link.read(operation)
-                                                      : link.write(operation, last));
+  if (is_read(operation)) return flow_.check(link.read(operation));
+  const uint64_t next_packet = flow_.sent();
+  const Header notice{.op = Op::kWriteNotice, .tag = operation.capacity, .data = operation.data};
+  const bool posted = state == State::kNoticeDue
+                          ? flow_.send({.header = notice, .completes = last ? &operation : nullptr})
+                          : flow_.check(link.write(operation, last));
+  if (posted && has_notice(operation) == (state == State::kNoticeDue))
+    operation.access->next_packet = std::min(operation.access->next_packet, next_packet);
+  return posted;
 }
 
 void Rma::on_packet(const Source& peer, const Header& notice) noexcept {
@@ -49,9 +80,96 @@ void Rma::on_packet(const Source& peer, const Header& notice) noexcept {
                           notice.data);
 }
 
-void Rma::on_completed(Held& held, Context& operation) noexcept {
-  --with_link_;
-  finish_after_link(held, operation);
+void Rma::on_completed(Held& held, Context& operation, bool done) noexcept {
+  const bool repeated = fate_of(operation) == Fate::kRepeating;
+  repeats_with_link_ -= repeated ? 1 : 0;
+  if (!done) return returned_.push_back(operation);
+  if (repeated && !is_read(operation)) return on_landed(operation);
+  --count_;
+  reporter_.finish(held, operation);
+}
+
+// It ends once its notice has arrived, whether that is still to be sent or only to be resent.
+void Rma::on_landed(Context& write) noexcept {
+  const bool notice_due = has_notice(write) && write.access->next_packet == kNoPacket;
+  set(write, Fate::kLanded, notice_due ? State::kNoticeDue : State::kConfirmationDue);
+  write.access->first_work = write.access->last_work = 0;
+  due_.push_back(write);
+}
+
+bool Rma::on_link_closed(Held& held, const Outcome& outcome) noexcept {
+  for (List<Context>* later : {&to_repeat_, &due_}) {
+    while (Context* operation = later->pop_front()) returned_.push_back(*operation);
+  }
+  Context* culprit = returned_.find([&](const Context& operation) {
+    return fate_of(operation) != Fate::kLanded && is_at_fault(operation, outcome);
+  });
+  if (culprit != nullptr) {
+    returned_.remove(*culprit);
+    fail(held, *culprit, outcome.fault);
+  }
+  while (Context* operation = returned_.pop_front()) sort_out(*operation, outcome);
+  return culprit != nullptr;
+}
+
+void Rma::sort_out(Context& operation, const Outcome& outcome) noexcept {
+  KeptAccess& access = *operation.access;
+  const bool all_written =
+      !is_read(operation) && static_cast<State>(operation.state) != State::kDataDue;
+  if (fate_of(operation) == Fate::kLanded || access.next_packet < flow_.position() ||
+      (all_written && access.last_work <= outcome.done)) {
+    return on_landed(operation);
+  }
+  const bool may_have_landed =
+      !is_read(operation) && access.last_work != 0 && access.first_work < outcome.faulty;
+  const bool in_doubt = may_have_landed || fate_of(operation) == Fate::kInDoubt;
+  set(operation, in_doubt ? Fate::kInDoubt : Fate::kRepeating, State::kDataDue);
+  access.posted = access.first_work = access.last_work = 0;
+  access.staged = nullptr;
+  to_repeat_.push_back(operation);
+}
+
+bool Rma::repair(Held& held) noexcept {
+  while (!to_repeat_.empty()) {
+    Context& first = to_repeat_.front();
+    if (fate_of(first) == Fate::kInDoubt) {
+      if (!resolve_doubt(held, first)) return false;
+    } else {
+      if (!post_first_of(to_repeat_)) return false;
+      ++repeats_with_link_;
+    }
+  }
+  return repeats_with_link_ == 0 && returned_.empty();
+}
+
+// False if that has to wait for the peer's kResume.
+bool Rma::resolve_doubt(Held& held, Context& write) noexcept {
+  const uint64_t next_packet = write.access->next_packet;
+  const bool followed = next_packet < flow_.sent();
+  if (followed && !flow_.peer_position()) return false;
+  const bool landed = followed && *flow_.peer_position() > next_packet;
+  if (!landed && !orders_writes_) return set(write, Fate::kRepeating, State::kDataDue), true;
+  to_repeat_.remove(write);
+  landed ? on_landed(write) : fail(held, write, Status::kConnectionReset);
+  return true;
+}
+
+void Rma::fail(Held& held, Context& operation, Status status) noexcept {
+  const uint64_t notice = operation.access->next_packet;
+  if (has_notice(operation) && notice >= flow_.position() && notice < flow_.sent())
+    flow_.resends().make_void(notice - flow_.position());
+  --count_;
+  reporter_.fail(held, operation, status);
+}
+
+void Rma::abort(Held& held) noexcept {
+  for (List<Context>* operations : {&returned_, &to_repeat_, &due_}) give_up(held, *operations);
+  count_ = 0;
+}
+
+void Rma::list_waits(WaitList& waits, const Source& peer) {
+  waits.add_all(peer, Wait::Kind::kConnection, to_repeat_);
+  waits.add_all(peer, Wait::Kind::kQueue, due_);
 }
 
 }  // namespace weft::rdm

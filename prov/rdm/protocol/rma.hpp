@@ -6,27 +6,59 @@ namespace weft::rdm {
 
 // Reads and writes that the link carries out. The target takes no part, except to report the CQ
 // data of a write.
+//
+// After a break they are repeated in their order, before any packet is resent. A write that may
+// have landed is not repeated if the target could tell: a later packet that it has taken proves the
+// write, and where writes are promised to be ordered among themselves, one that is still in doubt
+// fails.
 class Rma : Protocol {
  public:
-  Rma(Flow& flow, Reporter& reporter) noexcept : Protocol(flow, reporter) {}
+  Rma(Flow& flow, Reporter& reporter, bool orders_writes) noexcept
+      : Protocol(flow, reporter), orders_writes_(orders_writes) {}
 
   // Makes a kRma a kRdma. If the link cannot reach its buffers, it becomes a kServed, or else its
   // status says why it fails.
   void prepare(Context& operation) noexcept;
+  // Always takes the operation. False if flush() has to go on with it, before any other starts.
   bool start(Context& operation) noexcept;
+  bool flush() noexcept;
+  bool is_posting() const noexcept { return !due_.empty(); }
   void on_packet(const Source& peer, const Header& notice) noexcept;
-  void on_completed(Held& held, Context& operation) noexcept;
+  void on_completed(Held& held, Context& operation, bool done) noexcept;
 
-  bool idle() const noexcept { return with_link_ == 0; }
+  // Returns whether one of its operations was at fault.
+  bool on_link_closed(Held& held, const Outcome& outcome) noexcept;
+  // Returns whether nothing is left to repeat.
+  bool repair(Held& held) noexcept;
+
+  bool idle() const noexcept { return count_ == 0; }
+  void abort(Held& held) noexcept;
+  void list_waits(WaitList& waits, const Source& peer);
 
  private:
-  // In order. Between two of them, the operation may have to wait at the front of the backlog.
+  // What an operation posts next, in order.
   enum class State : uint8_t { kDataDue, kNoticeDue, kConfirmationDue, kPosted };
+  // What is known of its data.
+  enum class Fate : uint8_t { kFirstTry, kInDoubt, kRepeating, kLanded };
 
+  static Fate fate_of(const Context& operation) noexcept {
+    return static_cast<Fate>(operation.access->fate);
+  }
+  static void set(Context& operation, Fate fate, State state) noexcept;
   State state_after(State state, const Context& operation) const noexcept;
+  bool post_first_of(List<Context>& operations) noexcept;
   bool post(Context& operation, State state, bool last) noexcept;
+  void sort_out(Context& operation, const Outcome& outcome) noexcept;
+  bool resolve_doubt(Held& held, Context& write) noexcept;
+  void on_landed(Context& write) noexcept;
+  void fail(Held& held, Context& operation, Status status) noexcept;
 
-  size_t with_link_ = 0;
+  bool orders_writes_;
+  uint32_t count_ = 0;
+  uint32_t repeats_with_link_ = 0;
+  List<Context> due_;
+  List<Context> returned_;  // by a link that has not closed yet
+  List<Context> to_repeat_;
 };
 
 }  // namespace weft::rdm

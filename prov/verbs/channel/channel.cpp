@@ -49,11 +49,15 @@ bool Channel::read_notice() {
     pollers_[link->rail_index()]->add(*link, notice_->sent_early);
     link->close_into(closing_);
   }
-  events_.add(notice_->kind, link) = {.kind = notice_->kind,
-                                      .status = notice_->status,
-                                      .link = link,
-                                      .peer = &notice_->peer,
-                                      .sent_early = notice_->sent_early};
+  events_.add(notice_->kind, link) = {
+      .kind = notice_->kind,
+      .resumes = notice_->resumes,
+      .status = notice_->status,
+      .link = link,
+      .packet = notice_->handover ? Bytes(*notice_->handover) : Bytes(),
+      .peer = &notice_->peer,
+      .association = notice_->association,
+      .sent_early = notice_->sent_early};
   return true;
 }
 

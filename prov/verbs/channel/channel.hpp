@@ -19,6 +19,13 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   bool send_early(const rdm::PeerName& peer, std::vector<std::byte> packet) override {
     return connector_.send_early(peer, std::move(packet));
   }
+  void reconnect(const rdm::PeerName& peer, rdm::AssociationId association,
+                 std::vector<std::byte> handover) override {
+    connector_.reconnect(peer, association, std::move(handover));
+  }
+  void forget(const rdm::PeerName& peer, rdm::AssociationId association) noexcept override {
+    connector_.forget(peer, association);
+  }
   rdm::Events poll() override;
   void release() noexcept override;
   std::vector<int> descriptors() const override;

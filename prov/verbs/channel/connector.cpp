@@ -1,30 +1,25 @@
 #include "prov/verbs/channel/connector.hpp"
 
-#include <sys/random.h>
-
 #include "core/log.hpp"
 
 namespace weft::verbs::channel {
-namespace {
 
-uint64_t new_instance() {
-  uint64_t instance = 0;
-  if (getrandom(&instance, sizeof instance, 0) < 0) throw_errno(errno, "getrandom");
-  return instance | 1;
-}
+using NoticeKind = rdm::Event::Kind;
 
-}  // namespace
+Connection::~Connection() { connector.cm_.cancel_timer(*this); }
+void Connection::on_event(const CmEvent& event) { connector.on_event(*this, event); }
+void Connection::on_timer() { connector.on_timer(*this); }
 
 Connector::Connector(CmService& cm, const Settings& settings, const Rails& rails, const Port& port,
                      ProgressSource& engine, uint16_t context, bool serves_rma)
-    : cm_(cm),
+    : mail_(engine),
+      cm_(cm),
       settings_(settings),
       rails_(rails),
       port_(port),
-      engine_(engine),
       ours_{.magic = Hello::kMagic,
             .version = rdm::kWireVersion,
-            .instance = new_instance(),
+            .instance = Hello::random_name(),
             .from_context = context,
             .serves_rma = serves_rma} {}
 
@@ -36,24 +31,49 @@ Connector::~Connector() {
   contacts_.clear();
 }
 
-bool Connector::Contact::has(std::initializer_list<State> states) const noexcept {
-  return std::ranges::any_of(connections, [&](const Connection& connection) {
-    return std::ranges::count(states, connection.state) != 0;
-  });
-}
-
-Connector::Contact& Connector::contact_at(const rdm::PeerName& name) {
+Contact& Connector::contact_at(const rdm::PeerName& name) {
   Contact& contact = contacts_[name];
   contact.name = name;
   return contact;
 }
 
-Connector::Connection& Connector::add_connection(Contact& contact) {
-  const std::chrono::seconds timeout(settings_.peer_timeout);
+std::pair<Contact*, Lineage*> Connector::find_lineage(const rdm::PeerName& peer,
+                                                      rdm::AssociationId id) noexcept {
+  const auto known = contacts_.find(peer);
+  if (known == contacts_.end()) return {};
+  std::list<Lineage>& lineages = known->second.lineages;
+  const auto found = std::ranges::find(lineages, id, &Lineage::id);
+  return {&known->second, found != lineages.end() ? &*found : nullptr};
+}
+
+// All attempts after one break share a deadline.
+Connection& Connector::add_connection(Contact& contact, Lineage* lineage) {
+  const Deadline deadline(std::chrono::seconds(settings_.peer_timeout));
   Connection& connection = contact.connections.emplace_back(*this, contact);
-  connection.deadline = Deadline(timeout);
-  cm_.start_timer(connection, timeout);
+  connection.deadline = deadline;
+  if (lineage != nullptr) {
+    if (!lineage->is_recovering()) lineage->deadline = deadline;
+    connection.lineage = lineage;
+    connection.resumes = true;
+    connection.rail = lineage->rail;
+    connection.token = lineage->token;
+    connection.deadline = lineage->deadline;
+  }
+  cm_.start_timer(connection, connection.deadline);
   return connection;
+}
+
+void Connector::begin_lineage(Connection& first) {
+  first.lineage = &first.contact.lineages.emplace_back(
+      Lineage{++last_id_, first.token, first.theirs.instance, first.rail, first.outbound});
+}
+
+// The caller sees to the contact, which may be left unused.
+void Connector::end_lineage(Contact& contact, Lineage& lineage) noexcept {
+  for (Connection& connection : contact.connections) {
+    if (connection.lineage == &lineage) connection.lineage = nullptr;
+  }
+  contact.lineages.remove_if([&](const Lineage& other) { return &other == &lineage; });
 }
 
 Status Connector::connect(const rdm::PeerName& peer) {
@@ -62,14 +82,12 @@ Status Connector::connect(const rdm::PeerName& peer) {
     return warned ? Status::kHostUnreachable : refuse_remote_peer(peer.address);
   }
   const std::lock_guard guard(cm_.mutex());
-  const auto announces = [&](const Notice& notice) {
-    return notice.kind == rdm::Event::Kind::kConnected && notice.peer == peer;
-  };
-  if (std::ranges::any_of(mail_, announces)) return Status::kOk;
+  if (mail_.announces([&](const Notice& notice) { return notice.peer == peer && !notice.resumes; }))
+    return Status::kOk;
   Contact& contact = contact_at(peer);
   withdraw_early(contact);
   contact.wanted = true;
-  if (!contact.has({State::kDialing, State::kPaused, State::kAccepting})) start_dialing(contact);
+  if (!contact.is_making_first_connection()) start_dialing(contact, nullptr);
   return Status::kOk;
 }
 
@@ -88,76 +106,101 @@ void Connector::withdraw_early(Contact& contact) noexcept {
   offered_early_ -= std::exchange(contact.early, {}).size();
 }
 
-void Connector::post(const Notice& notice) {
-  mail_.push_back(notice);
-  has_mail_ = true;
-  engine_.wake();
+// A lineage that is missing has a notice in the mail. A handover is for a closing endpoint, which
+// may linger for longer than an outage.
+void Connector::reconnect(const rdm::PeerName& peer, rdm::AssociationId id,
+                          std::vector<std::byte> handover) {
+  const std::lock_guard guard(cm_.mutex());
+  const auto [contact, lineage] = find_lineage(peer, id);
+  if (lineage == nullptr || contact->established_for(*lineage) != nullptr) return;
+  lineage->wanted = true;
+  Connection* attempt = contact->attempt_for(*lineage);
+  // The time for which the application did not call was no outage.
+  if (attempt == nullptr && lineage->deadline.passed()) lineage->deadline = {};
+  if (!handover.empty() && handover.size() <= Handover::kMostBytes && !lineage->handover) {
+    lineage->handover = std::make_shared<std::vector<std::byte>>(std::move(handover));
+    lineage->deadline =
+        Deadline(std::chrono::seconds(std::max(settings_.linger, settings_.peer_timeout)));
+    if (attempt != nullptr && attempt->outbound) erase(*std::exchange(attempt, nullptr));
+  }
+  if (attempt == nullptr) start_dialing(*contact, lineage);
+}
+
+void Connector::forget(const rdm::PeerName& peer, rdm::AssociationId id) noexcept {
+  const std::lock_guard guard(cm_.mutex());
+  const auto [contact, lineage] = find_lineage(peer, id);
+  if (lineage == nullptr) return;
+  if (Connection* attempt = contact->attempt_for(*lineage)) erase(*attempt);
+  end_lineage(*contact, *lineage);
+  erase_if_unused(*contact);
 }
 
 std::optional<Notice> Connector::first_notice() noexcept {
   const std::lock_guard guard(cm_.mutex());
-  has_mail_ = !mail_.empty();
-  return mail_.empty() ? std::nullopt : std::optional(mail_.front());
+  return mail_.first();
 }
 
 void Connector::drop_first_notice() noexcept {
   const std::lock_guard guard(cm_.mutex());
-  offered_early_ -= mail_.front().offered_early;
-  mail_.pop_front();
+  offered_early_ -= mail_.all().front().offered_early;
+  mail_.all().pop_front();
 }
 
 void Connector::on_timer(Connection& connection) {
-  if (connection.deadline.passed()) return give_up(connection, Status::kTimedOut);
-  cm_.start_timer(connection,
-                  std::chrono::milliseconds(connection.deadline.remaining_milliseconds()));
-  if (connection.state == State::kPaused) dial_or_give_up(connection);
+  const bool expired = connection.deadline.passed();
+  if (connection.state == State::kHandingOver) return poll_handover(connection, expired);
+  if (expired && connection.state == State::kAccepting)
+    return announce_broken(connection, Status::kTimedOut);
+  if (expired) return give_up(connection, connection.last_error);
+  if (connection.state == State::kDialing) connection.lineage->disturbed = true;
+  dial(connection);
 }
 
 void Connector::on_event(Connection& connection, const CmEvent& event) {
   const bool up = event.type == RDMA_CM_EVENT_ESTABLISHED;
-  if (connection.state == State::kDialing) return on_dialing_event(connection, event);
-  if (connection.state == State::kAccepting) {
-    // A peer that has disconnected was connected, and may have sent something.
-    if (!up && event.type != RDMA_CM_EVENT_DISCONNECTED) return give_up(connection, event.cause());
-    if (up) lose_forgotten(connection);
-    establish(connection);
+  switch (connection.state) {
+    case State::kDialing: return on_dialing_event(connection, event);
+    case State::kHandingOver: return poll_handover(connection, !up);
+    case State::kEstablished: return up ? void() : lose(connection, event.cause());
+    case State::kAccepting: break;
+    default: return;
   }
-  if (connection.state == State::kEstablished && !up) lose(connection, event.cause());
+  if (event.type == RDMA_CM_EVENT_REJECTED) return give_up(connection, event.cause());
+  if (!up) return announce_broken(connection, event.cause());
+  lose_forgotten(connection);
+  announce(connection, true);
 }
 
 // To the accepting side, traffic proves that the connection is up. The dialing side needs the
 // peer's Hello, and so waits for the event, which is on its way.
 bool Connector::will_announce(size_t rail_index, const ibv_wc& completion) noexcept {
   const std::lock_guard guard(cm_.mutex());
-  const auto announces = [&](const Notice& notice) {
-    return notice.kind == rdm::Event::Kind::kConnected && notice.link->rail_index() == rail_index &&
-           notice.link->number() == completion.qp_num;
-  };
-  if (std::ranges::any_of(mail_, announces)) return true;
+  if (mail_.announces([&](const Notice& notice) {
+        return notice.link->rail_index() == rail_index &&
+               notice.link->number() == completion.qp_num;
+      })) {
+    return true;
+  }
   Connection* connection = find_unannounced(rail_index, completion.qp_num);
   const bool succeeded = completion.status == IBV_WC_SUCCESS;
   if (connection == nullptr || (connection->outbound && !succeeded)) return false;
-  if (!std::exchange(connection->has_traffic, true))
-    connection->deadline = Deadline(std::chrono::seconds(settings_.peer_timeout));
+  connection->has_traffic = true;
   if (connection->outbound) return true;
   // If memory is short, the poller keeps the completion and asks again.
   static_cast<void>(attempt([&] {
     if (succeeded) lose_forgotten(*connection);
-    establish(*connection);
+    announce(*connection, succeeded);
   }));
   return true;
 }
 
-auto Connector::find_unannounced(size_t rail_index, uint32_t qp_number) noexcept -> Connection* {
+Connection* Connector::find_unannounced(size_t rail_index, uint32_t qp_number) noexcept {
   for (auto& contact : contacts_) {
-    for (Connection& connection : contact.second.connections) {
-      const bool early =
-          connection.state == State::kAccepting || connection.state == State::kDialing;
-      if (early && connection.rail == rail_index && connection.qp != nullptr &&
-          connection.qp->qp_num == qp_number) {
-        return &connection;
-      }
-    }
+    Connection* found = contact.second.find([&](const Connection& connection) {
+      return connection.is_attempt() && !connection.handover && connection.rail == rail_index &&
+             connection.qp != nullptr && connection.qp->qp_num == qp_number;
+    });
+    if (found != nullptr) return found;
   }
   return nullptr;
 }
@@ -166,11 +209,17 @@ auto Connector::find_unannounced(size_t rail_index, uint32_t qp_number) noexcept
 // once. So this returns false if the new queue pair could be taken for the one that is retiring.
 bool Connector::create_qp(Connection& connection) {
   const Rail& rail = *rails_[connection.rail];
+  if (connection.handover) {
+    connection.qp = connection.id.create_qp(rail.device(), rail.protection().pd.get(),
+                                            connection.handover->queue_attributes());
+    connection.id.limit_retries(settings_.tick());
+    return true;
+  }
   const auto depth = static_cast<uint32_t>(SendPath::depth_on(rail.device()));
   ibv_qp_init_attr attr{.send_cq = rail.cq(),
                         .recv_cq = rail.cq(),
                         .srq = rail.srq(),
-                        .cap = {.max_send_wr = depth, .max_send_sge = Rail::kSendSges}};
+                        .cap = {.max_send_wr = depth, .max_send_sge = 1}};
   if (rail.srq() == nullptr) {
     connection.own_receives = std::make_unique<OwnReceives>(rail, depth);
     attr.send_cq = attr.recv_cq = connection.own_receives->cq();
@@ -184,28 +233,47 @@ bool Connector::create_qp(Connection& connection) {
       retiring_->number() == connection.qp->qp_num) {
     return false;
   }
-  connection.id.limit_retries(2 * settings_.tick());
+  connection.id.limit_retries(settings_.tick());
   if (connection.own_receives) connection.own_receives->post_all(connection.qp);
   return true;
 }
 
-void Connector::establish(Connection& connection) {
+// Only a connection that is `alive` ends an outage.
+void Connector::announce(Connection& connection, bool alive) {
   Contact& contact = connection.contact;
-  post(
-      {rdm::Event::Kind::kConnected, contact.name, &connection, Status::kOk, contact.early.size()});
+  Lineage& lineage = *connection.lineage;
+  Notice& notice = mail_.post({.kind = NoticeKind::kConnected,
+                               .peer = contact.name,
+                               .association = lineage.id,
+                               .link = &connection,
+                               .resumes = connection.resumes});
   connection.state = State::kEstablished;
   connection.has_traffic = false;
   cm_.cancel_timer(connection);
   connection.id.shorten_rnr_delay();
   connection.prepare(*rails_[connection.rail], connection.rail, connection.qp, connection.theirs);
-  mail_.back().sent_early = connection.send_early(std::exchange(contact.early, {}));
+  lineage.generation = std::max(lineage.generation, connection.theirs.generation);
+  lineage.wanted = false;
+  lineage.handover.reset();
+  if (alive) lineage.deadline = {}, lineage.disturbed = false;
+  if (connection.resumes) return;
+  if (!alive) withdraw_early(contact);
+  notice.offered_early = contact.early.size();
+  notice.sent_early = connection.send_early(std::exchange(contact.early, {}));
   contact.wanted = false;
 }
 
+void Connector::announce_broken(Connection& connection, Status status) {
+  announce(connection, false);
+  lose(connection, status);
+}
+
+// From now on nothing of the peer's may get through it, as the peer may be about to repeat that.
 void Connector::lose(Connection& connection, Status status) {
-  post({rdm::Event::Kind::kBroken, connection.contact.name, &connection, status});
+  mail_.post({.kind = NoticeKind::kBroken, .status = status, .link = &connection});
   connection.state = State::kLost;
   connection.mark_breaking();
+  connection.id.disconnect();
 }
 
 void Connector::break_link(QueuePair& link, Status status) noexcept {
@@ -215,18 +283,35 @@ void Connector::break_link(QueuePair& link, Status status) noexcept {
   static_cast<void>(attempt([&] { lose(connection, status); }));
 }
 
+// Ends the lineage of an attempt, with this as its last notice.
+void Connector::conclude(Connection& connection, Notice notice) {
+  notice.peer = connection.contact.name;
+  notice.association = connection.lineage->id;
+  mail_.post(std::move(notice));
+  end_lineage(connection.contact, *connection.lineage);
+  erase(connection);
+}
+
 // For a connection that was never announced. If the endpoint was counting on the peer's attempt, we
 // make our own.
 void Connector::give_up(Connection& connection, Status status) {
   Contact& contact = connection.contact;
+  Lineage* lineage = connection.lineage;
+  if (connection.resumes && connection.outbound)
+    return conclude(connection, {.kind = NoticeKind::kUnreachable, .status = status});
   connection.state = State::kLost;
-  if (contact.wanted && !contact.has({State::kDialing, State::kPaused, State::kAccepting})) {
+  if (connection.resumes) {
+    if (lineage->wanted) start_dialing(contact, lineage);
+    return erase(connection);
+  }
+  if (lineage != nullptr) end_lineage(contact, *lineage);
+  if (contact.wanted && !contact.is_making_first_connection()) {
     if (connection.outbound) {
-      post({rdm::Event::Kind::kUnreachable, contact.name, nullptr, status});
+      mail_.post({.kind = NoticeKind::kUnreachable, .peer = contact.name, .status = status});
       contact.wanted = false;
       withdraw_early(contact);
     } else {
-      start_dialing(contact);
+      start_dialing(contact, nullptr);
     }
   }
   erase(connection);
@@ -234,9 +319,13 @@ void Connector::give_up(Connection& connection, Status status) {
 
 void Connector::erase(Connection& connection) noexcept {
   Contact& contact = connection.contact;
-  if (connection.has_traffic) engine_.wake();
+  if (connection.has_traffic) mail_.wake();
   contact.connections.remove_if([&](const Connection& other) { return &other == &connection; });
-  if (!contact.connections.empty()) return;
+  erase_if_unused(contact);
+}
+
+void Connector::erase_if_unused(Contact& contact) noexcept {
+  if (!contact.connections.empty() || !contact.lineages.empty()) return;
   withdraw_early(contact);
   contacts_.erase(rdm::PeerName(contact.name));
 }
@@ -244,9 +333,8 @@ void Connector::erase(Connection& connection) noexcept {
 void Connector::disconnect(QueuePair& link) noexcept {
   auto& connection = static_cast<Connection&>(link);
   const std::lock_guard guard(cm_.mutex());
-  connection.state = State::kLost;
-  connection.id.disconnect();
-  std::erase_if(mail_, [&](const Notice& notice) { return notice.link == &link; });
+  if (std::exchange(connection.state, State::kLost) != State::kLost) connection.id.disconnect();
+  std::erase_if(mail_.all(), [&](const Notice& notice) { return notice.link == &link; });
 }
 
 void Connector::destroy_qp(QueuePair& link) noexcept {

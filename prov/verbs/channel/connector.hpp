@@ -1,30 +1,20 @@
 #pragma once
 
-#include <atomic>
-#include <deque>
-#include <list>
 #include <map>
 
-#include "core/progress_source.hpp"
+#include "prov/verbs/channel/contact.hpp"
+#include "prov/verbs/channel/mailbox.hpp"
 #include "prov/verbs/channel/port.hpp"
-#include "prov/verbs/channel/queue_pair.hpp"
-#include "prov/verbs/thread_domain.hpp"
 
 namespace weft::verbs::channel {
 
-// What the connection thread has to tell the channel: a kConnected, kBroken or kUnreachable.
-struct Notice {
-  rdm::Event::Kind kind;
-  rdm::PeerName peer;
-  QueuePair* link;  // null for kUnreachable
-  Status status;
-  size_t offered_early;  // the packets of send_early(), and how many of them went
-  size_t sent_early;
-};
-
-// Makes and accepts a channel's connections on the connection thread, and hands them over through a
-// mailbox. All of it is under the CmService's mutex, which the public calls take. It owns every
-// connection, and one that it has announced lasts until destroy().
+// Makes and accepts a channel's connections on the connection thread, and gives them to the channel
+// through a mailbox. All of it is under the CmService's mutex, which the public calls take. It owns
+// every connection, and one that it has announced lasts until destroy().
+//
+// The device acknowledges packets before the connection thread hears that their connection is up.
+// So one that we have accepted is always announced, if only as broken, unless its dialer has
+// withdrawn.
 class Connector final : public Port::Acceptor {
  public:
   // `context` is the channel's number at its port. Mail wakes `engine`.
@@ -35,8 +25,10 @@ class Connector final : public Port::Acceptor {
   // As those of rdm::Channel.
   Status connect(const rdm::PeerName& peer);
   bool send_early(const rdm::PeerName& peer, std::vector<std::byte> packet);
+  void reconnect(const rdm::PeerName& peer, rdm::AssociationId id, std::vector<std::byte> handover);
+  void forget(const rdm::PeerName& peer, rdm::AssociationId id) noexcept;
 
-  bool has_mail() const noexcept { return has_mail_.load(std::memory_order_relaxed); }
+  bool has_mail() const noexcept { return mail_.has_mail(); }
   std::optional<Notice> first_notice() noexcept;
   void drop_first_notice() noexcept;
   // Traffic can arrive before the event that says that its connection is up. This says whether a
@@ -51,87 +43,61 @@ class Connector final : public Port::Acceptor {
   void destroy(QueuePair& link) noexcept;
 
  private:
-  struct Contact;
-
-  enum class State : uint8_t { kDialing, kPaused, kAccepting, kEstablished, kLost };
-
-  // A queue pair, with what it takes to connect one.
-  struct Connection final : QueuePair, CmHandler {
-    Connection(Connector& owner, Contact& to) noexcept : connector(owner), contact(to) {}
-    ~Connection() { connector.cm_.cancel_timer(*this); }
-    void on_event(const CmEvent& event) override { connector.on_event(*this, event); }
-    void on_timer() override { connector.on_timer(*this); }
-    // Gives up all that belongs to one attempt to connect.
-    void drop_qp() noexcept {
-      id = {};
-      qp = nullptr;
-      own_receives.reset();
-      thread_domain.reset();
-    }
-
-    Connector& connector;
-    Contact& contact;
-    State state = State::kDialing;
-    bool outbound = false;
-    bool by_our_name = true;   // false if the peer dialed another address of ours
-    bool has_traffic = false;  // the poller is waiting for it to be announced
-    size_t rail = 0;
-    Deadline deadline;  // for being established
-    Hello theirs{};
-    ibv_qp* qp = nullptr;
-    std::optional<ThreadDomain> thread_domain;
-    CmId id;
-  };
-
-  // The connections with one peer.
-  struct Contact {
-    bool has(std::initializer_list<State> states) const noexcept;
-
-    rdm::PeerName name;
-    bool wanted = false;  // the endpoint is waiting for a connection
-    Packets early;
-    std::list<Connection> connections;
-  };
+  friend Connection;
+  using State = Connection::State;
 
   // connector.cpp has the life of a connection, whichever side began it.
   Contact& contact_at(const rdm::PeerName& name);
-  Connection& add_connection(Contact& contact);
+  std::pair<Contact*, Lineage*> find_lineage(const rdm::PeerName& peer,
+                                             rdm::AssociationId id) noexcept;
+  Connection& add_connection(Contact& contact, Lineage* lineage);
+  void begin_lineage(Connection& first);
+  void end_lineage(Contact& contact, Lineage& lineage) noexcept;
   Connection* find_unannounced(size_t rail_index, uint32_t qp_number) noexcept;
   void on_event(Connection& connection, const CmEvent& event);
   void on_timer(Connection& connection);
   bool create_qp(Connection& connection);
-  void establish(Connection& connection);
+  void announce(Connection& connection, bool alive);
+  void announce_broken(Connection& connection, Status status);
   void lose(Connection& connection, Status status);
+  void conclude(Connection& connection, Notice notice);
   void give_up(Connection& connection, Status status);
   void erase(Connection& connection) noexcept;
+  void erase_if_unused(Contact& contact) noexcept;
   void withdraw_early(Contact& contact) noexcept;
-  void post(const Notice& notice);
 
   // handshake.cpp has the dialing and the accepting side.
   Hello hello_for(const Connection& connection) const noexcept;
-  void start_dialing(Contact& contact);
-  void dial_or_give_up(Connection& connection);
-  void pause(Connection& connection);
+  void start_dialing(Contact& contact, Lineage* lineage);
+  void dial(Connection& connection);
+  void pause(Connection& connection, std::chrono::milliseconds time);
   void on_dialing_event(Connection& connection, const CmEvent& event);
+  void on_dialing_error(Connection& connection, Status status);
   void on_accepted(Connection& connection, const CmEvent& event);
   void on_rejected(Connection& connection, const CmEvent& event);
+  void on_peer_gone(Connection& connection, Status status);
   void on_request(size_t rail_index, CmId id, const Hello& theirs) override;
-  bool resolve_conflicts(const Connection& request);
+  Hello::Answer answer(Connection& request);
+  std::pair<Contact*, Lineage*> find_lineage(const rdm::PeerName& sender,
+                                             const Hello& theirs) noexcept;
+  bool make_way_for_first(const Connection& request);
+  bool make_way_for_next(Contact& contact, Lineage& lineage, const Hello& theirs);
   void lose_forgotten(const Connection& newest);
+  void poll_handover(Connection& connection, bool for_the_last_time);
 
-  std::atomic<bool> has_mail_{false};
+  Mailbox mail_;
   CmService& cm_;
   const Settings& settings_;
   const Rails& rails_;
   const Port& port_;
-  ProgressSource& engine_;
   Hello ours_;  // without what depends on the connection
   bool warned_of_remote_peer_ = false;
+  rdm::AssociationId last_id_ = 0;
   size_t offered_early_ = 0;  // packets that no rail has counted yet
   // A link whose queue pair is destroyed, while its completions may still be in the CQ.
   const QueuePair* retiring_ = nullptr;
-  std::array<uint32_t, kMaxRails> thread_domains_{};  // how many are in use
-  std::deque<Notice> mail_;
+  std::array<uint32_t, kMaxRails> thread_domains_{};              // how many are in use
+  std::vector<std::weak_ptr<std::vector<std::byte>>> handovers_;  // that are coming, or in the mail
   std::map<rdm::PeerName, Contact> contacts_;
 };
 

@@ -16,9 +16,10 @@ int Exposures::cached_rights() const noexcept {
 }
 
 Status Exposures::expose(Context& send, rdm::Exposure& exposure) noexcept {
-  if (!sends_.can_send(send.iov_count * sizeof(Segment), send.iov_count)) return Status::kAgain;
+  if (!sends_.reserve(send.iov_count, send.iov_count * sizeof(Segment))) return Status::kAgain;
   Status posted = Status::kOk;
   send.status = attempt([&] { expose_all(send, exposure, posted); });
+  if (send.status != Status::kOk) sends_.cancel_reservation();
   return posted;
 }
 

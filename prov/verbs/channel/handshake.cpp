@@ -6,8 +6,11 @@
 namespace weft::verbs::channel {
 namespace {
 
+using namespace std::chrono_literals;
+
 // After requests have crossed, the peer's own normally arrives long before we would try again.
-constexpr std::chrono::milliseconds kPause{50};
+constexpr std::chrono::milliseconds kPauseAfterAnswer = 50ms;
+constexpr std::chrono::milliseconds kPauseInOutage = 200ms;
 
 }  // namespace
 
@@ -19,32 +22,50 @@ Hello Connector::hello_for(const Connection& connection) const noexcept {
   hello.port = port_.name().port();
   hello.to_context = connection.contact.name.context;
   hello.key_half = static_cast<uint8_t>(connection.rail);
-  hello.alone = !connection.contact.has({State::kAccepting, State::kEstablished});
+  hello.alone = connection.contact.lineages.empty();
+  hello.token = connection.token;
+  hello.generation = connection.theirs.generation;
+  if (!connection.outbound || !connection.resumes) return hello;
+  hello.generation = connection.lineage->generation + 1;
+  hello.resumes = connection.lineage->ours ? Hello::Resumes::kOurs : Hello::Resumes::kYours;
+  if (connection.handover)
+    hello.handover = static_cast<uint32_t>(connection.handover->data()->size());
   return hello;
 }
 
 // An address does not prove the same host and user, so soft0, the last rail, is only tried first.
-void Connector::start_dialing(Contact& contact) {
-  Connection& connection = add_connection(contact);
+void Connector::start_dialing(Contact& contact, Lineage* lineage) {
+  Connection& connection = add_connection(contact, lineage);
   connection.outbound = true;
-  connection.rail = contact.name.address.is_local() ? port_.rails() - 1 : 0;
-  dial_or_give_up(connection);
+  if (lineage == nullptr) connection.rail = contact.name.address.is_local() ? port_.rails() - 1 : 0;
+  dial(connection);
 }
 
-void Connector::dial_or_give_up(Connection& connection) {
+// In an outage, rdma_cm's own retries may be many seconds apart. So an attempt to resume is begun
+// anew after a while, which doubles for the sake of a peer that is only slow.
+void Connector::dial(Connection& connection) {
   connection.state = State::kDialing;
   connection.drop_qp();
+  if (std::exchange(connection.has_traffic, false)) mail_.wake();
+  Deadline end = connection.deadline;
+  if (connection.resumes) {
+    const std::chrono::milliseconds first =
+        std::min<std::chrono::milliseconds>(2s, settings_.tick());
+    end = std::min(end, Deadline(first * (1 << std::min(connection.attempts++, 2U))));
+  }
   const Status status = attempt([&] {
+    cm_.start_timer(connection, end);
+    if (!connection.resumes) connection.token = Hello::random_name();
     connection.id = CmId(cm_, rails_[connection.rail]->device().api, connection, port_.dscp());
     connection.id.resolve_address(port_.name().with_port(0), connection.contact.name.address);
   });
-  if (status != Status::kOk) give_up(connection, status);
+  if (status != Status::kOk) on_dialing_error(connection, status);
 }
 
-void Connector::pause(Connection& connection) {
+void Connector::pause(Connection& connection, std::chrono::milliseconds time) {
   connection.drop_qp();
   connection.state = State::kPaused;
-  cm_.start_timer(connection, kPause);
+  cm_.start_timer(connection, std::min(connection.deadline, Deadline(time)));
 }
 
 void Connector::on_dialing_event(Connection& connection, const CmEvent& event) {
@@ -55,15 +76,36 @@ void Connector::on_dialing_event(Connection& connection, const CmEvent& event) {
       break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
       status = attempt([&] {
-        if (!create_qp(connection)) return pause(connection);
-        connection.id.connect(rails_[connection.rail]->device(), bytes_of(hello_for(connection)));
+        const Rail& rail = *rails_[connection.rail];
+        if (connection.resumes && connection.lineage->handover) {
+          // If this fails, the next attempt is for a link.
+          const Handover::Data data = std::exchange(connection.lineage->handover, nullptr);
+          connection.handover = std::make_unique<Handover>(rail.protection(), data);
+          connection.lineage->handover = data;
+        }
+        if (!create_qp(connection)) return pause(connection, kPauseAfterAnswer);
+        connection.id.connect(rail.device(), bytes_of(hello_for(connection)));
       });
       break;
     case RDMA_CM_EVENT_ESTABLISHED: return on_accepted(connection, event);
     case RDMA_CM_EVENT_REJECTED: return on_rejected(connection, event);
-    default: status = event.cause();
+    case RDMA_CM_EVENT_DEVICE_REMOVAL: return give_up(connection, event.cause());
+    case RDMA_CM_EVENT_CONNECT_ERROR: return pause(connection, kPauseAfterAnswer);
+    default:
+      connection.last_error = Status::kHostUnreachable;
+      if (connection.resumes) connection.lineage->disturbed = true;
+      return pause(connection, kPauseInOutage);
   }
-  if (status != Status::kOk) give_up(connection, status);
+  if (status != Status::kOk) on_dialing_error(connection, status);
+}
+
+// For a call that has failed, on this host or the peer's. An association has too much to lose to
+// give up on that.
+void Connector::on_dialing_error(Connection& connection, Status status) {
+  constexpr uint32_t kMostFirstAttempts = 3;
+  if (!connection.resumes && ++connection.attempts == kMostFirstAttempts)
+    return give_up(connection, status);
+  pause(connection, std::min<std::chrono::milliseconds>(connection.attempts * 5ms, kPauseInOutage));
 }
 
 void Connector::on_accepted(Connection& connection, const CmEvent& event) {
@@ -72,63 +114,141 @@ void Connector::on_accepted(Connection& connection, const CmEvent& event) {
     warn_of_mismatch("cannot use", connection.contact.name.text(), connection.theirs);
     return give_up(connection, Status::kProtocol);
   }
+  if (connection.handover) {
+    if (attempt([&] { connection.handover->post_sends(connection.qp); }) != Status::kOk)
+      return pause(connection, kPauseInOutage);
+    connection.state = State::kHandingOver;
+    return poll_handover(connection, false);
+  }
+  if (!connection.resumes) begin_lineage(connection);
   const Status status = SendQueue::speak_first(rails_[connection.rail]->device(), connection.qp);
-  status == Status::kOk ? establish(connection) : give_up(connection, status);
+  status == Status::kOk ? announce(connection, true) : announce_broken(connection, status);
 }
 
 void Connector::on_rejected(Connection& connection, const CmEvent& event) {
   const std::optional<Hello> theirs = Hello::parse(event.data);
+  if (!theirs && connection.resumes) {
+    return event.finds_no_listener() ? on_peer_gone(connection, event.cause())
+                                     : pause(connection, kPauseAfterAnswer);
+  }
   if (!theirs) {
     if (connection.rail == 0) return give_up(connection, event.cause());
     --connection.rail;
-    return dial_or_give_up(connection);
+    return dial(connection);
   }
   switch (theirs->answer) {
-    case Hello::Answer::kRetry: return pause(connection);
-    case Hello::Answer::kNoSuchContext: return give_up(connection, Status::kAddressNotAvailable);
+    case Hello::Answer::kRetry: return pause(connection, kPauseAfterAnswer);
+    case Hello::Answer::kNoSuchContext:
+      return on_peer_gone(connection, Status::kAddressNotAvailable);
     case Hello::Answer::kOtherVersion:
       warn_of_mismatch("turned away by", connection.contact.name.text(), *theirs);
-      return give_up(connection, Status::kProtocol);
-    default: return give_up(connection, event.cause());
+      return on_peer_gone(connection, Status::kProtocol);
+    case Hello::Answer::kUnknownToken:
+      if (connection.resumes && theirs->instance == connection.lineage->peer_instance)
+        return give_up(connection, Status::kConnectionAborted);
+      return on_peer_gone(connection, event.cause());
+    default:
+      if (connection.resumes) connection.lineage->handover.reset();
+      return on_dialing_error(connection, event.cause());
   }
 }
 
+// `status` is for a first connection. The statuses of a later one are in rdm::Channel::reconnect().
+void Connector::on_peer_gone(Connection& connection, Status status) {
+  if (connection.resumes)
+    status = connection.lineage->disturbed ? Status::kConnectionReset : Status::kConnectionRefused;
+  give_up(connection, status);
+}
+
 void Connector::on_request(size_t rail_index, CmId id, const Hello& theirs) {
-  Contact& contact = contact_at({id.peer().with_port(theirs.port), theirs.from_context});
-  Connection& connection = add_connection(contact);
+  const auto refuse = [this](CmId& request, Hello::Answer why) {
+    Hello refusal = Hello::refusal(why);
+    refusal.instance = ours_.instance;
+    request.reject(bytes_of(refusal));
+  };
+  const rdm::PeerName sender{id.peer().with_port(theirs.port), theirs.from_context};
+  const bool resumes = theirs.resumes != Hello::Resumes::kNo;
+  const auto [known, lineage] = resumes
+                                    ? find_lineage(sender, theirs)
+                                    : std::pair<Contact*, Lineage*>(&contact_at(sender), nullptr);
+  if (resumes && (lineage == nullptr || lineage->rail != rail_index))
+    return refuse(id, Hello::Answer::kUnknownToken);
+  if (resumes && !make_way_for_next(*known, *lineage, theirs))
+    return refuse(id, Hello::Answer::kRetry);
+
+  Connection& connection = add_connection(*known, lineage);
   connection.state = State::kAccepting;
   connection.rail = rail_index;
+  connection.token = theirs.token;
   connection.theirs = theirs;
   connection.id = std::move(id);
   connection.id.set_handler(connection);
   connection.by_our_name = connection.id.local().same_host(port_.name());
-  Hello::Answer answer = Hello::Answer::kRetry;
-  const Status status = attempt([&] {
-    if (!resolve_conflicts(connection) || !create_qp(connection)) return;
-    const bool accepted =
-        connection.id.try_accept(rails_[rail_index]->device(), bytes_of(hello_for(connection)));
-    answer = accepted ? Hello::Answer::kYes : Hello::Answer::kUnable;
-  });
-  if (answer == Hello::Answer::kYes) return;
-  connection.id.reject(
-      bytes_of(Hello::refusal(status == Status::kOk ? answer : Hello::Answer::kUnable)));
+  Hello::Answer reply = Hello::Answer::kUnable;
+  const Status status = attempt([&] { reply = answer(connection); });
+  if (reply == Hello::Answer::kYes) return;
+  refuse(connection.id, reply);
   give_up(connection, status);
+}
+
+Hello::Answer Connector::answer(Connection& request) {
+  const Rail& rail = *rails_[request.rail];
+  if (!request.resumes && !make_way_for_first(request)) return Hello::Answer::kRetry;
+  if (const size_t size = request.resumes ? request.theirs.handover : 0; size != 0) {
+    size_t total = size;
+    std::erase_if(handovers_, [&](const auto& other) {
+      const Handover::Data data = other.lock();
+      return total += data ? data->size() : 0, !data;
+    });
+    if (total > Handover::kMostBytes) return Hello::Answer::kUnable;
+    const auto data = std::make_shared<std::vector<std::byte>>(size);
+    handovers_.emplace_back(data);
+    request.handover = std::make_unique<Handover>(rail.protection(), data);
+    request.state = State::kHandingOver;
+  }
+  if (!create_qp(request)) return Hello::Answer::kRetry;
+  if (request.handover) request.handover->post_receives(request.qp);
+  if (!request.resumes) begin_lineage(request);
+  const bool accepted = request.id.try_accept(rail.device(), bytes_of(hello_for(request)));
+  return accepted ? Hello::Answer::kYes : Hello::Answer::kUnable;
+}
+
+// The request may come from another of the peer's addresses than the one that we know it by.
+std::pair<Contact*, Lineage*> Connector::find_lineage(const rdm::PeerName& sender,
+                                                      const Hello& theirs) noexcept {
+  const auto search = [&](Contact& contact) -> Lineage* {
+    for (Lineage& lineage : contact.lineages) {
+      if (lineage.token == theirs.token && lineage.peer_instance == theirs.instance &&
+          lineage.ours == (theirs.resumes == Hello::Resumes::kYours)) {
+        return &lineage;
+      }
+    }
+    return nullptr;
+  };
+  if (const auto known = contacts_.find(sender); known != contacts_.end()) {
+    if (Lineage* lineage = search(known->second)) return {&known->second, lineage};
+  }
+  for (auto& [name, contact] : contacts_) {
+    if (Lineage* lineage = search(contact)) return {&contact, lineage};
+  }
+  return {};
 }
 
 // Ends the connections that a request supersedes, or returns false if one of them supersedes it.
 // When two endpoints dial each other, the request of the one with the lower name wins. A request to
 // ourselves, or to another address of ours, is no rival: its sender is not waiting for ours.
-bool Connector::resolve_conflicts(const Connection& request) {
+bool Connector::make_way_for_first(const Connection& request) {
   Contact& contact = request.contact;
   const Hello& theirs = request.theirs;
   const bool rival = request.by_our_name && theirs.instance != ours_.instance;
   for (auto next = contact.connections.begin(); next != contact.connections.end();) {
     Connection& other = *next++;
-    if (other.state == State::kLost) continue;
-    const bool established = other.state == State::kEstablished;
-    if (other.theirs.instance != 0 && other.theirs.instance != theirs.instance) {
-      established ? lose(other, Status::kConnectionReset) : erase(other);
-    } else if (rival && other.outbound && !established) {
+    const bool of_predecessor = other.theirs.instance != theirs.instance;
+    if (other.state == State::kEstablished && of_predecessor) {
+      lose(other, Status::kConnectionReset);
+    } else if (other.state == State::kAccepting && of_predecessor) {
+      announce_broken(other, Status::kConnectionReset);
+    } else if (rival && other.outbound && other.is_attempt() && !other.resumes) {
       if (rdm::PeerName{port_.name(), ours_.from_context} < contact.name) return false;
       erase(other);
     }
@@ -136,7 +256,29 @@ bool Connector::resolve_conflicts(const Connection& request) {
   return true;
 }
 
-// The peer has lost a connection without our hearing of it, as when the network was down. Only a
+// The same within a lineage. A request that has crossed ours may arrive late, and then has the
+// generation of the connection that is up. Of two that cross, one with a handover wins.
+bool Connector::make_way_for_next(Contact& contact, Lineage& lineage, const Hello& theirs) {
+  if (Connection* other = contact.attempt_for(lineage)) {
+    const bool we_hand_over = lineage.handover != nullptr;
+    const bool ours_wins = we_hand_over != (theirs.handover != 0) ? we_hand_over : lineage.ours;
+    if (other->state == State::kHandingOver) return false;
+    if (other->state == State::kAccepting) {
+      announce_broken(*other, Status::kConnectionReset);
+    } else if (ours_wins && (we_hand_over || other->state == State::kDialing)) {
+      return false;
+    } else {
+      erase(*other);
+    }
+  }
+  Connection* current = contact.established_for(lineage);
+  if (current == nullptr) return true;
+  if (theirs.generation <= lineage.generation) return false;
+  lose(*current, Status::kConnectionReset);
+  return true;
+}
+
+// The peer has given up an association without our hearing of it, as after a long outage. Only a
 // request that has become a connection shows that: one that crossed ours may arrive late.
 void Connector::lose_forgotten(const Connection& newest) {
   if (newest.theirs.alone == 0 || !newest.by_our_name || newest.theirs.instance == ours_.instance)
@@ -145,6 +287,20 @@ void Connector::lose_forgotten(const Connection& newest) {
     if (other.state == State::kEstablished && other.by_our_name)
       lose(other, Status::kConnectionReset);
   }
+}
+
+// The receiving side waits for the disconnect, so that the sender has had its receipt.
+void Connector::poll_handover(Connection& connection, bool for_the_last_time) {
+  if (!connection.outbound && !for_the_last_time) return;
+  const Status status = connection.handover->poll();
+  if (status == Status::kAgain && !for_the_last_time)
+    return cm_.start_timer(connection, Deadline(1ms));
+  connection.id.disconnect();
+  if (status != Status::kOk)
+    return connection.outbound ? pause(connection, kPauseInOutage) : give_up(connection, status);
+  conclude(connection, connection.outbound ? Notice{.kind = rdm::Event::Kind::kHandedOver}
+                                           : Notice{.kind = rdm::Event::Kind::kHandover,
+                                                    .handover = connection.handover->data()});
 }
 
 }  // namespace weft::verbs::channel

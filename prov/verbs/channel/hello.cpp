@@ -1,8 +1,17 @@
 #include "prov/verbs/channel/hello.hpp"
 
+#include <sys/random.h>
+
 #include "core/log.hpp"
+#include "util/fd.hpp"
 
 namespace weft::verbs::channel {
+
+uint64_t Hello::random_name() {
+  uint64_t name = 0;
+  if (getrandom(&name, sizeof name, 0) < 0) throw_errno(errno, "getrandom");
+  return name | 1;
+}
 
 void warn_of_mismatch(const char* outcome, const std::string& peer, const Hello& theirs) {
   if (theirs.magic != Hello::kMagic) {

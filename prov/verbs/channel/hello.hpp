@@ -16,13 +16,19 @@ struct Hello {
     kOtherVersion,
     kUnable,
     kNoSuchContext,
+    kUnknownToken,
   };
+  // Which side dialed the first connection of the association, as the sender of a request sees it.
+  enum class Resumes : uint8_t { kNo, kOurs, kYours };
+
+  // For an instance or a token.
+  static uint64_t random_name();
 
   // Nothing unless it is from weft. The first three fields are the same in every version.
   static std::optional<Hello> parse(Bytes data) noexcept {
     Hello hello{};
-    if (data.size() < sizeof hello) return {};
-    std::memcpy(&hello, data.data(), sizeof hello);
+    copy_bytes(&hello, data.data(), std::min(data.size(), sizeof hello));
+    if (hello.version == rdm::kWireVersion && data.size() < sizeof hello) return {};
     return hello.magic == kMagic ? std::optional(hello) : std::nullopt;
   }
 
@@ -44,10 +50,13 @@ struct Hello {
   uint16_t to_context;
   uint8_t key_half;    // which half of its 64-bit keys is the key on this device
   uint8_t serves_rma;  // nonzero if RMA must be sent to it as requests
-  uint8_t alone;       // nonzero if it has no other connection to the receiver of this Hello
-  uint8_t zero;
+  uint8_t alone;       // nonzero if it has no association with the receiver of this Hello
+  Resumes resumes;
+  uint64_t token;       // the same in every connection of an association
+  uint32_t generation;  // how many connections that has had before
+  uint32_t handover;    // if nonzero, the request is not for a link, but to hand over so many bytes
 };
-static_assert(sizeof(Hello) == 32);
+static_assert(sizeof(Hello) == 48);
 
 // Logs what the peer speaks, and what we do.
 void warn_of_mismatch(const char* outcome, const std::string& peer, const Hello& theirs);

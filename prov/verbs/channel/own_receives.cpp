@@ -6,7 +6,7 @@ namespace weft::verbs::channel {
 
 OwnReceives::OwnReceives(const Rail& rail, size_t sends)
     : rail_(rail),
-      count_(rail.credits() + rdm::kMostCreditPackets),
+      count_(rail.credits() + rdm::kMostFreePackets),
       serial_(rail.chain()->next_serial()),
       reserved_(count_ + sends),
       memory_(count_ * rail.stride()),

@@ -18,7 +18,7 @@ void QueuePair::prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& 
   peer_key_shift_ = theirs.key_half != 0 ? kKeyBits : 0;
   limits_ = {.device = rail.device().name,
              .eager_size = eager_size,
-             .inject_bound = sends_.inject_bound(),
+             .inject_bound = sends_.inline_bound(),
              .send_credits = theirs.credits,
              .receive_credits = rail.credits(),
              .batch_length = Chain::kLength,
@@ -29,7 +29,25 @@ void QueuePair::prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& 
 
 bool QueuePair::inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
                        size_t size) noexcept {
-  return !is_breaking() && sends_.inject(first_word, tag, data, payload, size);
+  if (is_breaking()) return false;
+  if (!sends_.can_inject_short(size)) [[unlikely]] {
+    return inject_any(first_word, tag, data, payload, size);
+  }
+  if (sends_.inject_short(first_word, tag, data, payload, size)) [[likely]] {
+    return true;
+  }
+  return undo_inject();
+}
+
+[[gnu::noinline]] bool QueuePair::undo_inject() noexcept {
+  sends_.undo_inject();
+  return false;
+}
+
+// This and undo_inject() are apart, so that inject() need move none of its arguments.
+[[gnu::noinline]] bool QueuePair::inject_any(uint64_t first_word, uint64_t tag, uint64_t data,
+                                             const void* payload, size_t size) noexcept {
+  return sends_.inject(first_word, tag, data, payload, size);
 }
 
 Status QueuePair::send(const rdm::Packet& packet) noexcept {
@@ -70,12 +88,19 @@ Status QueuePair::confirm(Context& operation) noexcept {
   return take_if_posted(sends_.read_copy({}, nowhere), &operation);
 }
 
+rdm::Outcome QueuePair::outcome() const noexcept {
+  rdm::Outcome outcome{sends_.queue().confirmed()};
+  if (const auto fault = sends_.queue().fault()) std::tie(outcome.faulty, outcome.fault) = *fault;
+  return outcome;
+}
+
 Status QueuePair::take_if_posted(Status status, Context* operation) noexcept {
   if (status == Status::kOk && operation != nullptr) sends_.queue().await(*operation);
   return status;
 }
 
 void QueuePair::complete(Context& operation) noexcept {
+  if (operation.status != Status::kOk) operation.status = Status::kCanceled;
   operation.unstage();
   exposures_.on_completed(operation);
   completed_.push_back(operation);

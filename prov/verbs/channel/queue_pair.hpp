@@ -18,7 +18,7 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
  public:
   // For the connection thread.
   void prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& theirs) noexcept;
-  size_t send_early(const Packets& packets) noexcept { return sends_.send_early(packets); }
+  size_t send_early(rdm::Packets packets) noexcept { return sends_.send_early(std::move(packets)); }
   void mark_breaking() noexcept { breaking_.store(true, std::memory_order_relaxed); }
 
   // For the channel. close() puts the queue pair on `closing`.
@@ -46,11 +46,13 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
   Status confirm(Context& operation) noexcept final;
   List<Context>& pending() noexcept final { return sends_.queue().awaited(); }
   uint64_t work_count() const noexcept final { return sends_.queue().posted(); }
-  Status keep_alive() noexcept final { return sends_.keep_alive(); }
+  Status keep_alive(bool awaits) noexcept final { return sends_.keep_alive(awaits); }
   Status drain() noexcept final { return sends_.drain(); }
   void close() noexcept final {
     if (!is_closing()) closing_->push_back(*this);
   }
+  rdm::Outcome outcome() const noexcept final;
+  rdm::Packets unconfirmed() final { return sends_.unconfirmed(); }
 
   std::unique_ptr<OwnReceives> own_receives;  // null where the rail's receives are shared
 
@@ -58,6 +60,9 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
   ~QueuePair() = default;
 
  private:
+  bool inject_any(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
+                  size_t size) noexcept;
+  bool undo_inject() noexcept;
   // Takes the operation, if its last request has been posted.
   Status take_if_posted(Status status, Context* operation) noexcept;
   void complete(Context& operation) noexcept;

@@ -5,7 +5,8 @@
 namespace weft::verbs::channel {
 namespace {
 
-constexpr size_t kMostRequests = 8192;
+// With these, some 1,400 peers can stop with all the requests that they are assured of.
+constexpr size_t kCqEntries = 16383;
 constexpr size_t kLeastReceiveBuffers = 64;
 constexpr size_t kLeastSendBuffers = 16;
 
@@ -22,13 +23,13 @@ uint32_t most_shared_buffers(const Device& device) noexcept {
 uint32_t most_credits(const Device& device) noexcept {
   if (shares_receives(device)) return UINT16_MAX;
   const uint32_t depth = std::min(device.limits.max_qp_wr, device.limits.max_cqe / 2);
-  return depth - std::min(depth, rdm::kMostCreditPackets);
+  return depth - std::min(depth, rdm::kMostFreePackets);
 }
 
 }  // namespace
 
 bool Rail::fits(const Device& device) noexcept {
-  return most_credits(device) >= rdm::kLeastCredits && device.limits.max_sge >= int{kSendSges} &&
+  return most_credits(device) >= rdm::kLeastCredits &&
          device.max_message >= sizeof(rdm::Header) + rdm::kLeastEagerSize;
 }
 
@@ -44,11 +45,8 @@ Rail::Rail(const ProtectionDomain& protection, const Settings& settings, ibv_com
       memory_((receive_buffers_ + kSendBuffers) * stride_) {
   register_buffers();
   prebuild_requests();
-  std::byte* next = memory_.data() + receive_buffers_ * stride_;
-  for (SendBuffer& buffer : std::span(send_buffers_.data(), send_buffer_count_)) {
-    buffer.data = std::exchange(next, next + stride_);
-    give_buffer(buffer);
-  }
+  send_buffers_.start(memory_.data() + receive_buffers_ * stride_, send_buffer_count_,
+                      region_->lkey);
   if (shares_receives(device())) {
     open_shared_queues(channel);
   } else {
@@ -86,10 +84,13 @@ void Rail::request_events() const noexcept {
 }
 
 void Rail::open_shared_queues(ibv_comp_channel* channel) {
-  const size_t requests = std::min(kMostRequests, device().limits.max_cqe - receive_buffers_);
-  plenty_left_ = scarce_requests_ =
-      static_cast<int64_t>(requests - std::min(kMostEarlyRequests, requests / 2)) / 2;
-  cq_ = device().create_cq(receive_buffers_ + requests, channel);
+  const size_t entries =
+      std::min<size_t>(std::max(kCqEntries, 2 * receive_buffers_), device().limits.max_cqe);
+  const size_t requests = entries - receive_buffers_;
+  const auto shared = static_cast<int64_t>(requests - std::min(kMostEarlyRequests, requests / 2));
+  plenty_left_ = shared / 5;
+  scarce_requests_ = shared - plenty_left_;
+  cq_ = device().create_cq(entries, channel);
   srq_ = device().create_srq(protection_.pd.get(), receive_buffers_, 1);
   refused_.reserve(receive_buffers_);
   for (size_t i = 0; i < receive_buffers_; ++i) {
@@ -99,13 +100,7 @@ void Rail::open_shared_queues(ibv_comp_channel* channel) {
 }
 
 void Rail::prebuild_requests() noexcept {
-  for (Prebuilt<ibv_send_wr>* send : {&inline_, &buffered_}) {
-    send->request = {.sg_list = &send->sge, .num_sge = 1, .opcode = IBV_WR_SEND};
-    send->sge.lkey = region_->lkey;
-  }
-  inline_.sge.addr = reinterpret_cast<uintptr_t>(inline_packet());
-  in_place_ = {.sg_list = in_place_sges_.data(), .num_sge = kSendSges, .opcode = IBV_WR_SEND};
-  in_place_sges_[0] = {inline_.sge.addr, sizeof(rdm::Header)};
+  send_.request = {.sg_list = &send_.sge, .num_sge = 1, .opcode = IBV_WR_SEND};
   ibv_recv_wr* following = nullptr;
   for (auto receive = receives_.rbegin(); receive != receives_.rend(); ++receive) {
     receive->request = {.next = following, .sg_list = &receive->sge, .num_sge = 1};

@@ -1,50 +1,65 @@
 #pragma once
 
 #include "prov/rdm/channel.hpp"
+#include "prov/verbs/channel/packet_copies.hpp"
 #include "prov/verbs/channel/rail.hpp"
 #include "prov/verbs/send_queue.hpp"
 
 namespace weft::verbs::channel {
 
-using Packets = std::vector<std::vector<std::byte>>;
-
-// The send queue of one queue pair, with its share of the rail's requests and send buffers. A call
-// that posts answers kAgain, with nothing posted, if it lacks one of those.
+// The send queue of one queue pair, with its share of the rail's requests and send buffers, and the
+// packets that are not known to have arrived. A call that posts answers kAgain, with nothing of the
+// caller's posted, if it lacks a request or a buffer.
+//
+// While either is scarce on the rail, a queue pair gets only a few. So peers that have stopped
+// receiving, and keep what they have, leave enough for the others.
 class SendPath {
  public:
   static size_t depth_on(const Device& device) noexcept {
     return std::min({256, device.limits.max_qp_wr, device.limits.max_cqe / 2});
   }
 
+  SendPath() = default;
+  SendPath(const SendPath&) = delete;
+  SendPath& operator=(const SendPath&) = delete;
+  ~SendPath() { give_back_buffers(UINT64_MAX); }
+
   // These two are for the connection thread. The second returns how many packets went.
   void attach(Rail& rail, ibv_qp* qp, size_t eager_size) noexcept;
-  size_t send_early(const Packets& packets) noexcept;
+  size_t send_early(rdm::Packets packets) noexcept;
 
   Rail& rail() const noexcept { return *rail_; }
   SendQueue& queue() noexcept { return queue_; }
   const SendQueue& queue() const noexcept { return queue_; }
-  size_t inject_bound() const noexcept { return in_place_bound_; }
+  // Payloads below this size go inline.
+  size_t inline_bound() const noexcept { return inline_bound_; }
 
-  // The path of a small message: inline, and only while nothing is scarce.
-  [[gnu::always_inline]] bool inject(uint64_t first_word, uint64_t tag, uint64_t data,
-                                     const void* payload, size_t size) noexcept {
-    if (!queue_.next_is_routine()) [[unlikely]] {
-      return inject_signaled(first_word, tag, data, payload, size);
-    }
+  // As rdm::Link::inject(), in two forms. Both are only for when nothing is scarce, and the first
+  // is unsignaled.
+  [[gnu::always_inline]] bool can_inject_short(size_t size) const noexcept {
+    return size <= kLongestShort && queue_.next_is_routine() &&
+           copies_.has_room(sizeof(rdm::Header) + size);
+  }
+  [[gnu::always_inline]] bool inject_short(uint64_t first_word, uint64_t tag, uint64_t data,
+                                           const void* payload, size_t size) noexcept {
+    const uint64_t number = queue_.posted() + 1;
+    std::byte* packet = copies_.add(sizeof(rdm::Header) + size, number);
+    rdm::Header::write(packet, first_word, tag, data);
+    copy_short(packet + sizeof(rdm::Header), payload, size);
     Rail& rail = *rail_;
-    if (!rail.count_one_of_plenty()) return uncount_inject();
-    rdm::Header::write(rail.inline_packet(), first_word, tag, data);
-    return queue_.post_routine(rail.inline_request(make_iov(payload, size))) || uncount_inject();
+    ibv_send_wr& request = rail.send_request(packet, sizeof(rdm::Header) + size);
+    return rail.count_one_of_plenty() && queue_.post_routine(request, number);
   }
+  // This must follow if inject_short() returns false.
+  void undo_inject() noexcept;
+  bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
+              size_t size) noexcept;
 
-  bool can_post(size_t requests = 1) const noexcept {
-    return queue_.room() >= requests && rail_->has_room(requests);
-  }
-  // Whether there is room for this many requests, and after them a packet with this payload.
-  bool can_send(size_t size, size_t requests = 0) const noexcept {
-    return can_post(requests + 1) && (size < inline_bound_ || can_take_buffer());
-  }
-  // Call only if can_post().
+  bool can_post(size_t requests = 1) const noexcept;
+  // If it returns true, this many requests can be posted, and then a packet with this payload.
+  bool reserve(size_t requests, size_t size) noexcept;
+  void cancel_reservation() noexcept { reserved_ = false; }
+  // Call only if can_post(), or after reserve().
   Status post(ibv_send_wr& request, unsigned flags) noexcept;
   Status send(const rdm::Packet& packet, std::optional<uint32_t> invalidate) noexcept;
   // Signaled RDMA of up to the eager size, through the rail's memory. The keys are the device's.
@@ -53,8 +68,9 @@ class SendPath {
   Status read_copy(const Segment& from, std::byte*& staged) noexcept;
 
   // As those of rdm::Link.
-  Status keep_alive() noexcept;
+  Status keep_alive(bool awaits) noexcept;
   Status drain() noexcept;
+  rdm::Packets unconfirmed();
 
   // These call `ended` for each operation that they end. The second is for after the queue pair has
   // been destroyed.
@@ -72,29 +88,37 @@ class SendPath {
   }
 
  private:
+  // What the connection thread has sent, as the first requests.
+  struct Early {
+    rdm::Packets packets;
+    std::vector<std::byte> joined;
+    Handle<ibv_mr> region;  // of `joined`, unless all can go inline
+  };
+
   template <class Fn>
   Status counting_posts(Fn post) noexcept;
-  bool inject_signaled(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-                       size_t size) noexcept;
-  [[gnu::cold, gnu::noinline]] bool uncount_inject() noexcept {
-    rail_->count_retired(1);
-    return false;
-  }
-  void stage_early(const Packets& packets);
-  bool can_take_buffer() const noexcept;
+  void stage_early(Early& early) const;
+  bool can_take_buffer() noexcept;
+  bool has_place_for(size_t size) noexcept;
+  Status request_receipt() noexcept;
+  Status wait_for_buffer() noexcept;
+  unsigned inline_flags(size_t size) noexcept;
   Status post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool signal) noexcept;
-  Status post_copy(ibv_wr_opcode opcode, const Segment& remote, SendBuffer* buffer) noexcept;
+  Status post_copy(ibv_wr_opcode opcode, const Segment& remote, const std::byte* data,
+                   SendBuffer* buffer) noexcept;
   void release(uint64_t retired_before) noexcept;
+  void give_back_buffers(uint64_t confirmed) noexcept;
 
   Rail* rail_ = nullptr;
   SendQueue queue_;
-  size_t inline_bound_ = 0;    // payloads below this size go inline
-  size_t in_place_bound_ = 0;  // and so do those below this, if they are in one buffer
-  uint32_t buffers_held_ = 0;
-  uint32_t buffers_unsignaled_ = 0;
+  PacketCopies copies_;
+  uint32_t inline_bound_ = 0;
+  uint32_t inline_unsignaled_ = 0;  // bytes since the last signal that was for their sake
+  uint16_t buffers_held_ = 0;
+  uint16_t buffers_unsignaled_ = 0;
+  bool reserved_ = false;
   List<SendBuffer> buffers_;
-  std::vector<std::byte> early_bytes_;
-  Handle<ibv_mr> early_region_;
+  std::unique_ptr<Early> early_;
 };
 
 }  // namespace weft::verbs::channel

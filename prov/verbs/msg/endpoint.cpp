@@ -11,7 +11,7 @@
 namespace weft::verbs::msg {
 namespace {
 
-constexpr std::chrono::seconds kLinger{1};
+constexpr std::chrono::seconds kMoment{1};
 
 constinit fi_ops_cm endpoint_cm_ops = [] {
   auto ops = unsupported_ops<fi_ops_cm>();
@@ -41,13 +41,12 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
 
 // fi_close discards the endpoint's operations without completions. A shared receive that a message
 // has already consumed is not the endpoint's own, so it is still reported.
-Endpoint::~Endpoint() {
+Status Endpoint::before_close() {
   progress().with_lock([this](Held& /*held*/) {
     tx_sinks_ = {};
     if (!shared_) rx_sinks_ = {};
   });
-  linger();
-  progress().with_lock([this](Held& held) { destroy_qp(held); });
+  return disconnect();
 }
 
 void Endpoint::bind(struct fid* object, uint64_t flags) {
@@ -173,24 +172,32 @@ void Endpoint::accept(const void* data, size_t size) {
   connection_.accept(reply, *eq_);
 }
 
-void Endpoint::shutdown(uint64_t flags) {
+Status Endpoint::shutdown(uint64_t flags) {
   allow_flags(flags, 0);
   if (!connection_.started()) Log().fail(Status::kNotConnected, "the endpoint is not connected");
-  linger();
-  progress().with_lock([this](Held& held) { destroy_qp(held); });
+  return disconnect();
 }
 
-// Gives the posted sends a moment to arrive. The application cannot wait for them all itself,
-// because an inject has no completion.
-void Endpoint::linger() {
-  poll_until(Deadline(kLinger), [this] {
-    return progress().with_lock([this](Held& held) {
-      if (!connection_.can_send()) return true;
-      if (sends_.request_receipt() != Status::kOk) return true;
+// Posted sends get a moment to arrive, and those that the application takes for done get the time
+// to linger. If the connection ends meanwhile, FI_SHUTDOWN tells of that.
+Status Endpoint::disconnect() {
+  const Deadline moment(kMoment);
+  bool owes = false;
+  poll_until(std::max(moment, Deadline(std::chrono::seconds(domain().settings().linger))), [&] {
+    return progress().with_lock([&](Held& held) {
+      owes = false;
+      if (!connection_.can_send() || sends_.request_receipt() != Status::kOk) return true;
       engine_.poll(held);
-      return sends_.all_arrived();
+      if (sends_.all_arrived()) return true;
+      owes = sends_.confirmed() < last_taken_for_done_;
+      return !owes && moment.passed();
     });
   });
+  progress().with_lock([this](Held& held) { destroy_qp(held); });
+  return owes ? Log().refuse(Status::kTimedOut,
+                             "the peer has not taken sends that were injected or had completed: "
+                             "see FI_WEFT_LINGER")
+              : Status::kOk;
 }
 
 // The CQ is drained both before and after the queue pair is destroyed, because some devices then

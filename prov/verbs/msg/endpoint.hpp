@@ -17,7 +17,7 @@ class Endpoint final : public DirectEndpoint {
   static constexpr bool kTagged = false;
 
   Endpoint(Domain& domain, const fi_info& info, void* context);
-  ~Endpoint();
+  Status before_close();
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);
   Status get_option(int level, int name, void* value, size_t* size) const;
@@ -35,7 +35,7 @@ class Endpoint final : public DirectEndpoint {
   Status get_peer(void* address, size_t* size);
   Status connect(const void* address, const void* data, size_t size);
   void accept(const void* data, size_t size);
-  void shutdown(uint64_t flags);
+  Status shutdown(uint64_t flags);
 
   Status send(Held& held, const Transfer& transfer);
   Status receive(Held& held, const Transfer& transfer);
@@ -46,7 +46,7 @@ class Endpoint final : public DirectEndpoint {
 
   void enable();
   void create_qp(Held& held);
-  void linger();
+  Status disconnect();
   void destroy_qp(Held& held);
   void fill_in(stat_wire::Answer& answer) override;
   void list_waits(Held& held) override;
@@ -66,6 +66,7 @@ class Endpoint final : public DirectEndpoint {
 
   ibv_qp* qp_ = nullptr;  // The connection owns it.
   SendQueue sends_;
+  uint64_t last_taken_for_done_ = 0;  // the last request that is complete before it arrives
   ReceiveQueue own_receives_;
   Use<SharedRx> shared_;
   DomainEngine::CqDemand cq_demand_;

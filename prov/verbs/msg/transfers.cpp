@@ -73,7 +73,10 @@ Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr
   Context& context = held.alloc_context(transfer);
   context.attachment = std::move(buffers.registrations);
   count_message(traffic, size);
-  return post_request(held, context, request, flags, receipt);
+  status = post_request(held, context, request, flags, receipt);
+  const bool done_early = observed ? device().iwarp && !receipt : (transfer.flags & FI_INJECT) != 0;
+  if (status == Status::kOk && !read && done_early) last_taken_for_done_ = sends_.posted();
+  return status;
 }
 
 Status Endpoint::post_atomic(Held& held, const Transfer& transfer, const Access& access) {

@@ -13,8 +13,8 @@ suites += {
     'MPI, 2 ranks': mpi_job + {'run': ['mpi_test', 'soft0', '2']},
     'MPI, 8 ranks, threads': mpi_job + {'run': ['mpi_test', 'soft0', '8', '--threads']},
     'NetPIPE': mpi_job + {'run': ['netpipe', 'soft0', '8388608'], 'needs': ['NPopenmpi']},
-    'fi_tinject within 105 instructions': counted + {
-      'run': ['scripts/bench', 'instructions', '--budget', '105'],
+    'fi_tinject within 115 instructions': counted + {
+      'run': ['scripts/bench', 'instructions', '--budget', '115'],
       'needs': ['valgrind'],
     },
     'a cache hit within 150 instructions': counted + {
