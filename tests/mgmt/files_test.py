@@ -7,6 +7,7 @@ import re
 import subprocess
 import tempfile
 import unittest
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -170,6 +171,10 @@ class Outputs(FileCase):
 
 @unittest.skipUnless(DUMPS.is_dir(), "the dumps of real clusters are not part of the project")
 class RealDumps(FileCase):
+    @staticmethod
+    def kinds(findings):
+        return Counter(line.partition(":")[0] for line in findings.splitlines())
+
     def test_topograph(self):
         dump = DUMPS / "topograph-ndr.txt"
         self.assertIn("40 switches, 582 adapters, 1114 cables at 4xNDR\n",
@@ -182,7 +187,7 @@ class RealDumps(FileCase):
         self.assertRegex(found, r"suspect: .*IBSPINE-01.* ports 5-6: no link here and on 8 ")
         self.assertEqual(sorted(re.findall(r"port (\d+) has no link", found)),
                          ["15"] * 4 + ["2"] * 4 + ["5"] * 8)
-        self.assertEqual(len(found.splitlines()), 16 + 16 + 1)
+        self.assertEqual(self.kinds(found), {"down": 16 + 16, "suspect": 1, "doubt": 2})
         lines = [sorted(line for line in text.splitlines() if line and line[0] != "#")
                  for text in (dump.read_text(), self.convert(dump.read_text(), "ibnetdiscover"))]
         self.assertEqual(*lines)
@@ -198,7 +203,7 @@ class RealDumps(FileCase):
         # The hosts are numbered from 1 to 68, without 30, 55 and 61.
         self.assertEqual(re.findall(r'-(\w+)" \S+ port (\d+) has no link', found),
                          [("84FA", "30"), ("852C", "14"), ("852C", "30")])
-        self.assertEqual(len(found.splitlines()), 11)
+        self.assertEqual(self.kinds(found), {"down": 1 + 3, "slow": 7, "doubt": 3})
 
 
 if __name__ == "__main__":
