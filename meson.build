@@ -43,6 +43,7 @@ subdir('util')
 subdir('softverbs')
 subdir('core')
 subdir('prov/rdm')
+subdir('prov/shm')
 subdir('prov/verbs')
 if get_option('python') != 'disabled'
   subdir('python')

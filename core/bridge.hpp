@@ -112,6 +112,27 @@ R enter_fast(Handle* handle, Args... args) {
   return std::apply(enter_locked<Fn, R, Handle, Args...>, kept);
 }
 
+// The same for a fast path that calls nothing, and so leaves the arguments in their registers.
+template <auto Fn, auto Fast, class R, class Handle, class... Args>
+R enter_leaf(Handle* handle, Args... args) {
+  auto& self = object_from<ObjectOf<Fn>>(handle);
+  if (self.progress().is_noop() &&
+      self.progress().with_noop_lock([&](Held & held) __attribute__((always_inline)) {
+        return Fast(self, held, args...);
+      })) [[likely]] {
+    return 0;
+  }
+  return enter_locked<Fn, R>(handle, args...);
+}
+
+template <auto Fn, auto Fast>
+struct OpWithLeafPath {
+  template <class R, class Handle, class... Args>
+  constexpr operator Entry<R, Handle*, Args...>() const noexcept {
+    return &enter_leaf<Fn, Fast, R, Handle, Args...>;
+  }
+};
+
 template <auto Fn, auto Fast>
 struct OpWithFastPath {
   template <class R, class Handle, class... Args>
@@ -148,6 +169,9 @@ inline constexpr bridge::Op<Fn> op;
 // succeeds.
 template <auto Fn, auto Fast>
 inline constexpr bridge::OpWithFastPath<Fn, Fast> op_with_fast_path;
+// Here `Fast` makes no call, and returns whether it has succeeded.
+template <auto Fn, auto Fast>
+inline constexpr bridge::OpWithLeafPath<Fn, Fast> op_with_leaf_path;
 
 // A table with its size set, whose every entry answers -FI_ENOSYS.
 template <class Table>

@@ -66,19 +66,7 @@ bool Completions::grow() noexcept {
   return false;
 }
 
-template <class Entry>
-ssize_t Completions::take(void* buffer, size_t count) noexcept {
-  const size_t most = std::min(count, entries_.size());
-  size_t taken = 0;
-  for (; taken < most && entries_[taken].status == Status::kOk; ++taken) {
-    std::memcpy(static_cast<Entry*>(buffer) + taken, &entries_[taken].entry, sizeof(Entry));
-  }
-  entries_.pop(taken);
-  return static_cast<ssize_t>(taken);
-}
-
 ssize_t Completions::take_any(void* buffer, size_t count, fi_addr_t* sources) noexcept {
-  if (entries_.front().status != Status::kOk) return -FI_EAVAIL;
   for (size_t i = 0; sources != nullptr && i < std::min(count, entries_.size()); ++i) {
     if (entries_[i].status != Status::kOk) break;
     sources[i] = entries_[i].source_or_overflow;

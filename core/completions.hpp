@@ -47,10 +47,31 @@ class Completions {
     write({{.op_context = user, .flags = flags & kKindFlags}, FI_ADDR_NOTAVAIL});
   }
 
-  [[gnu::always_inline]] void report_received(fi_cq_tagged_entry entry) noexcept {
-    entry.flags &= kKindFlags | FI_REMOTE_CQ_DATA;
-    write({entry, FI_ADDR_NOTAVAIL});
-  }
+  // Appends the entries of messages that were received whole, under one turn of the lock.
+  class Batch {
+   public:
+    [[gnu::always_inline]] explicit Batch(Completions& queue) noexcept
+        : guard_(queue.lock_), queue_(queue), ring_(queue.entries_.cursor()) {}
+    [[gnu::always_inline]] ~Batch() {
+      queue_.entries_.commit(ring_);
+      if (queue_.bell_ != nullptr && !queue_.entries_.empty()) queue_.bell_->ring();
+    }
+    Batch(const Batch&) = delete;
+
+    bool has_room(size_t count) const noexcept { return count <= queue_.entries_.room(); }
+    // The entry has all of its operation's flags.
+    [[gnu::always_inline]] void add(fi_cq_tagged_entry entry) noexcept {
+      if ((entry.flags & FI_COMPLETION) == 0) return;
+      entry.flags &= kKindFlags | FI_REMOTE_CQ_DATA;
+      ring_[0] = {entry, FI_ADDR_NOTAVAIL};
+      ++ring_.start;
+    }
+
+   private:
+    Genlock::Guard guard_;
+    Completions& queue_;
+    Ring<Completion>::View ring_;
+  };
 
   [[gnu::always_inline]] void write(const Completion& completion) noexcept {
     const Genlock::Guard guard(lock_);
@@ -62,7 +83,9 @@ class Completions {
   [[gnu::always_inline]] ssize_t read(void* buffer, size_t count, fi_addr_t* sources) noexcept {
     const Genlock::Guard guard(lock_);
     if (entries_.empty()) return overrun_ ? -FI_EOVERRUN : -FI_EAGAIN;
-    return take_any(buffer, count, sources);
+    if (format_ != FI_CQ_FORMAT_TAGGED || sources != nullptr)
+      return take_any(buffer, count, sources);
+    return take<fi_cq_tagged_entry>(buffer, count);
   }
   ssize_t read_error(fi_cq_err_entry& error, uint32_t api_version) noexcept;
 
@@ -93,7 +116,16 @@ class Completions {
   bool grow() noexcept;
   ssize_t take_any(void* buffer, size_t count, fi_addr_t* sources) noexcept;
   template <class Entry>
-  ssize_t take(void* buffer, size_t count) noexcept;
+  [[gnu::always_inline]] ssize_t take(void* buffer, size_t count) noexcept {
+    const size_t most = std::min(count, entries_.size());
+    const auto entries = entries_.view();
+    size_t taken = 0;
+    for (; taken < most && entries[taken].status == Status::kOk; ++taken)
+      std::memcpy(static_cast<Entry*>(buffer) + taken, &entries[taken].entry, sizeof(Entry));
+    entries_.pop(taken);
+    return taken != 0 || entries[0].status == Status::kOk ? static_cast<ssize_t>(taken)
+                                                          : -FI_EAVAIL;
+  }
 
   Genlock lock_;
   fi_cq_format format_;

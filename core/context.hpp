@@ -71,10 +71,10 @@ struct Context : ListHook<> {
   Status verdict;  // of a send: what its receiver has said, until the send can end with that
   uint32_t id;     // its name on the wire
   OpKind kind;
+  uint8_t iov_count;
   uint8_t state;  // in the state machine of its kind
   uint8_t pattern;
   bool indexed = false;  // true while PostedReceives has it in the index for cancelling
-  uint8_t iov_count;
   std::unique_ptr<Attachment> attachment;
   KeptAccess* access = nullptr;  // of RMA, an atomic, or a large message under way
   Context* whole = nullptr;      // the FI_MULTI_RECV buffer that this receive is a part of

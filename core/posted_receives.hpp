@@ -20,9 +20,17 @@ class PostedReceives {
   // Changes nothing if it fails. The receive's tag, mask, source and user context must stay as they
   // are until it is removed.
   [[gnu::always_inline]] Status add(Context& receive) noexcept {
-    if (size_ >= fast_add_limit_ || !fits(0, receive)) return add_in_full(receive);
-    link(receive, 0, buckets_[key(0, receive.source, receive.tag)]);
+    if (!can_add_at_once(receive.source, receive.ignore)) return add_in_full(receive);
+    add_at_once(receive, receive.source, receive.tag);
     return Status::kOk;
+  }
+  // The same in two steps, for a receive of the commonest pattern.
+  [[gnu::always_inline]] bool can_add_at_once(const void* source, uint64_t ignore) const noexcept {
+    return size_ < fast_add_limit_ && groups_[0].pattern == ReceivePattern::of(source, ignore);
+  }
+  [[gnu::always_inline]] void add_at_once(Context& receive, const void* source,
+                                          uint64_t tag) noexcept {
+    link(receive, 0, buckets_[key(0, source, tag)]);
   }
 
   [[gnu::always_inline]] Context* find_match(const void* source, uint64_t tag) noexcept {

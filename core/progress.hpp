@@ -18,6 +18,11 @@ class Progress {
     Held(const Held&) = delete;
     Held& operator=(const Held&) = delete;
 
+    // Whether alloc_context() would need no memory.
+    [[gnu::always_inline]] bool has_spare_context() const noexcept {
+      return progress_.contexts_.has_spare();
+    }
+
     // The transfer has at most kIovLimit buffers.
     [[gnu::always_inline]] Context& alloc_context(const Transfer& transfer) {
       progress_.lock_.assert_held();
@@ -58,11 +63,16 @@ class Progress {
     }
 
     [[gnu::always_inline]] void free_context(Context& context) noexcept {
-      progress_.lock_.assert_held();
-      WEFT_ASSERT(!context.linked(), "freed a context that is still on a list");
       if (context.attachment || context.access != nullptr) [[unlikely]] {
         free_extras(context);
       }
+      free_plain_context(context);
+    }
+    // For one that has neither an attachment nor an Access.
+    [[gnu::always_inline]] void free_plain_context(Context& context) noexcept {
+      progress_.lock_.assert_held();
+      WEFT_ASSERT(!context.linked(), "freed a context that is still on a list");
+      WEFT_ASSERT(!context.attachment && context.access == nullptr, "a context is not plain");
       progress_.contexts_.give(context);
     }
 

@@ -13,8 +13,11 @@ inline bool accepts(const Context& receive, const void* source, uint64_t tag) no
 // What a receive compares: some bits of the tag, and perhaps the source. MPI libraries ignore a few
 // protocol bits in every receive, so matching hashes by pattern and not by exact tag.
 struct ReceivePattern {
+  static ReceivePattern of(const void* source, uint64_t ignore) noexcept {
+    return {~ignore, source != nullptr ? uint64_t{0x10001} : 0};
+  }
   static ReceivePattern of(const Context& receive) noexcept {
-    return {~receive.ignore, receive.source != nullptr ? uint64_t{0x10001} : 0};
+    return of(receive.source, receive.ignore);
   }
 
   // A receive of this pattern has the same key as every message that it accepts.

@@ -34,12 +34,6 @@ struct Sinks {
     }
   }
 
-  // Reports a message that was received whole. The entry has all of its operation's flags.
-  [[gnu::always_inline]] void report_received(fi_cq_tagged_entry entry) const noexcept {
-    if ((entry.flags & FI_COMPLETION) != 0 && queue != nullptr) queue->report_received(entry);
-    if (messages != nullptr) messages->add(1);
-  }
-
   Completions* queue = nullptr;
   CounterValues* messages = nullptr;
   CounterValues* reads = nullptr;

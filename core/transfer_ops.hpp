@@ -13,7 +13,7 @@
 //   Status receive(Held&, const Transfer&);   const OpFlags& rx_flags();
 //
 // and gets transfers whose flags and buffer lists have been checked. It may also have
-// send_at_once(), the fast path of small messages, which answers kAgain to leave one to send().
+// send_at_once() and receive_at_once(), the fast paths, which return false to leave one to those.
 namespace weft {
 
 // The flags of one direction of an endpoint.
@@ -126,8 +126,16 @@ struct TransferForms {
                                             void* descriptor, fi_addr_t from, Tag... tag,
                                             Tag... ignore, void* user) {
     const iovec iov{buffer, size};
-    const uint64_t flags = (self.rx_flags().implied() & ~(kForbidden | kProbing)) | kKind | FI_RECV;
-    return self.receive(held, {{&iov, 1}, &descriptor, from, user, flags, 0, tag..., ignore...});
+    return self.receive(
+        held, {{&iov, 1}, &descriptor, from, user, receive_flags(self), 0, tag..., ignore...});
+  }
+
+  [[gnu::always_inline]] static bool recv_at_once(T& self, Held& held, void* buffer, size_t size,
+                                                  void* /*descriptor*/, fi_addr_t from, Tag... tag,
+                                                  Tag... ignore, void* user) noexcept {
+    const iovec iov{buffer, size};
+    return self.receive_at_once(
+        held, {{&iov, 1}, nullptr, from, user, receive_flags(self), 0, tag..., ignore...});
   }
 
   static Status recvv(T& self, Held& held, const iovec* iov, void** descriptors, size_t count,
@@ -163,13 +171,21 @@ struct TransferForms {
 
   template <class Table>
   static constexpr Table add_receives(Table ops) noexcept {
-    ops.recv = op<&recv>;
+    if constexpr (kHasFastPath) {
+      ops.recv = op_with_leaf_path<&recv, &recv_at_once>;
+    } else {
+      ops.recv = op<&recv>;
+    }
     ops.recvv = op<&recvv>;
     ops.recvmsg = op<&recvmsg>;
     return ops;
   }
 
  private:
+  [[gnu::always_inline]] static uint64_t receive_flags(const T& self) noexcept {
+    return (self.rx_flags().implied() & ~(kForbidden | kProbing)) | kKind | FI_RECV;
+  }
+
   static Message make_message(const iovec* iov, void** descriptors, size_t count, fi_addr_t address,
                               void* user, uint64_t tag = 0, uint64_t ignore = 0) noexcept {
     if constexpr (kKind == FI_TAGGED) {

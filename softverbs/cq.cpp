@@ -49,39 +49,13 @@ Cq::~Cq() {
   device_->remove_cq(doorbell_index_);
 }
 
-[[gnu::always_inline]] inline bool Cq::needs_advance() const noexcept {
-  return doorbell_->summary.load(std::memory_order_relaxed) != 0 || !busy_.empty() ||
-         polls_ % kPollsPerSweep == 0;
-}
-
-// With nothing queued before them, messages on the fast path go straight to the caller.
 int Cq::poll(int count, ibv_wc* completions) noexcept {
   const std::lock_guard guard(lock_);
-  ++polls_;
-  if (!entries_.empty() || armed_ || overrun_) [[unlikely]] {
-    return poll_in_full(count, completions, 0);
-  }
-  int taken = 0;
-  for (size_t i = 0; i < hot_count_; ++i) {
-    Receiver& receiver = *hot_[i];
-    if (!receiver.has_mail()) continue;
-    const int fast = receiver.take_fast(count - taken, completions + taken, polls_);
-    if (fast == 0) return poll_in_full(count, completions, taken);
-    taken += fast;
-  }
-  return needs_advance() ? poll_in_full(count, completions, taken) : taken;
-}
-
-[[gnu::noinline]] int Cq::poll_in_full(int count, ibv_wc* completions, int taken) noexcept {
   if (static_cast<int>(entries_.size()) < count) advance(Caller::kPoller);
-  if (polls_ % kPollsPerSweep == 0) {
-    cool_idle();
-    if (BiasedLock::is_bias_undecided()) request_tick();
-  }
-  if (overrun_ && taken == 0) [[unlikely]] {
-    return -EOVERFLOW;
-  }
-  for (; taken < count && !entries_.empty() && !overrun_; ++taken, entries_.pop()) {
+  if (++polls_ % kPollsPerSweep == 0) cool_idle();
+  if (overrun_) return -EOVERFLOW;
+  int taken = 0;
+  for (; taken < count && !entries_.empty(); ++taken, entries_.pop()) {
     const Entry& entry = entries_.front();
     completions[taken] = entry.completion;
     if (entry.sender != nullptr) entry.sender->free_slots(entry.send_slots);
@@ -116,7 +90,6 @@ void Cq::visit(Qp& qp, Caller caller) noexcept {
     if (!receiver.hot() && receiver.has_mail()) schedule(qp.receive_member());
   }
   if (qp.send_cq != this) return;
-  if (caller == Caller::kAgent && is_attended() && qp.sender().only_lags()) return;
   advance_sender(qp.sender(), caller);
 }
 
@@ -139,10 +112,7 @@ void Cq::retire_finished_sends(const Sender& except) noexcept {
 // and for anything that a sleeper is waiting for.
 void Cq::add_busy(Sender& sender) noexcept {
   if (!sender.linked()) busy_.push_back(sender);
-  if ((!sender.has_deferred() && !armed_) || tick_requested_.load(std::memory_order_relaxed))
-    return;
-  polls_at_standby_ = polls_;
-  request_tick();
+  if (sender.has_deferred() || armed_) request_tick();
 }
 
 void Cq::schedule(uint32_t member) noexcept {
@@ -158,11 +128,7 @@ void Cq::request_tick() noexcept {
 
 void Cq::tick() noexcept {
   if (!tick_requested_.exchange(false)) return;
-  if (lock_.seems_held()) return request_tick();
   const std::lock_guard guard(lock_);
-  const bool attended = is_attended();
-  polls_at_standby_ = polls_;
-  if (attended && !busy_.empty()) return request_tick();
   advance(Caller::kAgent);
   if (late_looks_ != 0 && --late_looks_ != 0) request_tick();
 }

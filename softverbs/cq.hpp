@@ -5,7 +5,6 @@
 #include <array>
 #include <vector>
 
-#include "softverbs/biased_lock.hpp"
 #include "softverbs/event_queue.hpp"
 #include "softverbs/extensible.hpp"
 #include "softverbs/memory.hpp"
@@ -36,7 +35,7 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
   Cq(int entries, void* user_context, CompChannel* events);
   ~Cq();
 
-  BiasedLock& lock() noexcept { return lock_; }
+  Spinlock& lock() noexcept { return lock_; }
   uint32_t doorbell_index() const noexcept { return doorbell_index_; }
 
   // These take the lock.
@@ -54,7 +53,6 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
 
   // The rest is called under the lock.
   bool armed() const noexcept { return armed_; }
-  uint32_t polls() const noexcept { return polls_; }
   // Polling the entry frees the sender's slots up to `send_slots`.
   void push(const ibv_wc& completion, bool solicited, Sender* sender = nullptr,
             uint32_t send_slots = 0) noexcept {
@@ -88,14 +86,9 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
 
   static constexpr size_t kHotSet = 8;
 
-  bool needs_advance() const noexcept;
-  int poll_in_full(int count, ibv_wc* completions, int taken) noexcept;
   void advance(Caller caller) noexcept;
   void answer_doorbell(Caller caller) noexcept;
   void advance_sender(Sender& sender, Caller caller) noexcept;
-  // While the application polls, the agent leaves deferred requests to it, and looks again at its
-  // next tick. It would only take their copying to another core, where the peer does its share.
-  bool is_attended() const noexcept { return !armed_ && polls_ != polls_at_standby_; }
   void heat(Receiver& receiver) noexcept;
   void cool(Receiver& receiver) noexcept;
   void cool_idle() noexcept;
@@ -105,14 +98,13 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
 
   std::shared_ptr<Device> device_;
   Use<CompChannel> channel_use_;
-  BiasedLock lock_;
+  Spinlock lock_;
   bool armed_ = false;
   bool solicited_only_ = false;
   bool overrun_ = false;
   std::atomic<bool> tick_requested_{false};
   uint8_t late_looks_ = 0;  // ticks that must still come, for rings that have stopped being polled
   uint32_t polls_ = 0;
-  uint32_t polls_at_standby_ = 0;  // when the agent began to wait for its next tick
   uint32_t doorbell_index_ = 0;
   Doorbell* doorbell_ = nullptr;
   Ring<Entry> entries_;

@@ -29,7 +29,7 @@ class Directory {
   void forget_datagram_route(uint32_t number) noexcept;
 
  private:
-  struct Block final : Agent::Watcher {
+  struct Block final : Watcher {
     Block(Directory& owner, Fd socket, uint32_t number) noexcept
         : directory(owner), listener(std::move(socket)), first(number) {}
     void on_readable() override;
@@ -41,7 +41,7 @@ class Directory {
   };
 
   // Its first message says whether it offers a link or will send datagrams.
-  struct Visitor final : Agent::Watcher {
+  struct Visitor final : Watcher {
     Visitor(Directory& owner, Fd connection) noexcept
         : directory(owner), socket(std::move(connection)) {}
     void on_readable() override;

@@ -45,31 +45,6 @@ inline void publish_key(NodeSegment& node, uint32_t pd, const RemoteRange& range
          key_allows(node, pd, RemoteRange{sge.addr, sge.length, sge.lkey}, access);
 }
 
-// Checks the elements of one batch, which mostly lie in one region.
-class KeyMemo {
- public:
-  KeyMemo(NodeSegment& node, uint32_t pd, uint32_t access) noexcept
-      : node_(node), pd_(pd), access_(access) {}
-
-  [[gnu::always_inline]] bool allow(const ibv_sge& sge) noexcept {
-    if (sge.lkey == key_ && sge.addr >= start_ && sge.addr <= end_ && sge.length <= end_ - sge.addr)
-      return true;
-    if (!key_allows(node_, pd_, RemoteRange{sge.addr, sge.length, sge.lkey}, access_)) return false;
-    const KeyEntry& entry = entry_of(node_, key_ = sge.lkey);
-    start_ = entry.address.load(std::memory_order_relaxed);
-    end_ = start_ + entry.length.load(std::memory_order_relaxed);
-    return true;
-  }
-
- private:
-  NodeSegment& node_;
-  uint32_t pd_;
-  uint32_t access_;
-  uint32_t key_ = 0;
-  uint64_t start_ = 1;
-  uint64_t end_ = 0;
-};
-
 // Hands out the entries of this process's key table. Under the device's mutex.
 class KeyTable {
  public:

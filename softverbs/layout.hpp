@@ -12,7 +12,7 @@
 // that are never touched cost nothing. A change here needs a new kLayoutVersion.
 namespace weft::softverbs {
 
-inline constexpr uint32_t kLayoutVersion = 3;
+inline constexpr uint32_t kLayoutVersion = 4;
 
 inline constexpr uint32_t kKeyIndexBits = 18;
 inline constexpr uint32_t kKeyGenerationBits = 32 - kKeyIndexBits;
@@ -71,7 +71,6 @@ enum class Record : uint8_t {
   kStagedRead,
   kCompareSwap,  // atomics are always the target's work; their Operands follow the range
   kFetchAdd,
-  kInvitation,  // to take a share in a direct read; nothing waits for it to be consumed
 };
 
 struct RemoteRange {
@@ -83,19 +82,6 @@ struct RemoteRange {
 struct Operands {
   uint64_t compare_or_add;
   uint64_t swap;
-};
-
-// The two buffers of a read, named as its initiator sees them.
-struct Invitation {
-  RemoteRange local;
-  RemoteRange remote;
-};
-
-// The pieces of a shared read that neither side has taken yet.
-struct alignas(8) Ticket {
-  uint16_t front;
-  uint16_t back;
-  uint32_t position;  // of its invitation
 };
 
 // A small message and its header share one cache line; a larger payload is in Lane::data.
@@ -115,7 +101,7 @@ struct alignas(kCacheLine) Slot {
   uint32_t immediate;  // or the key to invalidate
   std::array<std::byte, kPayload> payload;
 };
-static_assert(sizeof(Slot) == kCacheLine && sizeof(Invitation) <= Slot::kPayload);
+static_assert(sizeof(Slot) == kCacheLine);
 
 // One end of a connection: its state, and the rings that it sends on.
 struct Lane {
@@ -142,11 +128,6 @@ struct Lane {
   // The keys that this end is copying through, or zero. Only `serving` is one of its own.
   alignas(kCacheLine) std::atomic<uint32_t> copying;
   std::atomic<uint32_t> serving;
-  std::atomic<uint32_t> helping;
-
-  // The shared read that this end has started. The other end writes these too.
-  alignas(kCacheLine) std::atomic<Ticket> ticket;
-  std::atomic<uint32_t> pieces_helped;
 
   std::array<Slot, kSlots> slots;
   std::array<std::byte, kDataBytes> data;

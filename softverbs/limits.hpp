@@ -7,7 +7,7 @@ namespace weft::softverbs {
 
 inline constexpr uint32_t kMaxQps = 1U << 20;
 inline constexpr uint32_t kMaxSges = 8;
-inline constexpr uint32_t kMaxInline = 32 << 10;
+inline constexpr uint32_t kMaxInline = 512;
 inline constexpr uint32_t kMaxReadsInFlight = 16;
 inline constexpr uint32_t kMtu = 4096;
 inline constexpr uint8_t kEndlessRnrRetries = 7;

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "util/backoff.hpp"
+#include "util/process_memory.hpp"
 
 namespace weft::softverbs {
 
@@ -44,18 +45,22 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
 }
 
 Link::Copy Link::copy(bool write, Iovs local, const RemoteRange& remote) noexcept {
+  const uint32_t access = write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
   const iovec far{reinterpret_cast<void*>(remote.address), remote.length};
-  return with_peer_key(remote, write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ,
-                       [&] { return transfer(write, local, far); });
+  Copy result = Copy::kRefused;
+  if ((peer_.access & access) == 0) return result;
+  use_key(**peer_node_, peer_qp_, remote, access, own_.copying,
+          [&] { result = peer_.down != 0 ? Copy::kPeerDown : transfer(write, local, far); });
+  return result;
 }
 
 Link::Copy Link::transfer(bool write, Iovs local, const iovec& remote) noexcept {
-  const auto call = write ? process_vm_writev : process_vm_readv;
-  const ssize_t copied = call(peer_pid_, local.data(), local.size(), &remote, 1, 0);
-  if (copied >= 0)
-    return static_cast<size_t>(copied) == remote.iov_len ? Copy::kDone : Copy::kFault;
-  if (errno == ESRCH) return Copy::kPeerDown;
-  if (errno == EFAULT || errno == ENOMEM) return Copy::kFault;
+  switch (copy_with_process(peer_pid_, write, local, {&remote, 1}, remote.iov_len)) {
+    case CopyResult::kDone: return Copy::kDone;
+    case CopyResult::kFault: return Copy::kFault;
+    case CopyResult::kNoProcess: return Copy::kPeerDown;
+    case CopyResult::kForbidden: break;
+  }
   can_copy_ = false;
   return Copy::kForbidden;
 }
@@ -65,7 +70,7 @@ void Link::wait_for_copy(uint32_t key) noexcept {
   const auto uses = [key](uint32_t used) { return used != 0 && (key == 0 || used == key); };
   poll_until(Deadline(), [&] {
     if (uses(own_.serving)) return false;
-    if (!uses(peer_.copying) && !uses(peer_.helping)) return true;
+    if (!uses(peer_.copying)) return true;
     pollfd hangup{.fd = socket(), .events = POLLRDHUP};
     return poll(&hangup, 1, 0) > 0;
   });

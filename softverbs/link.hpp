@@ -37,9 +37,6 @@ class Link : public ListHook<> {
     return device_.node().offline != 0 || (peer_node_ && (*peer_node_)->offline != 0);
   }
 
-  bool peer_sleeps() const noexcept {
-    return (*peer_node_)->doorbells[peer_qp_.doorbell].armed != 0;
-  }
   // Has a peer that does not poll this ring look at it.
   void ring_peer() noexcept;
 
@@ -51,23 +48,6 @@ class Link : public ListHook<> {
   // RDMA without the target's help. kForbidden means that the kernel does not allow it.
   Copy copy(bool write, Iovs local, const RemoteRange& remote) noexcept;
 
-  // The two halves of copy(), for one that is made in pieces.
-  template <class Fn>
-  Copy with_peer_key(const RemoteRange& range, uint32_t access, Fn copy) noexcept {
-    Copy result = Copy::kRefused;
-    if ((peer_.access & access) == 0) return result;
-    use_key(**peer_node_, peer_qp_, range, access, own_.copying,
-            [&] { result = peer_.down != 0 ? Copy::kPeerDown : copy(); });
-    return result;
-  }
-  Copy transfer(bool write, Iovs local, const iovec& remote) noexcept;
-
-  // Calls `copy` if the range is one that the peer's own requests may fill.
-  template <class Fn>
-  void use_peer_buffer(const RemoteRange& range, Fn copy) noexcept {
-    use_key(**peer_node_, peer_qp_, range, IBV_ACCESS_LOCAL_WRITE, own_.helping, copy);
-  }
-
   // Calls `copy` if one of this process's keys gives the peer `access` to the range.
   template <class Fn>
   bool use_own_key(const QpInfo& qp, const RemoteRange& range, uint32_t access, Fn copy) noexcept {
@@ -78,6 +58,8 @@ class Link : public ListHook<> {
   void wait_for_copy(uint32_t key) noexcept;
 
  private:
+  Copy transfer(bool write, Iovs local, const iovec& remote) noexcept;
+
   // The copier announces itself before it checks the key, and the owner kills the key before it
   // looks for copiers, so one of the two always sees the other.
   template <class Fn>

@@ -32,11 +32,9 @@ class Outbox {
     consumed_bytes_ = peer_->consumed_bytes.load(std::memory_order_acquire);
   }
 
-  // What the peer must have consumed for everything so far to have arrived.
-  uint32_t end() const noexcept { return position_ == invitations_end_ ? invitations_ : position_; }
   bool drained() noexcept {
-    if (!has_consumed(end())) refresh();
-    return has_consumed(end());
+    if (!has_consumed(position_)) refresh();
+    return has_consumed(position_);
   }
 
   // The slot that publish() will hand over, or null if the ring is full.
@@ -68,25 +66,6 @@ class Outbox {
     }
   }
 
-  // Null unless the peer has been taking up its invitations.
-  Slot* reserve_invitation() noexcept {
-    constexpr uint32_t kMostUnread = 4;
-    if (position_ - consumed_slots_ >= kMostUnread) refresh();
-    return position_ - consumed_slots_ < kMostUnread ? reserve() : nullptr;
-  }
-  void publish_invitation(Slot& slot) noexcept {
-    invitations_ = end();
-    publish(slot);
-    invitations_end_ = position_;
-  }
-
-  // Fetches the slot of a later message. That would delay a peer that is waiting at it, so this is
-  // for bursts.
-  void claim_ahead() noexcept {
-    constexpr uint32_t kDistance = 8;
-    __builtin_prefetch(&lane_->slots[(position_ + kDistance) % Lane::kSlots], 1);
-  }
-
  private:
   Link* link_ = nullptr;
   Lane* lane_ = nullptr;
@@ -95,8 +74,6 @@ class Outbox {
   uint32_t data_position_ = 0;
   uint32_t consumed_slots_ = 0;
   uint32_t consumed_bytes_ = 0;
-  uint32_t invitations_ = 0;  // where the latest run of them starts
-  uint32_t invitations_end_ = 0;
 };
 
 }  // namespace weft::softverbs

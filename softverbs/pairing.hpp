@@ -26,7 +26,7 @@ class Pairing {
   void drop_all() noexcept { offers_.clear(); }
 
  private:
-  struct Offer final : Agent::Watcher {
+  struct Offer final : Watcher {
     Offer(Pairing& owner, std::shared_ptr<Link> offered);
     ~Offer();
     void on_readable() override;

@@ -10,7 +10,7 @@ struct Profile {
   uint32_t max_work_requests = 32768;
   uint32_t max_cq_entries = (1U << 22) - 1;
   uint32_t max_sges = 8;
-  uint32_t max_inline = 32 << 10;
+  uint32_t max_inline = 512;
   uint32_t max_message = 1U << 30;
   bool shared_receives = true;
   bool windows = true;

@@ -91,7 +91,6 @@ void Qp::leave_cqs() noexcept {
   if (!link_) return;
   link_->own().down = 1;
   link_->kick();
-  sender_.abandon();
   link_.reset();
   far_end_.reset();
 }

@@ -28,7 +28,7 @@ class alignas(kCacheLine) Qp : public Extensible<ibv_qp, ibv_qp_ex> {
       return post_datagrams(wr, bad);
     }
     const std::lock_guard guard(send_side().lock());
-    return wr != nullptr && !failed() && sender_.post_fast(*wr) ? 0 : sender_.post(wr, bad);
+    return sender_.post(wr, bad);
   }
   // Whether post_send() would take the whole chain.
   int check_all(const ibv_send_wr* wr) noexcept;

@@ -6,12 +6,12 @@
 #include <mutex>
 
 #include "softverbs/async_events.hpp"
-#include "softverbs/biased_lock.hpp"
 #include "softverbs/limits.hpp"
 #include "softverbs/memory.hpp"
 #include "softverbs/profile.hpp"
 #include "softverbs/sges.hpp"
 #include "util/ring.hpp"
+#include "util/spinlock.hpp"
 
 namespace weft::softverbs {
 
@@ -73,15 +73,6 @@ class ReceiveQueue {
     return true;
   }
 
-  // For a caller that holds lock(): how many receives it may take without raising an event, and
-  // the taking of those that have one element.
-  BiasedLock& lock() noexcept { return lock_; }
-  size_t fast_count() const noexcept {
-    return entries_.size() - std::min<size_t>(entries_.size(), limit_);
-  }
-  const Entry& peek(size_t index) noexcept { return entries_[index]; }
-  void pop_fast(size_t count) noexcept { entries_.pop(count); }
-
   void clear() noexcept {
     for (Receive discarded{}; take(discarded);) {
     }
@@ -109,7 +100,7 @@ class ReceiveQueue {
     return depth;
   }
 
-  BiasedLock lock_;
+  Spinlock lock_;
   uint32_t depth_;
   uint32_t max_sges_;
   uint32_t limit_ = 0;

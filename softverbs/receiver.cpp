@@ -9,8 +9,6 @@ namespace weft::softverbs {
 namespace {
 
 constexpr uint32_t kBatch = 32;
-constexpr uint32_t kBatchBytes = Lane::kDataBytes / 8;  // so that the sender refills meanwhile
-constexpr uint32_t kReadAhead = 4;
 constinit const Slot kNeverFilled{};
 
 RemoteRange range_in(const Slot& slot) noexcept {
@@ -89,43 +87,6 @@ void Receiver::flush() noexcept {
   }
 }
 
-// Whatever is unusual or wrong is left for consume().
-[[gnu::noinline]] int Receiver::take_fast(int most, ibv_wc* completions, uint32_t poll) noexcept {
-  if (receiving_ || qp_.failed() || most <= 0) return 0;
-  // After a silence, one message is likely to be all, and the next slot a cache miss.
-  const bool streaming = std::exchange(last_poll_, poll) + 1 == poll;
-  const std::lock_guard guard(queue_.lock());
-  const size_t limit = std::min<size_t>(streaming ? most : 1, queue_.fast_count());
-  const uint32_t data_start = data_position_;
-  const Slot* const slots = peer_->slots.data();
-  const Slot* slot = next_;
-  uint32_t position = position_;
-  KeyMemo keys(node_, queue_pd_, IBV_ACCESS_LOCAL_WRITE);
-  size_t taken = 0;
-  while (taken < limit) {
-    const ReceiveQueue::Entry& receive = queue_.peek(taken);
-    const uint32_t length = slot->length;
-    if (receive.count != 1 || slot->record != Record::kSend || slot->flags != 0 ||
-        length > receive.first.length || length > Lane::kMaxChunk || !keys.allow(receive.first)) {
-      break;
-    }
-    completions[taken++] = {
-        .wr_id = receive.wr_id, .opcode = IBV_WC_RECV, .byte_len = length, .qp_num = qp_.qp_num};
-    const std::byte* data = length <= Slot::kPayload ? slot->payload.data() : next_chunk(length);
-    copy_bytes(memory_of(receive.first), data, length);
-    slot = &slots[++position % Lane::kSlots];
-    if (taken == limit || !slot->holds(position) || data_position_ - data_start > kBatchBytes)
-      break;
-    __builtin_prefetch(&slots[(position + kReadAhead) % Lane::kSlots]);
-  }
-  if (taken == 0) return 0;
-  next_ = slot;
-  position_ = position;
-  queue_.pop_fast(taken);
-  report_consumed();
-  return static_cast<int>(taken);
-}
-
 void Receiver::consume_batch(uint32_t limit) noexcept {
   const uint32_t start = position_;
   Outcome outcome = Outcome::kConsumed;
@@ -150,9 +111,6 @@ inline Receiver::Outcome Receiver::consume(const Slot& slot) noexcept {
     case Record::kStagedRead: return serve(slot, IBV_ACCESS_REMOTE_READ);
     case Record::kCompareSwap:
     case Record::kFetchAdd: return serve(slot, IBV_ACCESS_REMOTE_ATOMIC);
-    case Record::kInvitation:
-      help_with_read(*link_, qp_.info(), slot, position_);
-      return Outcome::kConsumed;
   }
   return refuse(IBV_WC_REM_INV_REQ_ERR);
 }

@@ -22,9 +22,6 @@ class Receiver {
 
   bool has_mail() const noexcept { return next_->holds(position_); }
   void advance() noexcept;
-  // For a receiver that has mail: delivers as many whole sends, without flags, as fit receives of
-  // one element, up to `most`. Their completions bypass the CQ.
-  int take_fast(int most, ibv_wc* completions, uint32_t poll) noexcept;
   void receive_datagram(const Datagram::Header& header, Bytes payload) noexcept;
 
   bool hot() const noexcept { return hot_; }
@@ -56,7 +53,6 @@ class Receiver {
   const Slot* next_;  // a slot that never fills, before attach() and after stop()
   uint32_t position_ = 0;
   uint32_t data_position_ = 0;
-  uint32_t last_poll_ = 0;  // that found mail
   uint32_t position_when_asked_ = 0;
   bool hot_ = false;
   bool was_hot_ = false;

@@ -47,25 +47,12 @@ Sender::Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init)
       opcodes_(opcodes_for(init.qp_type)),
       signal_all_(init.sq_sig_all != 0),
       late_(profile().works_late),
-      fast_length_(std::min(limits_.max_inline_data, Lane::kMaxChunk)),
       requests_(limits_.max_send_wr),
       deferred_(limits_.max_send_wr) {}
-
-void Sender::attach(Link& link) noexcept {
-  transmitter_.outbox().attach(link);
-  allow_fast_path();
-}
-
-void Sender::allow_fast_path() noexcept {
-  const bool ready = started_ && transmitter_.outbox().link() != nullptr;
-  const bool ordinary = !signal_all_ && !late_ && !transmitter_.iwarp();
-  fast_sges_ = ready && ordinary ? std::min(limits_.max_send_sge, 2U) : 0;
-}
 
 void Sender::start(std::chrono::nanoseconds patience) noexcept {
   started_ = true;
   patience_ = patience;
-  allow_fast_path();
 }
 
 void Sender::reset() noexcept {
@@ -73,7 +60,7 @@ void Sender::reset() noexcept {
   while (has_deferred()) deferred_.pop();
   transmitter_ = Transmitter(qp_);
   started_ = false;
-  fast_sges_ = signaled_ = posted_ = freed_ = 0;
+  signaled_ = posted_ = freed_ = 0;
   peer_deadline_ = Deadline();
 }
 
@@ -90,27 +77,17 @@ int Sender::check(const ibv_send_wr& wr, uint64_t& length) const noexcept {
 
 inline void Sender::record(const ibv_send_wr& wr, uint64_t length) noexcept {
   const bool signaled = signal_all_ || (wr.send_flags & IBV_SEND_SIGNALED) != 0;
-  requests_.push() = {wr.wr_id, transmitter_.outbox().end(), static_cast<uint32_t>(length),
+  requests_.push() = {wr.wr_id, transmitter_.outbox().position(), static_cast<uint32_t>(length),
                       kCompletionOpcodes[wr.opcode], signaled};
   signaled_ += signaled ? 1 : 0;
   ++posted_;
 }
 
-// Setting large inline data aside takes longer than a peer that is polling takes to make room.
 bool Sender::start_now(const ibv_send_wr& wr, uint64_t length) noexcept {
-  constexpr int kMostSpins = 256;
-  if (has_deferred()) return false;
-  const bool worth_waiting = (wr.send_flags & IBV_SEND_INLINE) != 0 && length > Backlog::kInPlace;
-  Transmitter::Result result = transmitter_.execute(wr, length);
-  for (int spins = 0; !result && worth_waiting && spins < kMostSpins; ++spins) {
-    if (!transmitter_.outbox().peer_polls()) break;
-    cpu_relax();
-    result = transmitter_.execute(wr, length);
-  }
-  return result == IBV_WC_SUCCESS;
+  return !has_deferred() && transmitter_.execute(wr, length) == IBV_WC_SUCCESS;
 }
 
-[[gnu::noinline]] int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
+int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
   const Link* link = transmitter_.outbox().link();
   const bool doomed = qp_.failed() || link == nullptr || link->peer().down != 0;
   int error = 0;
@@ -154,11 +131,6 @@ void Sender::advance(Caller caller) noexcept {
   if (busy()) hurry_peer(caller);
 }
 
-bool Sender::only_lags() noexcept {
-  const Outbox& outbox = transmitter_.outbox();
-  return has_deferred() && !qp_.failed() && outbox.link() != nullptr && !outbox.peer_is_down();
-}
-
 bool Sender::peer_never_came() noexcept {
   if (peer_deadline_.never() && patience_.count() != 0) peer_deadline_ = Deadline(patience_);
   return peer_deadline_.passed();
@@ -173,7 +145,7 @@ void Sender::run_deferred() noexcept {
       retire_consumed();
       return fail(*result);
     }
-    requests_[requests_.size() - deferred_.size()].end = transmitter_.outbox().end();
+    requests_[requests_.size() - deferred_.size()].end = transmitter_.outbox().position();
     deferred_.pop();
   }
 }
@@ -212,7 +184,6 @@ void Sender::retire(ibv_wc_status status) noexcept {
 void Sender::fail(ibv_wc_status status) noexcept {
   // A NIC runs out of retries only after a long time, when other queue pairs' successes are in.
   if (status == IBV_WC_RETRY_EXC_ERR) cq_.retire_finished_sends(*this);
-  transmitter_.abandon();
   while (has_deferred()) deferred_.pop();
   for (; !requests_.empty(); status = IBV_WC_WR_FLUSH_ERR) retire(status);
   qp_.fail();

@@ -19,13 +19,11 @@ class Sender : public ListHook<> {
  public:
   Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init);
 
-  void attach(Link& link) noexcept;
+  void attach(Link& link) noexcept { transmitter_.outbox().attach(link); }
 
   // Enters RTS. A peer that is not ready after `patience` (unless zero) counts as absent.
   void start(std::chrono::nanoseconds patience) noexcept;
   void reset() noexcept;
-  // Before the link is let go of.
-  void abandon() noexcept { transmitter_.abandon(); }
 
   uint32_t opcodes() const noexcept { return opcodes_; }  // a bit for each that it takes
   uint32_t room() const noexcept { return limits_.max_send_wr - (posted_ - freed_); }
@@ -34,24 +32,6 @@ class Sender : public ListHook<> {
   // For a checked request that was carried out elsewhere.
   void complete_at_once(const ibv_send_wr& wr, uint64_t length, ibv_wc_status status) noexcept;
 
-  // The path of a lone, unsignaled, inline send, for a queue pair that has not failed. Returns
-  // false, with nothing done, for whatever needs post().
-  [[gnu::always_inline]] bool post_fast(const ibv_send_wr& wr) noexcept {
-    if (wr.opcode != IBV_WR_SEND || wr.send_flags != IBV_SEND_INLINE || wr.next != nullptr ||
-        static_cast<uint32_t>(wr.num_sge) - 1 >= fast_sges_) {
-      return false;
-    }
-    Outbox& outbox = transmitter_.outbox();
-    if (room() == 0 || has_deferred() || outbox.peer_is_down()) return false;
-    const ibv_sge* tail = wr.num_sge == 1 ? nullptr : &wr.sg_list[1];
-    const uint64_t sum = uint64_t{wr.sg_list->length} + (tail != nullptr ? tail->length : 0);
-    const auto length = static_cast<uint32_t>(sum);
-    if (sum > fast_length_ || !transmitter_.send_fast(*wr.sg_list, tail, length)) return false;
-    if (std::exchange(polls_at_post_, cq_.polls()) == cq_.polls()) outbox.claim_ahead();
-    requests_.push() = {wr.wr_id, outbox.position(), length, IBV_WC_SEND, false};
-    ++posted_;
-    return true;
-  }
   int post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
   void advance(Caller caller) noexcept;
   // Reports what the peer has taken, and starts nothing.
@@ -59,8 +39,6 @@ class Sender : public ListHook<> {
   void free_slots(uint32_t up_to) noexcept { freed_ = up_to; }
 
   bool has_deferred() const noexcept { return !deferred_.empty(); }
-  // Whether it has requests to start, and no failure to report.
-  bool only_lags() noexcept;
   bool busy() const noexcept { return has_deferred() || signaled_ != 0; }
 
  private:
@@ -74,7 +52,6 @@ class Sender : public ListHook<> {
     bool signaled;
   };
 
-  void allow_fast_path() noexcept;
   void record(const ibv_send_wr& wr, uint64_t length) noexcept;
   bool has_finished(const Request& request) noexcept;
   bool peer_never_came() noexcept;
@@ -93,9 +70,6 @@ class Sender : public ListHook<> {
   bool signal_all_;
   bool late_;
   bool started_ = false;
-  uint32_t fast_sges_ = 0;  // the most that post_fast() takes
-  uint32_t fast_length_;
-  uint32_t polls_at_post_ = 0;
   Ring<Request> requests_;  // not yet complete
   Backlog deferred_;        // the newest of those, not yet fully transmitted
   uint32_t signaled_ = 0;   // among requests_

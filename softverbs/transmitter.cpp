@@ -41,7 +41,6 @@ Transmitter::Result Transmitter::execute(const ibv_send_wr& wr, uint64_t length)
 }
 
 Transmitter::Result Transmitter::dispatch(const ibv_send_wr& wr, uint64_t length) noexcept {
-  if (shared_.under_way()) return conclude_copy(wr, length, shared_.advance(*outbox_.link()));
   if (wr.opcode == IBV_WR_BIND_MW || wr.opcode == IBV_WR_LOCAL_INV) return change_window(wr);
   if (length > profile().max_message || (is_atomic(wr.opcode) && length != sizeof(uint64_t))) {
     return fail_in_order(IBV_WC_LOC_LEN_ERR);
@@ -111,19 +110,10 @@ Transmitter::Result Transmitter::copy_directly(const ibv_send_wr& wr, uint64_t l
                                                bool write) noexcept {
   Link& link = *outbox_.link();
   const RemoteRange remote{wr.wr.rdma.remote_addr, length, wr.wr.rdma.rkey};
-  if (!write && wr.num_sge == 1 && shared_.start(outbox_, *wr.sg_list, remote)) {
-    return conclude_copy(wr, length, shared_.advance(link));
-  }
   std::array<iovec, kMaxSges> local{};
   size_t count = 0;
   for (const ibv_sge& sge : sges_of(wr)) local[count++] = {memory_of(sge), sge.length};
-  return conclude_copy(wr, length, link.copy(write, {local.data(), count}, remote));
-}
-
-Transmitter::Result Transmitter::conclude_copy(const ibv_send_wr& wr, uint64_t length,
-                                               std::optional<Link::Copy> copy) noexcept {
-  if (!copy) return std::nullopt;
-  switch (*copy) {
+  switch (link.copy(write, {local.data(), count}, remote)) {
     case Link::Copy::kDone: done_ = length; return IBV_WC_SUCCESS;
     case Link::Copy::kFault: return IBV_WC_REM_OP_ERR;
     case Link::Copy::kPeerDown: return IBV_WC_RETRY_EXC_ERR;

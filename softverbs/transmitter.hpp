@@ -6,7 +6,6 @@
 #include "softverbs/outbox.hpp"
 #include "softverbs/profile.hpp"
 #include "softverbs/sges.hpp"
-#include "softverbs/shared_read.hpp"
 
 namespace weft::softverbs {
 
@@ -33,24 +32,6 @@ class Transmitter {
   Outbox& outbox() noexcept { return outbox_; }
 
   Result execute(const ibv_send_wr& wr, uint64_t length) noexcept;
-  // Returns once the peer has stopped writing to the buffer of an unfinished request.
-  void abandon() noexcept {
-    if (shared_.under_way()) shared_.abandon(*outbox_.link());
-  }
-
-  // An unsolicited send of one chunk or less. Returns false if the rings are full.
-  [[gnu::always_inline]] bool send_fast(const ibv_sge& head, const ibv_sge* tail,
-                                        uint32_t length) noexcept {
-    Slot* slot = outbox_.reserve();
-    if (slot == nullptr) return false;
-    std::byte* to = length <= Slot::kPayload ? slot->payload.data() : outbox_.take_chunk(length);
-    if (to == nullptr) return false;
-    head.length <= kCacheLine ? copy_words(to, memory_of(head), head.length)
-                              : copy_bytes(to, memory_of(head), head.length);
-    if (tail != nullptr) copy_bytes(to + head.length, memory_of(*tail), tail->length);
-    publish(*slot, Record::kSend, 0, length);
-    return true;
-  }
 
  private:
   static uint8_t flags_of(const ibv_send_wr& wr) noexcept {
@@ -70,15 +51,12 @@ class Transmitter {
   Result send(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result rdma(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
   Result copy_directly(const ibv_send_wr& wr, uint64_t length, bool write) noexcept;
-  Result conclude_copy(const ibv_send_wr& wr, uint64_t length,
-                       std::optional<Link::Copy> copy) noexcept;
   Result stage(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result change_window(const ibv_send_wr& wr) noexcept;
   bool may_speak() noexcept;
   Result notify_write(const ibv_send_wr& wr, uint64_t length) noexcept;
 
   Outbox outbox_;
-  SharedRead shared_;
   bool iwarp_;
   bool staging_ = false;  // the current request goes through the ring
   const ibv_qp* qp_;

@@ -63,7 +63,7 @@ aarch64_steps() {
     step "aarch64: build" cross_build || return
     # The emulator has no seccomp, and cannot execute a program of its own kind, as each fault does.
     step "aarch64: unit tests" catch_cases emulated tests/weft-tests --filenames-as-tags \
-        '~[.]~[#faults_test]~[#shared_read_test]~soft0 does RDMA where the kernel forbids*'
+        '~[.]~[#faults_test]~soft0 does RDMA where the kernel forbids*'
     step "aarch64: weft-fabtests" emulated fabtests/weft-fabtests -p weft -s 127.0.0.1 --no-skips \
         --max-size 1048576
 }

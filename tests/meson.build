@@ -18,7 +18,6 @@ test_sources = files(
   'provider/wire_test.cpp',
   'support/soft_peer.cpp',
   'unit/atomics_test.cpp',
-  'unit/biased_lock_test.cpp',
   'unit/containers_test.cpp',
   'unit/faults_test.cpp',
   'unit/fork_test.cpp',
@@ -26,7 +25,6 @@ test_sources = files(
   'unit/matching_test.cpp',
   'unit/other_user_test.cpp',
   'unit/ports_test.cpp',
-  'unit/shared_read_test.cpp',
   'unit/softverbs_test.cpp',
 )
 if get_option('b_sanitize') == 'none'
@@ -63,6 +61,7 @@ if get_option('b_sanitize') == 'none'
   )
 endif
 
+subdir('bench')
 subdir('rdm')
 subdir('conformance')
 subdir('memory')

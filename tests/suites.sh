@@ -34,6 +34,11 @@ unit_tests() { FI_LOG_LEVEL=warn FI_LOG_PROV=weft catch_cases run_program tests/
 rdm_tests() { catch_cases run_program tests/rdm/weft-rdm-tests "$@"; }
 fault_tests() { catch_cases run_program tests/faults/weft-faults "$@"; }
 
+# shm_fault_tests FILTER...: the cases of shared memory alone, and those others that fit a filter.
+shm_fault_tests() {
+    WEFT_TEST_SHARED_MEMORY=1 fault_tests "[shm]$(printf ',~[verbs]%s' "$@")"
+}
+
 # fuzz_wire RUNS
 fuzz_wire() {
     WEFT_TEST_FUZZ="-seed=1,-runs=$1,-artifact_prefix=$built/" \
@@ -50,6 +55,10 @@ soft_conformance() {
 # fabtests_on PROVIDER [OPTION...]
 fabtests_on() { run_program fabtests/weft-fabtests -p "$1" -s "$address" --no-skips "${@:2}"; }
 fabtests() { fabtests_on weft "$@"; }
+sandboxed_fabtests() {
+    run_program tests/bench/weft-sandbox "$built/fabtests/weft-fabtests" -p weft -s "$address" \
+        --no-skips "$@"
+}
 
 # known_good_on PROVIDER GLOB: all but the cases that the provider is known to fail.
 known_good_on() {
@@ -73,11 +82,12 @@ ranks_on_weft() {
     grep -c . <<<"$lines"
 }
 
-# mpi_over DEVICE RANKS PROGRAM [ARG...]: fails unless the connections were over DEVICE, and every
+# mpi_over DEVICE|shm RANKS PROGRAM [ARG...]: fails unless the connections were over that, and every
 # rank gave weft each kind of call in $mpi_calls: sends (the default), reads, writes or atomics.
 # The log must also show $mpi_reconnections, or more.
 mpi_over() {
     local device=$1 ranks=$2 output log status=0 kinds users used repairs
+    [[ $device != soft0 ]] || local -x FI_WEFT_DEVICE=soft0
     read -ra kinds <<<"${mpi_calls:-sends}"
     output=$(mktemp) log=$(mktemp)
     FI_LOG_LEVEL=info FI_LOG_PROV=weft weft_mpirun "$ranks" \

@@ -18,6 +18,15 @@ Bytes bytes_of(const T& value) noexcept {
   return std::as_bytes(std::span(&value, 1));
 }
 
+// A copy of what another process may be changing. The compiler cannot go back to the original, so
+// what has been checked is what is used.
+template <class T>
+[[gnu::always_inline]] inline T read_once(const T& shared) noexcept {
+  T copy = shared;
+  asm("" : "+m"(copy));
+  return copy;
+}
+
 // This is memcpy, inlined for the commonest sizes. Null pointers are fine when `size` is zero.
 [[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, size_t size) noexcept {
   auto* out = static_cast<std::byte*>(to);
@@ -58,21 +67,6 @@ inline constexpr size_t kLongestShort = 32;
   } else if (size != 0) {
     *to = *in;
   }
-}
-
-// Copies at most 64 bytes that have just been written as words. A wider load cannot be forwarded
-// from those stores, so it would wait until all earlier stores have reached the cache, including
-// slow ones to a shared line.
-[[gnu::always_inline]] inline void copy_words(std::byte* to, const std::byte* from,
-                                              size_t size) noexcept {
-  if (size < 8) [[unlikely]] {
-    return copy_bytes(to, from, size);
-  }
-  for (size_t done = 0; done < 56; done += 8) {
-    if (done + 8 >= size) break;
-    std::memcpy(to + done, from + done, 8);
-  }
-  std::memcpy(to + size - 8, from + size - 8, 8);
 }
 
 inline iovec make_iov(const void* base, size_t size) noexcept {

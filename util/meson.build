@@ -2,6 +2,8 @@ util = declare_dependency(
   link_with: static_library(
     'weft-util',
     'address.cpp',
+    'local_socket.cpp',
+    'segment.cpp',
     include_directories: root_include,
     gnu_symbol_visibility: 'inlineshidden',
   ),

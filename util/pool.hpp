@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "util/cache_line.hpp"
@@ -12,26 +14,36 @@ namespace weft {
 template <class T, size_t ChunkSize = 128>
 class Pool {
  public:
+  // Whether take() would not have to grow it.
+  [[gnu::always_inline]] bool has_spare() const noexcept { return free_ != nullptr; }
+
   [[gnu::always_inline]] T& take() {
-    if (free_count_ == 0) [[unlikely]] {
+    if (!has_spare()) [[unlikely]] {
       grow();
     }
-    return *free_[--free_count_];
+    return std::exchange(free_, free_->next)->item;
   }
 
-  [[gnu::always_inline]] void give(T& item) noexcept { free_[free_count_++] = &item; }
+  [[gnu::always_inline]] void give(T& item) noexcept {
+    auto* slot = reinterpret_cast<Slot*>(reinterpret_cast<std::byte*>(&item) - sizeof(void*));
+    slot->next = std::exchange(free_, slot);
+  }
 
  private:
-  struct alignas(kCacheLine) Chunk : std::array<T, ChunkSize> {};
+  static_assert(alignof(T) <= sizeof(void*));
+
+  struct Slot {
+    Slot* next;
+    T item;
+  };
+  struct alignas(kCacheLine) Chunk : std::array<Slot, ChunkSize> {};
 
   [[gnu::noinline, gnu::cold]] void grow() {
-    free_ = make_line_array<T*>((chunks_.size() + 1) * ChunkSize);
     Chunk& chunk = *chunks_.emplace_back(std::make_unique<Chunk>());
-    for (size_t i = ChunkSize; i-- > 0;) give(chunk[i]);
+    for (size_t i = ChunkSize; i-- > 0;) give(chunk[i].item);
   }
 
-  size_t free_count_ = 0;
-  LineArray<T*> free_;  // it has a place for every object
+  Slot* free_ = nullptr;
   std::vector<std::unique_ptr<Chunk>> chunks_;
 };
 

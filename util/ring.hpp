@@ -19,6 +19,7 @@ class Ring {
   size_t size() const noexcept { return tail_ - head_; }
   bool empty() const noexcept { return tail_ == head_; }
   bool full() const noexcept { return size() > mask_; }
+  size_t room() const noexcept { return mask_ + 1 - size(); }
 
   T& front() noexcept { return items_[head_ & mask_]; }
   T& operator[](size_t index) noexcept { return items_[(head_ + index) & mask_]; }
@@ -26,6 +27,19 @@ class Ring {
 
   // Appends an element for the caller to fill in. The ring must not be full.
   T& push() noexcept { return items_[tail_++ & mask_]; }
+
+  // For a loop that also writes elsewhere: a copy of these can stay in registers.
+  struct View {
+    T& operator[](size_t index) const noexcept { return items[(start + index) & mask]; }
+
+    T* items;
+    size_t start;
+    size_t mask;
+  };
+  View view() noexcept { return {items_.get(), head_, mask_}; }
+  // A view of the free places. commit() appends those before its start.
+  View cursor() noexcept { return {items_.get(), tail_, mask_}; }
+  void commit(const View& cursor) noexcept { tail_ = cursor.start; }
 
   void grow() {
     Ring larger(2 * (mask_ + 1));

@@ -24,7 +24,6 @@ class Spinlock {
   }
   bool try_lock() noexcept { return !locked_.exchange(true, std::memory_order_acquire); }
   void unlock() noexcept { locked_.store(false, std::memory_order_release); }
-  bool seems_held() const noexcept { return locked_.load(std::memory_order_relaxed); }
 
  private:
   static constexpr int kSpinsBeforeYield = 128;

@@ -21,6 +21,7 @@ enum class [[nodiscard]] Status : int{
     kConnectionRefused = -FI_ECONNREFUSED,
     kConnectionReset = -FI_ECONNRESET,
     kErrorAvailable = -FI_EAVAIL,
+    kFault = -FI_EFAULT,
     kHostUnreachable = -FI_EHOSTUNREACH,
     kInvalid = -FI_EINVAL,
     kIo = -FI_EIO,

@@ -139,7 +139,8 @@ void Association::on_packet(Held& held, const Header& header, Bytes payload) {
 
 void Association::on_completed(Held& held, Link& link) noexcept {
   while (Context* operation = link.take_completed()) {
-    const bool done = std::exchange(operation->status, Status::kOk) == Status::kOk;
+    const bool done = operation->status != Status::kCanceled;
+    if (!done) operation->status = Status::kOk;
     work_ended_ += done ? 1 : 0;
     on_completed(held, *operation, done);
   }

@@ -24,7 +24,7 @@ using Packets = std::vector<std::vector<std::byte>>;
 struct Packet {
   Header header;
   Iovs payload{};
-  size_t size = 0;  // of the payload, which is LinkLimits::eager_size at most
+  size_t size = 0;  // of the payload, within the LinkLimits
   // If set, the link takes this operation, and completes it when the packet has been sent.
   Context* completes = nullptr;
   // A key of the peer's that the packet's arrival may revoke, to save the peer that work.
@@ -33,8 +33,10 @@ struct Packet {
 
 // What the two ends of a link have agreed on.
 struct LinkLimits {
+  size_t largest_payload() const noexcept { return std::max(eager_size, long_size); }
+
   std::string_view device;  // for the log
-  size_t eager_size;        // the largest payload of a packet, from kLeastEagerSize to 1 MiB
+  size_t eager_size;        // the largest payload of a packet, within the bounds in wire.hpp
   size_t inject_bound;      // inject() takes payloads below this size
   uint32_t send_credits;    // packets that the peer has room for, from kLeastCredits to 65,535
   uint32_t receive_credits;
@@ -45,6 +47,8 @@ struct LinkLimits {
   bool peer_serves_rma;
   // Whether closing it frees enough to be worth doing while the peer is idle.
   bool may_close_when_idle;
+  // If it is above the eager size: the largest payload of a message if takes_long_packet().
+  size_t long_size = 0;
 };
 
 // What a peer needs to read the buffers of a send.
@@ -72,7 +76,8 @@ struct Outcome {
 // A link may use an operation's `attachment` and `order`, and its Access's `posted` and `staged`.
 // Some calls take over an operation, which must be on no list. If they return kOk, it comes back
 // exactly once, from take_completed(). Its status is then unchanged if its work was done, and
-// FI_ECANCELED if the link broke before that was known. That may come before the kBroken event.
+// FI_ECANCELED if the link broke before that was known. That may come before the kBroken event. Any
+// other is its own fault, but for a receive's FI_EOPNOTSUPP: its data has to travel in packets.
 class Link {
  public:
   const LinkLimits& limits() const noexcept { return limits_; }
@@ -82,9 +87,12 @@ class Link {
   // Both copy the packet, and keep it until it is known to have arrived. inject() is the path of a
   // small message: it has its arguments in registers, and is never in a batch. If it returns false,
   // it has done nothing: use send().
-  virtual bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-                      size_t size) noexcept = 0;
+  virtual bool inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+                      uint64_t data) noexcept = 0;
   virtual Status send(const Packet& packet) noexcept = 0;
+
+  // Whether it has the room, for now, that makes a long packet quicker than a rendezvous.
+  virtual bool takes_long_packet(Iovs /*payload*/) noexcept { return false; }
 
   // Between these two the link may collect its work, to hand it to the device at once.
   virtual void begin_batch() noexcept = 0;
@@ -103,7 +111,7 @@ class Link {
   // because one is bad. A receive has FI_RECV, and RMA has FI_READ or FI_WRITE.
   virtual bool pin(Context& operation) noexcept = 0;
   // These move the Access's bytes. After kAgain a part may be under way, and the next call goes on.
-  // A read takes the operation, and a write does if `last` is set.
+  // A read takes the operation, and a write does if `last` is set, even if they set its status.
   virtual Status read(Context& operation) noexcept = 0;
   virtual Status write(Context& operation, bool last) noexcept = 0;
   // Takes the operation, and completes it once all earlier writes are in the peer's memory.
@@ -145,7 +153,7 @@ class Link {
 
 struct Event {
   enum class Kind : uint8_t {
-    kPacket,     // `packet` has arrived on `link`. It is aligned, untrusted, and does not change
+    kPacket,     // `packet` has arrived on `link`. It is aligned, untrusted, and may even change
     kCompleted,  // `link` has operations for take_completed()
     kBroken,     // `link` has broken, because of `status`. Earlier packets may still follow
     kClosed,     // the last event of `link`, which is gone after release()
@@ -173,7 +181,38 @@ struct Events {
 
   const Event* first = nullptr;
   uint32_t count = 0;
-  bool more = false;  // poll again before sending anything
+  uint32_t more = 0;  // if not zero, poll again before sending anything
+};
+
+// Where a channel collects the events of a poll.
+template <size_t Capacity>
+class EventList {
+ public:
+  EventList() noexcept { clear(); }
+  EventList(const EventList&) = delete;
+  EventList& operator=(const EventList&) = delete;
+
+  bool empty() const noexcept { return end_ == events_.data(); }
+  size_t room() const noexcept { return events_.data() + Capacity - end_; }
+  void clear() noexcept { end_ = events_.data(); }
+  Events view(bool more) const noexcept {
+    return {events_.data(), static_cast<uint32_t>(end_ - events_.data()), more};
+  }
+
+  // For a caller that fills in several events itself.
+  Event* end() noexcept { return end_; }
+  void extend_to(Event* end) noexcept { end_ = end; }
+
+  // The caller fills in whatever else this kind of event has.
+  Event& add(Event::Kind kind, Link* link) noexcept {
+    end_->kind = kind;
+    end_->link = link;
+    return *end_++;
+  }
+
+ private:
+  Event* end_;
+  std::array<Event, Capacity> events_;
 };
 
 // An endpoint's presence on one medium. It makes and accepts links by itself, while the application
@@ -183,7 +222,7 @@ class Channel {
   virtual ~Channel() = default;
 
   // Unless this fails at once, kConnected or kUnreachable follows. FI_EHOSTUNREACH means that the
-  // medium does not lead to this peer. Given at once, it lets the next channel try.
+  // medium does not lead to this peer. After that, or a failure at once, the next channel may try.
   virtual Status connect(const PeerName& peer) = 0;
   // After connect(), offers a whole packet to be sent the moment that the link is up, as the
   // application may not call again for a long time. False if the channel does not take it. Another
@@ -197,13 +236,16 @@ class Channel {
   //
   //   FI_ECONNREFUSED   the peer's endpoint is gone, and there was no outage
   //   FI_ECONNABORTED   the peer has forgotten the association
+  //   FI_EIO            the peer is gone, and what it has handed over is lost
   //   any other         the peer may be alive
   //
   // With a `handover` it tries instead to leave those bytes with the peer's channel, which ends the
-  // association. If they are not taken, it makes a link after all.
+  // association. If they are not taken, it makes a link after all. A medium whose links break only
+  // when an association ends never has to make one.
   virtual void reconnect(const PeerName& peer, AssociationId association,
                          std::vector<std::byte> handover) = 0;
-  // The association has ended. A link for it that was already on its way is still reported.
+  // The association has ended, and its links have closed. A link for it that was already on its way
+  // is still reported.
   virtual void forget(const PeerName& peer, AssociationId association) noexcept = 0;
 
   // The events, and their packets, stay valid until release(), which must follow unless there are
@@ -214,6 +256,12 @@ class Channel {
   // After arm(), any event that the next poll misses makes one of the descriptors readable.
   virtual std::vector<int> descriptors() const = 0;
   virtual void arm() noexcept = 0;
+
+  // A channel that has yet to meet a peer may say that polls would find nothing.
+  bool needs_polls() const noexcept { return needs_polls_.load(std::memory_order_relaxed); }
+
+ protected:
+  std::atomic<bool> needs_polls_{true};
 };
 
 using Channels = std::vector<std::unique_ptr<Channel>>;

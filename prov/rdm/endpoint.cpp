@@ -45,7 +45,7 @@ void Endpoint::bind(struct fid* object, uint64_t flags) {
     Log().fail(Status::kInvalid, "a scalable endpoint cannot use shared contexts");
   }
   if (!bind_as(shared_, object, "a shared receive context")) bind_common(object, flags);
-  if (enabled_) return start_reporting();
+  if (enabled_) return start_reporting(), open_receiver();
   if (shared_ || shared_tx_) {
     progress_ = &domain_->shared_progress();
     worker_.share(*progress_, shared_ ? &shared_->receiver() : nullptr);
@@ -95,6 +95,11 @@ void Endpoint::enable() {
   report_port_events();
   group_.start();
   enabled_ = true;
+  open_receiver();
+}
+
+void Endpoint::open_receiver() noexcept {
+  if (rx_.bound && !shared_) open_receiver_ = &worker_.own_receiver();
 }
 
 void Endpoint::start_reporting() {

@@ -55,6 +55,10 @@ class Endpoint final : public EndpointBase {
     }
     return worker_.own_receiver().receive(held, &worker_.engine(), transfer);
   }
+  [[gnu::always_inline]] bool receive_at_once(Held& held, const Transfer& transfer) noexcept {
+    return open_receiver_ != nullptr &&
+           open_receiver_->receive_at_once(held, worker_.engine(), transfer);
+  }
   Status cancel(Held& held, void* user);
 
  private:
@@ -67,6 +71,7 @@ class Endpoint final : public EndpointBase {
 
   void enable();
   void start_reporting();
+  void open_receiver() noexcept;
 
   Use<SharedRx> shared_;
   Use<Users> parent_;  // null unless this is a context of a scalable endpoint
@@ -75,6 +80,7 @@ class Endpoint final : public EndpointBase {
   EndpointGroup& group_;
   Worker& worker_ = group_.worker(number_);
   Progress* progress_ = &worker_.engine().lock();
+  Receiver* open_receiver_ = nullptr;  // its own, once that takes receives
   Transmitter transmitter_{worker_.engine(),
                            std::max(info_->tx_attr->size, default_queue_size(FI_EP_RDM))};
   std::vector<Waitable*> pollers_;  // the CQs and counters that poll its engine

@@ -24,22 +24,34 @@ Association& association_of(const Event& event) noexcept {
 [[gnu::always_inline]] inline bool Engine::poll_channels(Held& held) {
   bool any = false;
   for (const auto& channel : channels_) {
+    if (!channel->needs_polls()) continue;
     const Events events = channel->poll();
     if (events.count == 0 && !events.more) continue;
-    dispatch(held, *channel, events);
+    const bool is_lone = events.count == 1 && !events.more;
+    is_lone ? dispatch_one(held, *channel, *events.first) : dispatch(held, *channel, events);
     any = true;
   }
   return any;
 }
 
+// The same as dispatch(), with none of a batch's overhead.
+[[gnu::noinline]] void Engine::dispatch_one(Held& held, Channel& channel, const Event& event) {
+  const bool fast = takes_messages_ && reporter_.has_simple_receives();
+  if (!fast || event.kind != Event::Kind::kPacket ||
+      matcher_->deliver_at_once(held, reporter_, &event, &event + 1) == &event) {
+    on_event(held, channel, event);
+  }
+  channel.release();
+}
+
 [[gnu::noinline]] void Engine::dispatch(Held& held, Channel& channel, Events events) {
   const bool fast = takes_messages_ && reporter_.has_simple_receives();
   for (;; events = channel.poll()) {
-    for (const Event& event : events) {
-      if (event.kind != Event::Kind::kPacket || !fast ||
-          !matcher_->deliver_at_once(held, *event.link, reporter_, event.packet)) {
-        on_event(held, channel, event);
-      }
+    for (const Event* event = events.begin(); event != events.end();) {
+      const Event* const first = event;
+      if (fast && first->kind == Event::Kind::kPacket)
+        event = matcher_->deliver_at_once(held, reporter_, first, events.end());
+      if (event == first) on_event(held, channel, *event++);
     }
     if (events.count != 0) channel.release();
     if (!events.more) return;
@@ -90,7 +102,7 @@ void Engine::close_broken_links(Held& held, Association& association) {
     case Kind::kBroken: return association_of(event).flow().on_broken(*event.link, event.status);
     case Kind::kClosed: return on_closed(held, association_of(event), *event.link);
     case Kind::kConnected: return router_.on_connected(held, channel, event);
-    case Kind::kUnreachable: return router_.on_unreachable(channel, event);
+    case Kind::kUnreachable: return router_.on_unreachable(held, channel, event);
     case Kind::kHandedOver:
     case Kind::kHandover: break;
   }
@@ -131,8 +143,9 @@ void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes pa
   Flow& flow = from.flow();
   if (packet.size() < sizeof(Header)) return flow.reject("a short packet");
   const Header header = Header::of(packet);
-  const Bytes payload = packet.subspan(sizeof header);
-  if (link == nullptr && payload.size() > flow.limits().eager_size)
+  Bytes payload = packet.subspan(sizeof header);
+  Rts copy;  // it is parsed again later, and the peer might change the original
+  if (link == nullptr && payload.size() > flow.limits().largest_payload())
     return flow.reject("a long packet");
   if (!flow.admit(link, header) || !(uses_buffers_ || payload.empty())) return;
   if (header.op == Op::kCancel) return matcher_->on_cancel(from, header.id);
@@ -141,6 +154,8 @@ void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes pa
   } else if (header.op == Op::kRts) {
     const std::optional<Rts> rts = Rts::parse(payload);
     if (!rts) return flow.reject("a malformed RTS");
+    copy = *rts;
+    payload = bytes_of(copy.segments).first(payload.size());
     count_message(reporter_.counters.received_rendezvous, rts->length);
   } else {
     return from.on_packet(held, header, payload);

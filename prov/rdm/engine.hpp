@@ -57,6 +57,7 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   bool rearm_and_poll() override;
   bool poll_once(Held& held);
   bool poll_channels(Held& held);
+  void dispatch_one(Held& held, Channel& channel, const Event& event);
   void dispatch(Held& held, Channel& channel, Events events);
   bool flush_and_poll_again(Held& held);
   void close_broken_links(Held& held, Association& association);

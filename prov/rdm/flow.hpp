@@ -58,8 +58,8 @@ class Flow {
   }
   [[gnu::always_inline]] bool inject(Header header, const iovec& payload) noexcept {
     header.credits = credits_.owed();
-    if (!link_->inject(header.first_word(), header.tag, header.data, payload.iov_base,
-                       payload.iov_len)) [[unlikely]] {
+    if (!link_->inject(payload.iov_base, payload.iov_len, header.first_word(), header.tag,
+                       header.data)) [[unlikely]] {
       return false;
     }
     credits_.spend(1);
@@ -99,13 +99,17 @@ class Flow {
 
   // Accounts for a packet, and returns whether it is to be handled. `from` is null for a handover.
   bool admit(const Link* from, const Header& header) noexcept;
-  // The same in two steps, for the fast path of a numbered packet.
-  [[gnu::always_inline]] bool admits_at_once(const Link* from, uint32_t credits) const noexcept {
-    return from == fast_inlet_ && credits_.is_owed(credits);
+  // The same in steps, for the fast path of numbered packets. The second is for each packet, and
+  // changes nothing if it returns false. The third is for all of them.
+  [[gnu::always_inline]] bool admits_at_once(const Link* from) const noexcept {
+    return from == fast_inlet_;
   }
-  [[gnu::always_inline]] void admit_at_once(uint32_t credits) noexcept {
-    credits_.count_arrival(1, credits);
-    inlet_.count();
+  [[gnu::always_inline]] bool take_credits(uint32_t credits) noexcept {
+    return credits_.is_owed(credits) && (credits_.count_arrival(0, credits), true);
+  }
+  [[gnu::always_inline]] void count_admitted(uint32_t packets) noexcept {
+    credits_.count_arrival(packets, 0);
+    inlet_.count(packets);
     if (credits_.must_return()) [[unlikely]] {
       schedule();
     }

@@ -23,12 +23,12 @@ class Inlet {
   }
   // For the next packet of its link. Returns whether that is new.
   bool admit() noexcept {
-    if (duplicates_ == 0) return count(), true;
+    if (duplicates_ == 0) return count(1), true;
     --duplicates_;
     return false;
   }
   // The same, where no duplicate is expected.
-  void count() noexcept { ++taken_; }
+  void count(uint32_t packets) noexcept { taken_ += packets; }
 
  private:
   uint64_t taken_ = 0;

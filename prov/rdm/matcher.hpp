@@ -19,9 +19,10 @@ class Matcher {
   // Forgets the sources that no peer, message or posted receive names.
   void sweep_sources();
 
-  // The fast path of a packet: a whole message that wants no kAck, and that fits a posted receive
-  // of one buffer. For any other it returns false and changes nothing.
-  bool deliver_at_once(Held& held, const Link& link, Reporter& reporter, Bytes packet) noexcept;
+  // The fast path of packets: whole messages that want no kAck, and that fit a posted receive of
+  // one buffer. It takes those at the front that are like the first, and returns the next event.
+  const Event* deliver_at_once(Held& held, Reporter& reporter, const Event* first,
+                               const Event* last) noexcept;
   // These two throw only if memory has run out.
   void on_message(Held& held, Association& from, const Header& header, Bytes payload);
   void on_cancel(Association& from, uint32_t id);
@@ -39,6 +40,16 @@ class Matcher {
   // Whether post() would do all that match_or_post() does.
   [[gnu::always_inline]] bool can_post(uint64_t flags) noexcept {
     return (flags & FI_MULTI_RECV) == 0 && queues_of(flags).unexpected.empty();
+  }
+  // The fast path of a receive. False, with nothing changed, if it takes more than that.
+  [[gnu::always_inline]] bool post_at_once(Held& held, const Transfer& transfer,
+                                           const Source* source) noexcept {
+    PostedReceives& posted = queues_of(transfer.flags).posted;
+    if (!can_post(transfer.flags) || !posted.can_add_at_once(source, transfer.ignore) ||
+        !held.has_spare_context())
+      return false;
+    posted.add_at_once(make_receive(held, transfer, source), source, transfer.tag);
+    return true;
   }
   // These four take a receive from make_receive(), and free it if they fail.
   [[gnu::always_inline]] Status post(Held& held, Context& receive) noexcept {
@@ -95,34 +106,60 @@ class Matcher {
   std::unordered_map<const void*, UnexpectedMessage*> claimed_;  // by the peek's context
 };
 
-[[gnu::always_inline]] inline bool Matcher::deliver_at_once(Held& held, const Link& link,
-                                                            Reporter& reporter,
-                                                            Bytes packet) noexcept {
-  if (packet.size() < sizeof(Header)) return false;
-  const Header& header = *std::launder(reinterpret_cast<const Header*>(packet.data()));
-  if (header.op != Op::kEager || (header.flags & Header::kWantsAck) != 0) return false;
-  Association& from = *static_cast<Association*>(link.user);
+// The peer may change a packet meanwhile, so each field of its header is read once.
+[[gnu::always_inline]] inline const Event* Matcher::deliver_at_once(Held& held, Reporter& reporter,
+                                                                    const Event* first,
+                                                                    const Event* last) noexcept {
+  const auto header_of = [](const Event& event) -> const volatile Header& {
+    return *std::launder(reinterpret_cast<const volatile Header*>(event.packet.data()));
+  };
+  Link* const link = first->link;
+  Association& from = *static_cast<Association*>(link->user);
   Flow& flow = from.flow();
-  if (!flow.admits_at_once(&link, header.credits)) return false;
-  PostedReceives& posted = queues_of_message(header.flags).posted;
-  Context* receive = posted.find_match(&from.source(), header.tag);
-  const Bytes payload = packet.subspan(sizeof header);
-  if (receive == nullptr || receive->kind != OpKind::kReceive || receive->iov_count != 1 ||
-      payload.size() > receive->capacity) {
-    return false;
+  if (first->packet.size() < sizeof(Header) || !flow.admits_at_once(link)) return first;
+  const uint8_t flags = header_of(*first).flags & ~Header::kWantsAck;
+  const auto kind = std::bit_cast<uint16_t>(std::array{static_cast<uint8_t>(Op::kEager), flags});
+  const uint64_t data_flag = (flags & Header::kHasData) != 0 ? FI_REMOTE_CQ_DATA : 0;
+  PostedReceives& posted = queues_of_message(flags).posted;
+  const Source* const source = &from.source();
+
+  const Event* event = first;
+  {
+    Completions::Batch entries(*reporter.rx().queue);
+    if (!entries.has_room(last - first)) return first;
+    for (; event != last && event->link == link && event->kind == Event::Kind::kPacket; ++event) {
+      const std::byte* const packet = event->packet.data();
+      const volatile Header& header = header_of(*event);
+      const size_t size = event->packet.size() - sizeof(Header);
+      if (static_cast<ptrdiff_t>(size) < 0 ||
+          *reinterpret_cast<const volatile uint16_t*>(&header) != kind)
+        break;
+      const uint64_t tag = header.tag;
+      Context* receive = posted.find_match(source, tag);
+      if (receive == nullptr || receive->kind != OpKind::kReceive || receive->iov_count != 1 ||
+          size > receive->capacity) {
+        break;
+      }
+      if (const uint16_t credits = header.credits; credits != 0 && !flow.take_credits(credits))
+        break;
+      reporter.counters.received_eager.bytes += size;
+      posted.remove(*receive);
+      entries.add({.op_context = receive->user,
+                   .flags = receive->flags | data_flag,
+                   .len = size,
+                   .data = data_flag != 0 ? header.data : receive->data,
+                   .tag = tag});
+      void* const buffer = receive->iov[0].iov_base;
+      held.free_plain_context(*receive);
+      copy_bytes(buffer, packet + sizeof(Header), size);
+    }
   }
-  flow.admit_at_once(header.credits);
-  count_message(reporter.counters.received_eager, payload.size());
-  posted.remove(*receive);
-  copy_bytes(receive->iov[0].iov_base, payload.data(), payload.size());
-  const bool has_data = (header.flags & Header::kHasData) != 0;
-  reporter.rx().report_received({.op_context = receive->user,
-                                 .flags = receive->flags | (has_data ? FI_REMOTE_CQ_DATA : 0),
-                                 .len = payload.size(),
-                                 .data = has_data ? header.data : receive->data,
-                                 .tag = header.tag});
-  held.free_context(*receive);
-  return true;
+  const auto count = static_cast<uint32_t>(event - first);
+  reporter.counters.received_eager.messages += count;
+  flow.count_admitted(count);
+  if (CounterValues* counter = reporter.rx().messages; counter != nullptr && count != 0)
+    counter->add(count);
+  return event;
 }
 
 }  // namespace weft::rdm

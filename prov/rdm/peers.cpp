@@ -1,5 +1,7 @@
 #include "prov/rdm/peers.hpp"
 
+#include <set>
+
 namespace weft::rdm {
 
 Peer& Peers::at(const PeerName& name) {
@@ -14,10 +16,17 @@ Peer& Peers::at(const PeerName& name) {
 
 // The next sweep is so far off that each new peer pays a constant share of it.
 void Peers::sweep() {
-  std::ranges::replace_if(
-      by_index_, [](const Peer* peer) { return peer->associations.empty(); }, &nobody_);
-  of_other_contexts_.clear();
-  std::erase_if(by_name_, [](const auto& known) { return known.second.associations.empty(); });
+  std::set<const Peer*> kept;  // in the AV, and tied to a channel
+  for (Peer*& peer : by_index_) {
+    if (peer->closed_on != nullptr) kept.insert(peer);
+    if (peer->closed_on == nullptr && peer->associations.empty()) peer = &nobody_;
+  }
+  std::erase_if(of_other_contexts_,
+                [](const auto& known) { return known.second->closed_on == nullptr; });
+  for (const auto& known : of_other_contexts_) kept.insert(known.second);
+  std::erase_if(by_name_, [&](const auto& known) {
+    return known.second.associations.empty() && !kept.contains(&known.second);
+  });
   matcher_->sweep_sources();
   sweep_at_ = 2 * by_name_.size() + 64 + (by_index_.size() + matcher_->posted_count()) / 64;
 }

@@ -19,6 +19,7 @@ struct Peer {
   Use<const Source> source;
   PeerName name;
   std::list<Association> associations;
+  const Channel* closed_on = nullptr;  // of the last association, if that was closed for being idle
 };
 
 // The peers of an endpoint, by name and by their index in the AV.
@@ -45,9 +46,15 @@ class Peers {
   }
   void clear() noexcept;
 
-  // The lookup of the fast path, which may always answer null.
+  // The lookups of the fast paths, which may always answer null.
   [[gnu::always_inline]] Association* find_at_once(fi_addr_t index) const noexcept {
-    return is_remembered(index, fast_indices_) ? by_index_[index]->current : nullptr;
+    if (!is_remembered(index, fast_indices_)) [[unlikely]] {
+      return nullptr;
+    }
+    return by_index_[index]->current;
+  }
+  [[gnu::always_inline]] const Source* source_at_once(fi_addr_t index) const noexcept {
+    return is_remembered(index, by_index_.size()) ? by_index_[index]->source.get() : nullptr;
   }
   void allow_sends(bool allowed) noexcept;
   // The association whose backlog FI_MORE is holding back, or null. Meanwhile the fast path finds

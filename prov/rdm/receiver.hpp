@@ -23,7 +23,7 @@ class Receiver {
     return (transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0;
   }
   bool names_source(const Transfer& transfer) const noexcept {
-    return directed_ && transfer.address != FI_ADDR_UNSPEC;
+    return transfer.address != FI_ADDR_UNSPEC && directed_;
   }
 
   // `engine` may be null if the transfer is no probe and names no source.
@@ -33,6 +33,14 @@ class Receiver {
     if (!find_source(engine, transfer, source)) return Status::kInvalid;
     Context& receive = Matcher::make_receive(held, transfer, source);
     return matcher_.can_post(transfer.flags) ? matcher_.post(held, receive) : match(held, receive);
+  }
+
+  // The fast path: a receive of one buffer that only has to be posted. False for any other.
+  [[gnu::always_inline]] bool receive_at_once(Held& held, Engine& engine,
+                                              const Transfer& transfer) noexcept {
+    if (!names_source(transfer)) return matcher_.post_at_once(held, transfer, nullptr);
+    const Source* source = engine.peers().source_at_once(transfer.address);
+    return source != nullptr && matcher_.post_at_once(held, transfer, source);
   }
 
  private:

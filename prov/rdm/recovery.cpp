@@ -12,6 +12,7 @@ void Recovery::on_link(AssociationId id) noexcept {
 void Recovery::on_unreachable(Status status) noexcept {
   if (status == Status::kConnectionRefused) peer_ = Peer::kGone;
   if (flow_.links_had() == 0) return flow_.fail(status);
+  if (status == Status::kIo) return flow_.fail_and_drop_packets(status);
   if (status == Status::kConnectionAborted) peer_ = Peer::kForgetful;
   const bool silent = peer_ == Peer::kPresent && flow_.cause_of_break() == Status::kTimedOut;
   flow_.fail(silent ? Status::kTimedOut : Status::kConnectionReset);

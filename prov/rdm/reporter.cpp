@@ -7,7 +7,7 @@ namespace weft::rdm {
 void Reporter::report_receives_to(const Sinks& sinks, uint64_t forced) noexcept {
   rx_ = sinks;
   forced_on_receives_ = forced;
-  simple_receives_ = forced == 0 && !names_sources_;
+  simple_receives_ = forced == 0 && !names_sources_ && sinks.queue != nullptr;
 }
 
 // The link lets go of the buffers first, since the application may free them on seeing the entry.

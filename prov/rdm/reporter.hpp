@@ -22,7 +22,7 @@ class Reporter {
 
   const Sinks& tx() const noexcept { return tx_; }
   const Sinks& rx() const noexcept { return rx_; }
-  // Whether a receive's entry needs neither a source nor forced flags.
+  // Whether receives have a CQ, and their entries need neither a source nor forced flags.
   bool has_simple_receives() const noexcept { return simple_receives_; }
 
   // Ends an operation, as its status says.
@@ -55,7 +55,7 @@ class Reporter {
 
   Sinks tx_;
   Sinks rx_;
-  bool simple_receives_ = true;
+  bool simple_receives_ = false;
   bool names_sources_;
   bool reports_unknown_sources_;
   uint64_t forced_on_receives_ = 0;

@@ -34,14 +34,22 @@ Association& Router::add(Peer& peer, Channel& channel) {
   return added;
 }
 
-Status Router::connect(Peer& peer) {
+Status Router::connect(Peer& peer, Channels::const_iterator first) {
   Status status = Status::kHostUnreachable;
-  for (const auto& channel : channels_) {
-    status = channel->connect(peer.name);
-    if (status == Status::kOk) add(peer, *channel);
-    if (status != Status::kHostUnreachable) break;
+  for (auto channel = first; channel != channels_.end(); ++channel) {
+    status = (*channel)->connect(peer.name);
+    if (status == Status::kOk) add(peer, **channel);
+    const bool must_stay = peer.closed_on == channel->get() && status != Status::kHostUnreachable;
+    if (status == Status::kOk || must_stay) break;
   }
   return status;
+}
+
+// Another channel could overtake what an association that was closed for being idle has left
+// unread.
+Status Router::connect(Peer& peer) {
+  const auto same = std::ranges::find(channels_, peer.closed_on, &Channels::value_type::get);
+  return connect(peer, same != channels_.end() ? same : channels_.begin());
 }
 
 Association* Router::find(const Channel& channel, const Event& event) {
@@ -68,9 +76,17 @@ void Router::on_connected(Held& held, Channel& channel, const Event& event) {
   upkeep_.add(association);
 }
 
-void Router::on_unreachable(Channel& channel, const Event& event) {
+void Router::on_unreachable(Held& held, Channel& channel, const Event& event) {
   const bool first = event.association == 0;
-  Association* waiting = first ? connecting(peers_.at(*event.peer), channel) : find(channel, event);
+  Peer& peer = peers_.at(*event.peer);
+  Association* waiting = first ? connecting(peer, channel) : find(channel, event);
+  const auto next = std::ranges::find(channels_, &channel, &Channels::value_type::get) + 1;
+  if (first && event.status == Status::kHostUnreachable && next != channels_.end() &&
+      std::exchange(peer.closed_on, nullptr) == nullptr) {
+    if (waiting == nullptr) return;
+    waiting->flow().fail(Status::kCanceled);
+    return replace_current(held, peer, next);
+  }
   if (first)
     Log().warn("cannot connect to %s: %s", event.peer->text().c_str(), describe(event.status));
   if (waiting != nullptr) waiting->recovery().on_unreachable(event.status);
@@ -80,12 +96,16 @@ void Router::on_closing(Held& held, Association& association) noexcept {
   upkeep_.stop_counting(association);
   if (association.state() != State::kHalfClosed) return;
   Peer& peer = peers_.at(association.flow().peer());
+  peer.closed_on = &association.recovery().channel();
   if (peer.current == &association) replace_current(held, peer);
 }
 
 void Router::remove(Held& held, Association& association) noexcept {
   const Flow& flow = association.flow();
   Peer& peer = peers_.at(flow.peer());
+  if (flow.links_had() != 0)
+    peer.closed_on =
+        association.state() == State::kClosed ? &association.recovery().channel() : nullptr;
   UnexpectedStore::forget(association);
   const uint64_t errors = shared_.reporter.counters.errors;
   const size_t lost = association.abort(held);
@@ -102,15 +122,18 @@ void Router::remove(Held& held, Association& association) noexcept {
 }
 
 // What waited for the old association goes on over the next, which may have to be opened for it.
-void Router::replace_current(Held& held, Peer& peer) noexcept {
+void Router::replace_current(Held& held, Peer& peer,
+                             std::optional<Channels::const_iterator> channel) noexcept {
   Backlog& backlog = std::exchange(peer.current, nullptr)->backlog();
-  const auto next = std::ranges::find_if(
-      peer.associations, [](const Association& one) { return one.state() < State::kHalfClosed; });
+  const auto next = std::ranges::find_if(peer.associations, [](Association& one) {
+    return one.state() < State::kHalfClosed && !one.flow().failed();
+  });
   Status status = Status::kOk;
   if (next != peer.associations.end()) {
     peer.current = &*next;
   } else if (!backlog.empty()) {
-    const Status thrown = attempt([&] { status = connect(peer); });
+    const Status thrown =
+        attempt([&] { status = channel ? connect(peer, *channel) : connect(peer); });
     if (thrown != Status::kOk) status = thrown;
   }
   while (Context* operation = backlog.pop_front()) {

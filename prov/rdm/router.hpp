@@ -20,7 +20,7 @@ class Router {
   Status connect(Peer& peer);
   // These three change nothing if they throw.
   void on_connected(Held& held, Channel& channel, const Event& event);
-  void on_unreachable(Channel& channel, const Event& event);
+  void on_unreachable(Held& held, Channel& channel, const Event& event);
   // The association that an event about a peer is for, or null.
   Association* find(const Channel& channel, const Event& event);
 
@@ -35,7 +35,10 @@ class Router {
  private:
   Association& add(Peer& peer, Channel& channel);
   void on_closing(Held& held, Association& association) noexcept;
-  void replace_current(Held& held, Peer& peer) noexcept;
+  Status connect(Peer& peer, Channels::const_iterator first);
+  // If it has to connect, it starts with `channel`, where that is given.
+  void replace_current(Held& held, Peer& peer,
+                       std::optional<Channels::const_iterator> channel = {}) noexcept;
 
   Association::Shared shared_;
   Peers& peers_;

@@ -19,7 +19,9 @@ class Transmitter {
     Engine& engine = engine_;
     Association* to = engine.peers().find_at_once(transfer.address);
     if (to == nullptr || !to->flow().can_inject(payload.iov_len, (transfer.flags & FI_INJECT) != 0))
+        [[unlikely]] {
       return false;
+    }
     if (!to->flow().inject(
             Header::for_message(Op::kEager, transfer.flags, transfer.tag, transfer.data), payload))
       return false;

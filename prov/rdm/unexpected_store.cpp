@@ -43,7 +43,7 @@ UnexpectedMessage& UnexpectedStore::copy(Association& from, const Header& header
 bool UnexpectedStore::must_stop(const Inbound& inbound) const noexcept {
   constexpr size_t kLeastForHeaders = 256 << 20;
   const LinkLimits& limits = inbound.association->flow().limits();
-  const size_t under_way = limits.receive_credits * (limits.eager_size + kOverhead);
+  const size_t under_way = limits.receive_credits * (limits.largest_payload() + kOverhead);
   return inbound.excess > std::max(under_way, allowance_) ||
          header_bytes_ > std::max(cap_, kLeastForHeaders);
 }

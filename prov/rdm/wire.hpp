@@ -12,13 +12,14 @@
 // handshake turns away a peer of the other one. Any change needs a new kWireVersion.
 namespace weft::rdm {
 
-inline constexpr uint16_t kWireVersion = 3;
+inline constexpr uint16_t kWireVersion = 4;
 inline constexpr size_t kMaxMessage = size_t{1} << 47;
 
 inline constexpr size_t kMostContexts = 256;
 
-// The least that a link may offer.
+// What a link may offer.
 inline constexpr uint32_t kLeastEagerSize = 256;
+inline constexpr uint32_t kMostEagerSize = 1 << 20;
 inline constexpr uint32_t kLeastCredits = 32;
 // The last credits are kept for packets that start no operation, so that a backlog never holds up
 // a packet that the peer is waiting for.
@@ -83,7 +84,7 @@ struct Header {
   static Header of(Bytes packet) noexcept {
     Header header;
     std::memcpy(&header, packet.data(), sizeof header);
-    return header;
+    return read_once(header);
   }
   // The flags of a kRts whose keys have died.
   static uint8_t without_keys(unsigned flags) noexcept {
@@ -148,6 +149,7 @@ struct Request {
     Request request{};
     if (payload.size() < sizeof request) return {};
     std::memcpy(&request, payload.data(), sizeof request);
+    request = read_once(request);
     if (request.kind > Kind::kCompare ||
         request.size > std::min<uint64_t>(request.target.length, eager_size))
       return {};

@@ -21,7 +21,7 @@ class Chain {
     if ((request.send_flags & IBV_SEND_INLINE) == 0) return request.num_sge <= 1;
     size_t size = 0;
     for (const ibv_sge& sge : sges_of(request)) size += sge.length;
-    return size <= Device::kSmallInline;
+    return size <= Device::kMostInline;
   }
 
   bool full() const noexcept { return count_ == kLength; }
@@ -55,7 +55,7 @@ class Chain {
   struct Link {
     ibv_send_wr request;
     ibv_sge sge;
-    std::array<std::byte, Device::kSmallInline> data;
+    std::array<std::byte, Device::kMostInline> data;
   };
 
   static std::span<const ibv_sge> sges_of(const ibv_send_wr& request) noexcept {

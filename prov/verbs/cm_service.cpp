@@ -65,16 +65,18 @@ void CmService::cancel_timer(CmHandler& handler) noexcept {
 void CmService::run() {
   for (std::unique_lock guard(mutex_); !stopping_;) {
     const int timeout = fire_timer();
-    std::array<pollfd, 4> sources{pollfd{wake_.fd(), POLLIN}, pollfd{stat_.fd(), POLLIN}};
+    std::array<pollfd, 5> sources{pollfd{wake_.fd(), POLLIN}, pollfd{stat_.fd(), POLLIN},
+                                  pollfd{watchers_.fd(), POLLIN}};
     const size_t count = channels_.size();
-    for (size_t i = 0; i < count; ++i) sources[i + 2] = {channels_[i].handle->fd, POLLIN};
+    for (size_t i = 0; i < count; ++i) sources[i + 3] = {channels_[i].handle->fd, POLLIN};
     guard.unlock();
-    poll(sources.data(), count + 2, timeout);
+    poll(sources.data(), count + 3, timeout);
     guard.lock();
     if (sources[0].revents != 0) wake_.clear();
     if (sources[1].revents != 0) static_cast<void>(attempt([this] { stat_.answer(); }));
+    if (sources[2].revents != 0) watchers_.dispatch();
     for (size_t i = 0; i < count; ++i) {
-      if (sources[i + 2].revents != 0) dispatch(*channels_[i].api, channels_[i].handle.get());
+      if (sources[i + 3].revents != 0) dispatch(*channels_[i].api, channels_[i].handle.get());
     }
   }
 }

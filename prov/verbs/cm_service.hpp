@@ -10,6 +10,7 @@
 #include "util/bytes.hpp"
 #include "util/deadline.hpp"
 #include "util/status.hpp"
+#include "util/watchers.hpp"
 
 namespace weft::verbs {
 
@@ -56,6 +57,7 @@ class CmService {
   std::mutex& mutex() noexcept { return mutex_; }
 
   StatSocket& stat() noexcept { return stat_; }
+  Watchers& watchers() noexcept { return watchers_; }
   rdma_event_channel* channel(const Api& api);
   // A handler has one timer: this replaces any other.
   void start_timer(CmHandler& handler, const Deadline& when);
@@ -77,6 +79,7 @@ class CmService {
   std::vector<Channel> channels_;
   std::set<std::pair<Deadline, CmHandler*>> timers_;
   StatSocket stat_;
+  Watchers watchers_;
   std::thread thread_;
 };
 

@@ -8,14 +8,11 @@
 namespace weft::verbs {
 namespace {
 
-// No query gives this limit, and some devices grant less than they accept. Where the CPU moves the
-// data anyway, a whole eager packet is best sent inline, which saves a copy.
+// No query gives this limit, and some devices grant less than they accept.
 uint32_t probe_inline(const Device& device) {
-  constexpr uint32_t kWholePacket = 32 << 10;
   const Handle<ibv_pd> pd = device.alloc_pd();
   const Handle<ibv_cq> cq = device.create_cq(2, nullptr);
-  for (const uint32_t size : {kWholePacket, Device::kSmallInline, 128U, 96U, 64U, 48U, 32U}) {
-    if (size == kWholePacket && !device.host_only) continue;
+  for (const uint32_t size : {Device::kMostInline, 128U, 96U, 64U, 48U, 32U}) {
     ibv_qp_init_attr attr{
         .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1, size}, .qp_type = IBV_QPT_RC};
     if (ibv_qp* qp = device.api.create_qp(pd.get(), &attr)) {

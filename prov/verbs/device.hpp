@@ -35,7 +35,6 @@ struct Device {
   int paging_access() const noexcept {
     return paging == Paging::kOnDemand ? IBV_ACCESS_ON_DEMAND : 0;
   }
-  uint32_t small_inline() const noexcept { return std::min(max_inline, kSmallInline); }
   size_t mtu() const noexcept { return size_t{128} << link.active_mtu; }
 
   const Api& api;
@@ -54,7 +53,7 @@ struct Device {
 
   // Enough for the largest inject and its header. On a NIC more would enlarge every send queue
   // entry.
-  static constexpr uint32_t kSmallInline = 216;
+  static constexpr uint32_t kMostInline = 216;
 };
 
 }  // namespace weft::verbs

@@ -17,7 +17,7 @@ class DirectEndpoint : public EndpointBase, public Observed, protected DomainEng
   ~DirectEndpoint() = default;
 
   Domain& domain() const noexcept { return static_cast<Domain&>(*domain_); }
-  const Device& device() const noexcept { return domain().rails()[0].device; }
+  const Device& device() const noexcept { return domain().protection().device; }
 
   // Sends completions to the bound CQs and counters, and has reading those poll the engine.
   void start_reporting() {
@@ -41,7 +41,7 @@ class DirectEndpoint : public EndpointBase, public Observed, protected DomainEng
   void ask_for_waits() noexcept override { engine_.schedule_wait_listing(); }
   fi_weft_counters common_counters() const noexcept {
     fi_weft_counters counters = load_relaxed(counters_);
-    domain().rails()[0].cache().add_statistics(counters);
+    domain().protection().cache().add_statistics(counters);
     return counters;
   }
   // Publishes the endpoint's waits, leaving out the kinds whose count is zero.

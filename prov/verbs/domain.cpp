@@ -4,19 +4,6 @@
 #include "prov/verbs/port_watch.hpp"
 
 namespace weft::verbs {
-namespace {
-
-std::vector<ProtectionDomain> open_rails(const Device& device, const Settings& settings) {
-  std::vector<ProtectionDomain> rails;
-  rails.emplace_back(device, settings);
-  const bool wanted = !device.host_only && settings.shared_memory && settings.allows(kSoftName);
-  const Device* soft = wanted ? Device::soft() : nullptr;
-  if (soft != nullptr) rails.emplace_back(*soft, settings);
-  return rails;
-}
-
-}  // namespace
-
 Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* context)
     : DomainBase(info, fabric.api_version, settings.lock_for(*info.domain_attr), fid_ops<Domain>,
                  context),
@@ -29,12 +16,13 @@ Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* con
                           uses_provider_keys_ &&
                           interface_.device->limits.atomic_cap != IBV_ATOMIC_NONE),
       serves_rma_(!uses_provider_keys_ || (info.caps & FI_RMA_EVENT) != 0),
-      rails_(open_rails(*interface_.device, settings_)),
-      engine_(rails_[0], lock_kind()) {
+      protection_(*interface_.device, settings_),
+      engine_(protection_, lock_kind()) {
   constexpr std::array kLockNames{"no-op", "mutex", "spin"};
-  Log().info("opened device %s%s at %s, with the %s lock", name().c_str(),
-             rails_.size() > 1 ? " and soft0" : "", interface_.address.host_text().c_str(),
-             kLockNames[static_cast<size_t>(lock_kind())]);
+  Log().info("opened device %s at %s, with the %s lock", name().c_str(),
+             interface_.address.host_text().c_str(), kLockNames[static_cast<size_t>(lock_kind())]);
+  if (endpoint_type() == FI_EP_RDM && settings_.uses_shared_memory() && !serves_rma_)
+    shared_keys_.emplace();
   add_source(engine_);
 }
 

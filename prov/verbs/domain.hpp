@@ -3,6 +3,7 @@
 #include <rdma/fi_atomic.h>
 
 #include "core/domain_base.hpp"
+#include "prov/shm/key_table.hpp"
 #include "prov/verbs/domain_engine.hpp"
 #include "prov/verbs/fabric.hpp"
 #include "prov/verbs/interfaces.hpp"
@@ -24,8 +25,9 @@ class Domain final : public DomainBase {
   // Whether peers' RMA is carried out by the CPU too.
   bool serves_rma() const noexcept { return serves_rma_; }
 
-  // The domain's own device, and then soft0 if that accompanies a NIC.
-  const std::vector<ProtectionDomain>& rails() const noexcept { return rails_; }
+  const ProtectionDomain& protection() const noexcept { return protection_; }
+  // Null unless peers on this host may reach the domain's regions by themselves.
+  shm::KeyTable* shared_keys() noexcept { return shared_keys_ ? &*shared_keys_ : nullptr; }
   DomainEngine& engine() noexcept { return engine_; }
   // Null unless one is bound.
   Eq* eq() const noexcept { return eq_.get(); }
@@ -49,7 +51,8 @@ class Domain final : public DomainBase {
   bool uses_provider_keys_;
   bool has_device_atomics_;
   bool serves_rma_;
-  std::vector<ProtectionDomain> rails_;
+  ProtectionDomain protection_;
+  std::optional<shm::KeyTable> shared_keys_;
   DomainEngine engine_;
   Use<Eq> eq_;
   std::unique_ptr<Attachment> port_watch_;

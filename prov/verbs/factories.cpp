@@ -3,11 +3,11 @@
 #include "core/av.hpp"
 #include "prov/rdm/endpoint.hpp"
 #include "prov/rdm/scalable.hpp"
-#include "prov/verbs/channel/transport.hpp"
 #include "prov/verbs/dgram/endpoint.hpp"
 #include "prov/verbs/mr.hpp"
 #include "prov/verbs/msg/endpoint.hpp"
 #include "prov/verbs/msg/passive_endpoint.hpp"
+#include "prov/verbs/rdm_transport.hpp"
 
 namespace weft::verbs {
 namespace {
@@ -27,7 +27,7 @@ void open_counter(Domain& domain, fi_cntr_attr* attr, fid_cntr** counter, void* 
 void open_endpoint(Domain& domain, fi_info* info, fid_ep** endpoint, void* context) {
   const fi_ep_type type = complete_info(info).ep_attr->type;
   if (type == FI_EP_RDM)
-    return open_object<rdm::Endpoint>(endpoint, domain, channel::open_transport, *info, context);
+    return open_object<rdm::Endpoint>(endpoint, domain, open_rdm_transport, *info, context);
   if (type == FI_EP_MSG) return open_object<msg::Endpoint>(endpoint, domain, *info, context);
   if (type == FI_EP_DGRAM) return open_object<dgram::Endpoint>(endpoint, domain, *info, context);
   Log().fail(Status::kInvalid, "unsupported endpoint type %d", static_cast<int>(type));
@@ -42,7 +42,7 @@ void open_endpoint_with_flags(Domain& domain, fi_info* info, fid_ep** endpoint, 
 void open_scalable(Domain& domain, fi_info* info, fid_ep** endpoint, void* context) {
   if (complete_info(info).ep_attr->type != FI_EP_RDM)
     Log().fail(Status::kNotImplemented, "only FI_EP_RDM is scalable");
-  open_object<rdm::Scalable>(endpoint, domain, channel::open_transport, *info, context);
+  open_object<rdm::Scalable>(endpoint, domain, open_rdm_transport, *info, context);
 }
 
 void open_shared_tx(Domain& domain, fi_tx_attr* attr, fid_stx** shared, void* context) {

@@ -64,27 +64,27 @@ Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
   const iovec iov = attr.iov_count != 0 ? required(attr.mr_iov, "mr_iov") : iovec{};
   // Devices refuse empty regions, and nothing can touch one.
   if (iov.iov_len != 0 && (ours || domain.registers_locally())) {
-    register_on_rails(iov, ours ? attr.access : attr.access & ~kRemoteAccess);
+    const uint64_t access = ours ? attr.access : attr.access & ~kRemoteAccess;
+    const ProtectionDomain& protection = domain.protection();
+    region_ =
+        protection.pin(iov, device_access(protection.device, access, domain.has_device_atomics()));
+    local_key_ = region_->lkey;
+    if (ours) key = region_->rkey;
   }
   if ((attr.access & kRemoteAccess) == 0 || (ours && iov.iov_len == 0)) return;
   const uint64_t address = ours ? reinterpret_cast<uintptr_t>(iov.iov_base) : 0;
-  listed_ = domain.regions().add(key, {static_cast<std::byte*>(iov.iov_base), address, iov.iov_len,
-                                       attr.access & kRemoteAccess});
+  const uint64_t rights = attr.access & kRemoteAccess;
+  if (shm::KeyTable* table = domain.shared_keys()) {
+    key = table->grant(region_->rkey, iov, rights);
+    shared_ = {table, {key}};
+  }
+  listed_ = domain.regions().add(
+      key, {static_cast<std::byte*>(iov.iov_base), address, iov.iov_len, rights});
   if (!listed_) Log().fail(Status::kNoKey, "key %#" PRIx64 " is in use", key);
 }
 
 Mr::~Mr() {
   if (listed_) domain_->regions().remove(key);
-}
-
-void Mr::register_on_rails(const iovec& iov, uint64_t access) {
-  for (size_t i = 0; i < domain_->rails().size(); ++i) {
-    const ProtectionDomain& rail = domain_->rails()[i];
-    const bool atomics = i == 0 && domain_->has_device_atomics();
-    regions_[i] = rail.pin(iov, device_access(rail.device, access, atomics));
-    if (domain_->uses_provider_keys()) key |= uint64_t{regions_[i]->rkey} << (32 * i);
-  }
-  local_key_ = regions_[0]->lkey;
 }
 
 void Mr::bind(struct fid* object, uint64_t flags) {

@@ -28,7 +28,6 @@ ProtectionDomain::ProtectionDomain(const Device& on, const Settings& settings)
 }
 
 ProtectionDomain::~ProtectionDomain() {
-  if (!partitions_) return;
   for (CachePartition& partition : *partitions_) cache_->clear(partition);
 }
 

@@ -7,13 +7,11 @@
 
 namespace weft::verbs {
 
-inline constexpr size_t kMaxRails = 2;
-
-// A domain's protection domain on one of its devices, and the ways to register memory in it.
+// A domain's protection domain and the ways to register memory in it.
 class ProtectionDomain {
  public:
   ProtectionDomain(const Device& on, const Settings& settings);
-  ProtectionDomain(ProtectionDomain&&) = default;
+  ProtectionDomain(const ProtectionDomain&) = delete;
   ~ProtectionDomain();
 
   // A registration of exactly these bytes. The first throws, naming the cause; the second is empty.

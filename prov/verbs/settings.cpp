@@ -11,6 +11,7 @@
 
 #include "core/log.hpp"
 #include "prov/rdm/wire.hpp"
+#include "prov/verbs/api.hpp"
 #include "util/words.hpp"
 
 namespace weft::verbs {
@@ -25,7 +26,8 @@ struct Text {
 
 constexpr std::array kTexts{
     Text{"DEVICE", "names, separated by commas", "all",
-         "Devices to use, such as mlx5_0,soft0. Naming only a NIC also keeps soft0 out of use"},
+         "Devices to use, such as mlx5_0,soft0. Naming one alone also keeps RDM peers of this host "
+         "on it. In a longer list, soft0 permits shared memory"},
     Text{"LOCK", "mutex or spin", "none under FI_THREAD_DOMAIN, otherwise mutex",
          "The lock of the progress engine. Automatic progress always has one"},
 };
@@ -42,10 +44,11 @@ constexpr std::array kSwitches{
            "1 lets utility providers such as ofi_rxm run over weft. libfabric then lists them "
            "first, as in weft;ofi_rxm. On a device with short queues, also lower "
            "FI_OFI_RXM_MSG_TX_SIZE"},
-    Switch{"SHARED_MEMORY", &Settings::shared_memory, true,
-           "0 reaches peers on the same host over the NIC too, and not over soft0. "
-           "FI_OPT_SHARED_MEMORY_PERMITTED does the same for one endpoint. Neither hides soft0 as "
-           "a device of its own"},
+    Switch{
+        "SHARED_MEMORY", &Settings::shared_memory, true,
+        "0 reaches RDM peers on the same host over the device too, and not through shared memory. "
+        "FI_OPT_SHARED_MEMORY_PERMITTED does the same for one endpoint on a NIC. Neither hides "
+        "soft0 as a device of its own"},
     Switch{"WINDOWS", &Settings::windows, true,
            "0 uses no memory windows, and leaves cached send buffers readable by peers"},
     Switch{"RELAXED_ORDERING", &Settings::relaxed_ordering, false,
@@ -64,12 +67,15 @@ struct Number {
 constexpr std::array kNumbers{
     Number{"EAGER_SIZE", &Settings::eager_size, rdm::kLeastEagerSize, 8192, 1 << 20,
            "The largest RDM message, in bytes, that is sent eagerly, by copying. A larger one goes "
-           "by rendezvous: the receiver reads it by RDMA"},
+           "by rendezvous: the receiver reads it from the sender's buffer"},
+    Number{"COPY_SIZE", &Settings::copy_size, 0, 0, 1 << 20,
+           "The same for a busy peer in shared memory, where that is larger. 0 chooses: 65536 on "
+           "an AMD CPU unless the eager size is set, and otherwise the eager size"},
     Number{"CREDITS", &Settings::credits, rdm::kLeastCredits, 128, 4096,
            "Flow-control credits: the messages that one peer may leave unconsumed at an RDM "
            "endpoint. At most half of the receive buffers"},
     Number{"RECEIVE_BUFFERS", &Settings::receive_buffers, 64, 512, 16384,
-           "Receive buffers that an RDM endpoint shares among its peers, on each device"},
+           "Receive buffers that an RDM endpoint shares among its peers on the device"},
     Number{"LINGER", &Settings::linger, 0, 30, 86400,
            "Seconds that a close, a shutdown or an exit waits for sends to reach their peers"},
     Number{"PEER_TIMEOUT", &Settings::peer_timeout, 1, 30, 86400,
@@ -83,6 +89,15 @@ constexpr std::array kNumbers{
     Number{"CACHE_MEGABYTES", &Settings::cache_megabytes, 0, 4096, 1 << 24,
            "MiB of memory that the cached registrations may cover"},
 };
+
+// Two copies through a ring beat one by the kernel up to 64 KiB on AMD's CPUs. On Intel's they lose
+// from 16 KiB on.
+uint32_t usual_copy_size() noexcept {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("amd")) return 64 << 10;
+#endif
+  return 0;
+}
 
 std::string_view trim(std::string_view text) noexcept {
   constexpr const char* kBlanks = " \t\r\n";
@@ -162,11 +177,17 @@ Settings Settings::read() {
   Settings settings{.devices = read_devices(), .lock = read_lock()};
   for (const Switch& choice : kSwitches) settings.*choice.field = read_switch(choice);
   for (const Number& number : kNumbers) settings.*number.field = read_number(number);
+  if (settings.copy_size == 0 && text_of("EAGER_SIZE").empty())
+    settings.copy_size = usual_copy_size();
   return settings;
 }
 
 bool Settings::allows(const std::string& device) const {
   return devices.empty() || std::find(devices.begin(), devices.end(), device) != devices.end();
+}
+
+bool Settings::uses_shared_memory() const {
+  return shared_memory && devices.size() != 1 && allows(kSoftName);
 }
 
 LockKind Settings::lock_for(const fi_domain_attr& domain) const noexcept {

@@ -19,6 +19,9 @@ struct Settings {
   static Settings read();
 
   bool allows(const std::string& device) const;
+  // Whether RDM peers on this host are reached through shared memory. Naming one device keeps them
+  // on that. Among several, soft0 stands for shared memory.
+  bool uses_shared_memory() const;
   // Unless FI_WEFT_LOCK names one, a domain has no lock if the application serializes all calls
   // and there is no progress thread.
   LockKind lock_for(const fi_domain_attr& domain) const noexcept;
@@ -36,6 +39,7 @@ struct Settings {
   uint32_t cache_entries = 0;
   uint32_t cache_megabytes = 0;
   uint32_t eager_size = 0;
+  uint32_t copy_size = 0;
   uint32_t credits = 0;
   uint32_t receive_buffers = 0;
   uint32_t linger = 0;        // seconds

@@ -1,25 +1,19 @@
 """How each contender is run. Each gives the seconds of one message, for each piece of work."""
 
-import csv
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .host import FABTESTS, LOCAL_HINTS, NAMESPACE_ADDRESS, PLUGIN, SOFT, Host
+from .host import (FABTESTS, LOCAL_HINTS, NAMESPACE_ADDRESS, PLUGIN, RING_BENCH, SANDBOX, SOFT,
+                   Host)
 from .processes import run, run_pair
 from .work import COLLECTIVE_RANKS, WINDOW, Failure, Work
 
 Works = Sequence[Work]
 UCX_SETTINGS = {"UCX_TLS": "posix,cma,self"}
 RXM = "verbs;ofi_rxm"
-
-
-def warm_up(work: Work, iterations: int) -> int:
-    """As weft-fabtests does."""
-    return max(iterations // 10, WINDOW if work.is_stream else 1)
 
 
 def numbers(pattern: str, output: str) -> list[float]:
@@ -33,17 +27,21 @@ class Provider:
     name: str
     options: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
+    sandboxed: bool = False
 
     def settings(self, host: Host) -> dict[str, str]:
         settings = {"FI_PROVIDER": self.name.replace(";", ","), **self.variables}
         if self.name == "weft":
-            settings.update(FI_PROVIDER_PATH=str(host.built(PLUGIN).parent),
-                            FI_WEFT_DEVICE=host.device)
+            settings.update(FI_PROVIDER_PATH=str(host.built(PLUGIN).parent))
+            if host.device != SOFT:
+                settings.update(FI_WEFT_DEVICE=host.device)
         if self.name == RXM:
             settings.update(FI_VERBS_DEVICE_NAME=host.device)
         return settings
 
     def launcher(self, host: Host) -> list[Path]:
+        if self.sandboxed:
+            return [host.built(SANDBOX)]
         return host.verbs_launcher() if self.name == RXM else []
 
     def place(self, host: Host) -> list[str]:
@@ -72,7 +70,7 @@ def mpi(host: Host, works: Works, transport: dict[str, str], settings: dict[str,
         launcher: list[Path]) -> list[float]:
     """Collectives may use nothing but the transport, and their ranks share the two CPUs."""
     crowded = works[0].is_collective
-    parameters = {**transport, "btl": "self", "coll": "basic,libnbc,tuned,self",
+    parameters = {"btl": "self", **transport, "coll": "basic,libnbc,tuned,self",
                   "mpi_yield_when_idle": str(int(crowded))}
     program = [*launcher, host.mpi_bench()] + [
         word for work in works for word in
@@ -92,22 +90,24 @@ def ucx_through_mpi(host: Host, works: Works) -> list[float]:
     return mpi(host, works, transport, UCX_SETTINGS, [])
 
 
+def sm_through_mpi(host: Host, works: Works) -> list[float]:
+    """Open MPI 4 calls it vader, a name that later releases still take."""
+    return mpi(host, works, {"pml": "ob1", "btl": "self,vader"}, {}, [])
+
+
+def on_our_loops(program: Path, host: Host, works: Works, settings: dict[str, str]) -> list[float]:
+    """For a program of tests/bench."""
+    sizes = [word for work in works for word in (work.size, work.iterations(host.duration))]
+    kind = "stream" if works[0].is_stream else "latency"
+    return numbers(r"^seconds (\S+)$", run([program, kind, *host.cpus, *sizes], settings))
+
+
 def ucx(host: Host, works: Works) -> list[float]:
-    with tempfile.NamedTemporaryFile("w") as batch:
-        for work in works:
-            count = work.iterations(host.duration)
-            test = f"tag_bw -O {WINDOW}" if work.is_stream else "tag_lat"
-            print(f"run -t {test} -s {work.size} -n {count} -w {warm_up(work, count)}", file=batch)
-        batch.flush()
-        output = run_pair([host.program("ucx_perftest"), "-b", batch.name, "-f", "-v"], host.cpus,
-                          UCX_SETTINGS)
-    return ucx_seconds(output)
+    return on_our_loops(host.ucx_bench(), host, works, UCX_SETTINGS)
 
 
-def ucx_seconds(output: str) -> list[float]:
-    """The rate has more digits than the latency, and for a ping-pong counts both directions."""
-    table = [line for line in output.splitlines() if "overall_mr" in line or line[:4] == "run,"]
-    return [1 / float(row["overall_mr"]) for row in csv.DictReader(table)]
+def ring(host: Host, works: Works) -> list[float]:
+    return on_our_loops(host.built(RING_BENCH), host, works, {})
 
 
 def raw_verbs(host: Host, works: Works) -> list[float]:
@@ -138,7 +138,7 @@ Runner = Callable[[Host, Works], list[float]]
 
 @dataclass(frozen=True)
 class Contender:
-    directly: Runner
+    directly: Runner | None
     through_mpi: Runner | None = None
     needs: str | None = None  # a program, when run directly
     on_device: bool = True
@@ -149,6 +149,10 @@ class Contender:
             return f"it does not use {host.device}"
         if through_mpi and not self.through_mpi:
             return "it does not run under MPI"
+        if not through_mpi and not self.directly:
+            return "it runs only under MPI"
+        if self.directly is ucx and not through_mpi and not host.has_ucx():
+            return "UCX's headers are not installed"
         program = "mpirun" if through_mpi else self.needs
         return f"{program} is not installed" if program and not host.program(program) else None
 
@@ -161,19 +165,23 @@ def weft_with(*options: str, **variables: str) -> Contender:
     return Contender(Provider("weft", options, variables).directly)
 
 
-USUAL = ("weft", "rxm", "verbs", "shm", "ucx")
+USUAL = ("weft", "shm", "ucx", "ring", "sm", "soft0", "rxm", "verbs")
 CONTENDERS = {
     "weft": of(Provider("weft")),
+    "soft0": of(Provider("weft", variables={"FI_WEFT_DEVICE": SOFT}), on_device=False),
     "rxm": of(Provider(RXM)),
     "verbs": Contender(raw_verbs, needs="ib_send_lat"),
     "shm": of(Provider("shm"), on_device=False),
-    "ucx": Contender(ucx, ucx_through_mpi, needs="ucx_perftest", on_device=False),
+    "ucx": Contender(ucx, ucx_through_mpi, on_device=False),
+    "ring": Contender(ring, on_device=False),
+    "sm": Contender(None, sm_through_mpi, on_device=False),
+    "sandbox": of(Provider("weft", sandboxed=True), on_device=False),
     "copy": Contender(kernel_copy, on_device=False),
     "unmatched": weft_with("--unmatched", "1000"),
     "unexpected": weft_with("--unexpected", "1000"),
     "spin": weft_with("--threading", "safe", FI_WEFT_LOCK="spin"),
     "mutex": weft_with("--threading", "safe", FI_WEFT_LOCK="mutex"),
-    "no-windows": weft_with(FI_WEFT_WINDOWS="0"),
+    "no-windows": weft_with(FI_WEFT_WINDOWS="0", FI_WEFT_SHARED_MEMORY="0"),
 }
 
 

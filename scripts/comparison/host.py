@@ -22,9 +22,12 @@ FABTESTS = "fabtests/weft-fabtests"
 PLUGIN = "prov/verbs/libweft-fi.so"
 PRELOAD = "softverbs/preload/libsoftverbs-preload.so"
 MPI_BENCH = "tests/mpi/weft-mpi-bench"
+RING_BENCH = "tests/bench/weft-ring-bench"
+UCX_BENCH = "tests/bench/weft-ucx-bench"
+SANDBOX = "tests/bench/weft-sandbox"
 LOCAL_HINTS = "tests/mpi/libweft-local-hints.so"
 PACKAGES = ("catch2 libcli11-dev libfmt-dev libibumad-dev libibmad-dev nlohmann-json3-dev "
-            "iproute2 perftest python3-matplotlib")
+            "iproute2 libucx-dev perftest python3-matplotlib")
 
 
 def say(text: str) -> None:
@@ -39,7 +42,8 @@ def check_device(name: str) -> None:
 
 def build_release() -> None:
     script = (f"source scripts/lib/setup.sh && require_packages {PACKAGES} && "
-              f"build release {FABTESTS} {PLUGIN} {PRELOAD} {MPI_BENCH} {LOCAL_HINTS}")
+              f"build release {FABTESTS} {PLUGIN} {PRELOAD} {MPI_BENCH} {LOCAL_HINTS} "
+              f"{RING_BENCH} {SANDBOX} {UCX_BENCH}")
     if subprocess.run(["bash", "-c", script], cwd=ROOT, stdout=sys.stderr).returncode != 0:
         raise Failure("the release build failed")
 
@@ -60,7 +64,7 @@ def install_peers() -> bool:
 
 
 def run_again_isolated(arguments: list[str]) -> None:
-    """ucx_perftest, perftest and mpirun listen on every interface, so they get no real one."""
+    """perftest and mpirun listen on every interface, so they get no real one."""
     unshare = ["unshare", "--net", "--map-root-user"]
     try:
         run([*unshare, "true"])
@@ -96,14 +100,26 @@ class Host:
         """What a program of plain verbs needs in front of it to see the device."""
         return [self.built(PRELOAD).with_name("softverbs-run")] if self.device == SOFT else []
 
-    def mpi_bench(self) -> Path:
+    def for_peers(self, name: str, source: str, *libraries: str) -> Path:
+        """A benchmark of the build, or the same compiled for the peers that were installed."""
         if not self.conda:
-            return self.built(MPI_BENCH)
-        source, program = ROOT / "tests/mpi/bench/main.cpp", PEERS / "weft-mpi-bench"
-        if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
-            run(["g++", "-std=c++20", "-O3", "-DOMPI_SKIP_MPICXX", "-isystem", PEERS / "include",
-                 source, "-o", program, "-L", PEERS / "lib", f"-Wl,-rpath,{PEERS}/lib", "-lmpi"])
+            return self.built(name)
+        program = PEERS / Path(name).name
+        changed = max(path.stat().st_mtime for path in (ROOT / source).parent.iterdir())
+        if not program.exists() or program.stat().st_mtime < changed:
+            run(["g++", "-std=c++20", "-O3", "-DOMPI_SKIP_MPICXX", "-I", ROOT, "-isystem",
+                 PEERS / "include", ROOT / source, "-o", program, "-L", PEERS / "lib",
+                 f"-Wl,-rpath,{PEERS}/lib", *libraries])
         return program
+
+    def mpi_bench(self) -> Path:
+        return self.for_peers(MPI_BENCH, "tests/mpi/bench/main.cpp", "-lmpi")
+
+    def has_ucx(self) -> bool:
+        return self.conda or (self.build / UCX_BENCH).exists()
+
+    def ucx_bench(self) -> Path:
+        return self.for_peers(UCX_BENCH, "tests/bench/ucx.cpp", "-lucp", "-lucs")
 
     def version(self, package: str, *command: str) -> str:
         for record in PEERS.glob(f"conda-meta/{package}-[0-9]*.json") if self.conda else ():
@@ -123,7 +139,7 @@ class Host:
                          f"CPUs {self.cpus[0]} and {self.cpus[1]}",
             "kernel": platform.release(),
             "libfabric": self.version("libfabric", "pkg-config", "--modversion", "libfabric"),
-            "UCX": self.version("ucx", "ucx_info", "-v"),
+            "UCX": self.version("ucx", "pkg-config", "--modversion", "ucx"),
             "Open MPI": self.version("openmpi", "mpirun", "--version"),
             "perftest": self.version("perftest", "ib_send_lat", "--version"),
             **own_settings()}

@@ -19,13 +19,18 @@ DESCRIPTION = """\
 Compares weft's speed with its peers', in short interleaved runs.
 
 contenders:
-  weft, rxm, verbs       weft, verbs;ofi_rxm and perftest's raw verbs, all on the same device
+  weft                   weft by default, or on the NIC that --device names
   shm, ucx               libfabric's shm provider; UCX over posix and cma
+  ring                   a bare ring with a tag, and no matching or completions
+  sm                     Open MPI's own shared memory, with --mpi
+  soft0                  weft's verbs path, on soft0
+  rxm, verbs             verbs;ofi_rxm and perftest's raw verbs, on the device
 and, only when named:
   copy                   one process_vm_readv for each message
+  sandbox                weft where the kernel refuses process_vm_readv
   unmatched, unexpected  weft behind 1,000 posted receives, or 1,000 waiting messages
   spin, mutex            weft under FI_THREAD_SAFE, with that lock
-  no-windows             weft with FI_WEFT_WINDOWS=0
+  no-windows             weft's verbs path with FI_WEFT_WINDOWS=0
 
 examples:
   scripts/compare --json results.json --plot results.svg

@@ -44,12 +44,6 @@ class Series:
         """In time, so lower is always better."""
         return Spread.of([a / b for a, b in zip(self.seconds[name], self.seconds[other])])
 
-    def excess(self, name: str, other: str, base: str) -> Spread | None:
-        """Time above `base`, over the other's. No ratio comes of a round where that has none."""
-        rounds = zip(self.seconds[name], self.seconds[other], self.seconds[base])
-        ratios = [(a - floor) / (b - floor) for a, b, floor in rounds if b > floor]
-        return Spread.of(ratios) if ratios else None
-
     def ratios(self) -> dict[str, Spread]:
         """The first contender against each of the others."""
         first, *others = self.seconds

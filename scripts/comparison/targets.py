@@ -9,15 +9,19 @@ from .work import COLLECTIVES, MIB, Work
 
 LATENCY, RATE, LARGE = Work("latency", 8), Work("rate", 8), Work("bandwidth", MIB)
 EVERY_SIZE = [1 << power for power in range(3, 23)]
+SMALL = range(64, 1025)
 ONE_HOST = ("weft", "shm", "ucx")
 
 HEATS = [
-    Heat("device", (LATENCY,), ("weft", "rxm", "verbs")),
-    Heat("device", (RATE,), ("weft", "rxm")),
-    Heat("host", (LATENCY,), ONE_HOST),
-    Heat("host", (RATE,), ONE_HOST),
-    *heats_over("sizes", "latency", EVERY_SIZE, ONE_HOST),
-    *heats_over("sizes", "bandwidth", EVERY_SIZE, ONE_HOST),
+    Heat("device", (LATENCY,), ("soft0", "rxm", "verbs")),
+    Heat("device", (RATE,), ("soft0", "rxm")),
+    Heat("host", (RATE,), (*ONE_HOST, "ring")),
+    *heats_over("sizes", "latency", EVERY_SIZE, (*ONE_HOST, "ring")),
+    *heats_over("sizes", "bandwidth", EVERY_SIZE, (*ONE_HOST, "ring")),
+    Heat("mpi", (LATENCY,), ("weft", "ucx", "sm"), through_mpi=True),
+    Heat("mpi", (RATE,), ("weft", "ucx", "sm"), through_mpi=True),
+    Heat("sandbox", (Work("latency", MIB),), ("sandbox", "ring")),
+    Heat("sandbox", (LARGE,), ("sandbox", "ring")),
     Heat("copy", (LARGE,), ("weft", "copy")),
     Heat("queues", (LATENCY,), ("weft", "unmatched", "unexpected")),
     Heat("locks", (LATENCY,), ("weft", "spin", "mutex")),
@@ -36,6 +40,7 @@ class Target:
     must: float | None
     aim: float | None = None
     at_least: bool = False
+    sizes: range = range(1 << 62)
 
     def reaches(self, spread: Spread, bound: float) -> bool:
         return spread.median >= bound if self.at_least else spread.median <= bound
@@ -47,19 +52,26 @@ def against_the_better(series: Series, name: str, *peers: str) -> Spread:
 
 
 TARGETS = [
-    Target("8 B latency above raw verbs / rxm's", "device", "latency", ("weft", "rxm", "verbs"),
-           Series.excess, 0.33),
-    Target("8 B latency / raw verbs", "device", "latency", ("weft", "verbs"), Series.ratio, None,
-           1.15),
-    Target("8 B rate / rxm", "device", "rate", ("weft", "rxm"), Series.ratio, 2, 3, True),
-    Target("8 B latency / shm", "host", "latency", ("weft", "shm"), Series.ratio, 0.75),
-    Target("8 B latency / UCX", "host", "latency", ("weft", "ucx"), Series.ratio, None, 1),
-    Target("8 B rate / shm", "host", "rate", ("weft", "shm"), Series.ratio, 1.5, None, True),
-    Target("8 B rate / UCX", "host", "rate", ("weft", "ucx"), Series.ratio, None, 1, True),
+    Target("soft0: 8 B latency / rxm", "device", "latency", ("soft0", "rxm"), Series.ratio, 1),
+    Target("soft0: 8 B rate / rxm", "device", "rate", ("soft0", "rxm"), Series.ratio, 3, None,
+           True),
+    Target("8 B rate / UCX", "host", "rate", ("weft", "ucx"), Series.ratio, 1.25, None, True),
+    Target("8 B rate / the ring", "host", "rate", ("weft", "ring"), Series.ratio, None, 0.85, True),
     Target("Latency / the better of shm and UCX", "sizes", "latency", ONE_HOST,
-           against_the_better, 1.25, 1),
+           against_the_better, 1, 0.9),
+    Target("The same, from 64 B to 1 KiB", "sizes", "latency", ONE_HOST, against_the_better, 0.85,
+           sizes=SMALL),
+    Target("Latency / the ring, from 64 B to 1 KiB", "sizes", "latency", ("weft", "ring"),
+           Series.ratio, None, 1.1, sizes=SMALL),
     Target("The better of shm and UCX / bandwidth", "sizes", "bandwidth", ONE_HOST,
-           against_the_better, 1.25, 1),
+           against_the_better, 1, 0.8),
+    Target("The same, from 1 MiB", "sizes", "bandwidth", ONE_HOST, against_the_better, 1, 0.5,
+           sizes=range(MIB, 1 << 62)),
+    Target("Open MPI: 8 B latency / pml ucx", "mpi", "latency", ("weft", "ucx"), Series.ratio, 1),
+    Target("Open MPI: 8 B rate / pml ucx", "mpi", "rate", ("weft", "ucx"), Series.ratio, 0.85, 1,
+           True),
+    Target("1 MiB in a sandbox, time / the ring", "sandbox", None, ("sandbox", "ring"),
+           Series.slowdown, 1.15),
     Target("1 MiB bandwidth / one kernel copy", "copy", None, ("weft", "copy"), Series.ratio,
            0.95, 1.5, True),
     Target("Latency behind 1,000 unmatched receives / none", "queues", None,
@@ -90,7 +102,7 @@ def judge(target: Target, results: Sequence[Series]) -> Verdict:
     """A target that covers several pieces of work is judged by the worst."""
     figures = [(spread, series.work) for series in results
                if series.group == target.group and target.kind in (None, series.work.kind)
-               and set(target.names) <= set(series.seconds)
+               and series.work.size in target.sizes and set(target.names) <= set(series.seconds)
                and (spread := target.figure(series, *target.names))]
     if not figures:
         return Verdict(target, None, None)

@@ -48,7 +48,7 @@ struct Terms {
 //   disconnect()   -- end of stream    ->  DISCONNECTED, as when the process dies
 //
 // In the UDP port space nothing is connected: the reply only names a UD queue pair.
-class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher {
+class CmId final : public rdma_cm_id, public ListHook<>, private Watcher {
  public:
   // Without a channel the id is synchronous, and has one of its own.
   CmId(CmChannel* events, void* user_context, rdma_port_space space);
@@ -102,7 +102,7 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Agent::Watcher 
   };
 
   // Holds ESTABLISHED back, as when the last packet of the handshake is lost and sent again.
-  class Delay final : Agent::Watcher {
+  class Delay final : Watcher {
    public:
     explicit Delay(CmId& id);
     ~Delay() { id_.device().agent().unwatch(timer_.get()); }

@@ -21,7 +21,7 @@ std::string space_prefix(rdma_port_space space) {
 
 // Such as softverbs/tcp/192.0.2.1/7471.
 std::string port_name(rdma_port_space space, const Address& address) {
-  return space_prefix(space) + address.host_text() + '/' + std::to_string(address.port());
+  return name_of_address(space_prefix(space), address);
 }
 
 // A claim is a datagram socket, because connecting to one shows that it is bound, while a socket
@@ -82,11 +82,7 @@ BoundPort bind_port(rdma_port_space space, const Address& address, bool v6_only)
 }
 
 bool connect_to_port(const Fd& socket, rdma_port_space space, const Address& address) {
-  const auto reaches = [&](const Address& host) {
-    return connect_to_name(socket, port_name(space, host.with_port(address.port())));
-  };
-  return reaches(address) || (address.family() == AF_INET && reaches(Address::wildcard(AF_INET))) ||
-         reaches(Address::wildcard(AF_INET6));
+  return connect_to_address(socket, space_prefix(space), address);
 }
 
 }  // namespace weft::softverbs

@@ -9,11 +9,9 @@
 
 #include "softverbs/link.hpp"
 #include "util/address.hpp"
-#include "util/fd.hpp"
+#include "util/local_socket.hpp"
 
-// The sockets between soft0's agents. Their names are in the abstract unix namespace, and hold no
-// user id, since one user has different ids inside and outside a container. Both ends of every
-// connection ask trusted_peer() instead.
+// The sockets between soft0's agents. Both ends of every connection ask trusted_peer().
 namespace weft::softverbs {
 
 inline constexpr std::string_view kNamePrefix = "softverbs/";
@@ -42,15 +40,9 @@ struct Incoming {
 
   What what = What::kNothing;
   CmMessage message;
-  std::array<Fd, 2> files;  // the sender's node segment; in a request, then the link's
+  PassedFiles files;  // the sender's node segment; in a request, then the link's
 };
 
-Fd open_socket(int type = SOCK_SEQPACKET);
-// False if the name is taken.
-bool bind_name(const Fd& socket, std::string_view name);
-bool connect_to_name(const Fd& socket, std::string_view name) noexcept;
-// Empty, with errno, if nobody is waiting or there is no descriptor for it.
-Fd accept_caller(const Fd& listener) noexcept;
 // The process at the other end, if it belongs to this user. Zero if we cannot see its id.
 std::optional<pid_t> trusted_peer(const Fd& socket) noexcept;
 

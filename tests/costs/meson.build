@@ -8,9 +8,9 @@ cost_sources = files(
   '../memory/pages.cpp',
   'chains_test.cpp',
   'fixture.cpp',
+  'media_test.cpp',
   'meter.cpp',
   'peers_test.cpp',
-  'rails_test.cpp',
   'resources_test.cpp',
   'streams_test.cpp',
 )

@@ -196,7 +196,7 @@ bool be_peer(uint16_t port, const std::string& hub_host, size_t exercises,
 
 // `traffic` reads a counter of what has crossed the NIC.
 void be_hub(const std::string& far_host, const std::function<size_t()>& traffic) {
-  // A peer that starts to listen between the tries on soft0 and on the NIC is reached by the NIC.
+  // A peer that starts to listen between the tries of the two channels is reached by the NIC.
   const Fd listening(eventfd(0, EFD_NONBLOCK), "eventfd");
   test::Child near_process([&] { return be_peer(kNearPort, host_address(), 2, &listening); });
   eventfd_t raised = 0;
@@ -247,8 +247,8 @@ size_t packets_on_soft_roce() {
 
 }  // namespace
 
-// Without soft0, the far peer is as good as on another host.
-TEST_CASE("one endpoint serves a peer over soft0 and a peer over the NIC", "[nic][rails]") {
+// Without shared memory, the far peer is as good as on another host.
+TEST_CASE("one endpoint serves a peer in shared memory and a peer over the NIC", "[nic][media]") {
   on_devices(nullptr, [] {
     test::Child far_process([] {
       setenv("FI_WEFT_DEVICE", kStandIn, 1);

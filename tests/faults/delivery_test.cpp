@@ -30,7 +30,7 @@ int result_of_closing(Actor& actor) {
 
 }  // namespace
 
-TEST_CASE("an outage that ends in time loses nothing, and gives no error") {
+TEST_CASE("an outage that ends in time loses nothing, and gives no error", "[verbs]") {
   Actor sender({"FI_WEFT_PEER_TIMEOUT=6"});
   Actor receiver({"FI_WEFT_PEER_TIMEOUT=6",
                   std::string("SOFTVERBS_FAULTS=outage_ms=1000,silence=") + kAtWill});
@@ -49,7 +49,7 @@ TEST_CASE("an outage that ends in time loses nothing, and gives no error") {
   CHECK((counters.reconnections == 1 && counters.resent_packets != 0 && counters.errors == 0));
 }
 
-TEST_CASE("an outage that does not end gives an error entry, though nothing waits") {
+TEST_CASE("an outage that does not end gives an error entry, though nothing waits", "[verbs]") {
   Actor sender({"FI_WEFT_PEER_TIMEOUT=1"});
   Actor receiver({"FI_WEFT_LINGER=0", std::string("SOFTVERBS_FAULTS=silence=") + kAtWill});
   REQUIRE(delivers(sender, receiver));
@@ -143,7 +143,8 @@ TEST_CASE("closing delivers its injects to a receiver that calls nothing", "[nic
   CHECK(receiver.count_in_log(":weft:") == 0);
 }
 
-TEST_CASE("closing waits for a stopped receiver, and says so if that does not go on", "[nic]") {
+TEST_CASE("closing waits for a stopped receiver, and says so if that does not go on",
+          "[nic][verbs]") {
   const bool goes_on = GENERATE(true, false);
   Actor sender({goes_on ? "FI_WEFT_LINGER=3600" : "FI_WEFT_LINGER=1"});
   Actor receiver;

@@ -202,7 +202,11 @@ TEST_CASE("a file size limit that is too low gives an error that names it") {
   SECTION("when connecting") {
     Actor peer;
     actor.call([](Resident&) { limit_file_size(64 << 10); });
-    CHECK(actor.run({Kind::kSend, actor(peer), 8, 0, FI_DELIVERY_COMPLETE}).failed());
+    // In shared memory, the one that is called makes the segment.
+    Actor& caller = through_shared_memory() ? peer : actor;
+    const fi_addr_t called = caller(through_shared_memory() ? actor : peer);
+    const Outcome outcome = caller.run({Kind::kSend, called, 8, 0, FI_DELIVERY_COMPLETE});
+    CHECK(outcome.failed() == !through_shared_memory());
   }
   SECTION("when registering") {
     reopen(actor, [] { limit_file_size(3 << 20); });
@@ -273,12 +277,14 @@ TEST_CASE("servers with one port on different addresses each get their own messa
   CHECK(delivers(second, first));
 }
 
-// On a NIC the domain is opened with every device allowed, so the endpoint has a soft0 rail too.
-TEST_CASE("an endpoint with both rails shares its port with a server at another address", "[nic]") {
+// On a NIC the domain is opened with every device allowed, so the endpoint has shared memory too.
+TEST_CASE("an endpoint with both channels shares its port with a server at another address",
+          "[nic]") {
   Actor server({"FI_WEFT_DEVICE=soft0", "WEFT_TEST_ADDRESS=127.0.0.2"});
   Actor client({"FI_WEFT_DEVICE=soft0"});
-  Actor both_rails;
-  both_rails.name = both_rails.call([port = server.name.port()](Resident& resident) {
+  for (Actor* actor : {&server, &client}) reopen(*actor, [] { unsetenv("FI_WEFT_DEVICE"); });
+  Actor both_channels;
+  both_channels.name = both_channels.call([port = server.name.port()](Resident& resident) {
     Node& node = *resident.node;
     const OwnedInfo info = find_info({.port = port});
     unsetenv("FI_WEFT_DEVICE");
@@ -293,8 +299,8 @@ TEST_CASE("an endpoint with both rails shares its port with a server at another 
     node.add_endpoint(info.get());
     return node.name();
   });
-  REQUIRE(both_rails.name.port() == server.name.port());
-  CHECK(delivers(client, both_rails));
+  REQUIRE(both_channels.name.port() == server.name.port());
+  CHECK(delivers(client, both_channels));
   CHECK(delivers(client, server));
 }
 

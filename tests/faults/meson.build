@@ -13,6 +13,7 @@ fault_sources = files(
   'random_test.cpp',
   'recovery_test.cpp',
   'scale_test.cpp',
+  'shared_memory_test.cpp',
   'shutdown_test.cpp',
   'silence_test.cpp',
   'stranger_test.cpp',
@@ -43,6 +44,7 @@ fault_tests = executable(
   fault_sources,
   cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
   dependencies: fault_dependencies,
+  export_dynamic: true,
   override_options: 'optimization=0',
   build_by_default: get_option('buildtype') != 'debug',
 )

@@ -23,6 +23,7 @@ const char* variable_or(const char* name, const char* otherwise) {
 }  // namespace
 
 std::string device_name() { return variable_or("FI_WEFT_DEVICE", "soft0"); }
+bool through_shared_memory() { return number_or("WEFT_TEST_SHARED_MEMORY", 0) != 0; }
 const char* host_address() { return variable_or("WEFT_TEST_ADDRESS", "127.0.0.1"); }
 
 uint64_t number_or(const char* variable, uint64_t otherwise) {

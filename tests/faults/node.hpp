@@ -15,6 +15,8 @@ namespace weft::faults {
 // From FI_WEFT_DEVICE and WEFT_TEST_ADDRESS, or else soft0 and loopback.
 std::string device_name();
 inline bool on_soft0() { return device_name() == "soft0"; }
+// With WEFT_TEST_SHARED_MEMORY=1, RDM peers are reached as they are by default.
+bool through_shared_memory();
 const char* host_address();
 uint64_t number_or(const char* variable, uint64_t otherwise);
 

@@ -31,7 +31,7 @@ void prepare_parent() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  setenv("FI_WEFT_DEVICE", "soft0", 0);
+  if (!through_shared_memory()) setenv("FI_WEFT_DEVICE", "soft0", 0);
   setenv("FI_LOG_LEVEL", "warn", 0);
   setenv("FI_LOG_PROV", "weft", 0);
   fi_param* params = nullptr;

@@ -135,7 +135,7 @@ TEST_CASE("a large send can be cancelled until it is matched", "[nic]") {
   CHECK(has_none(receiver, 1));
 }
 
-TEST_CASE("receive buffers that the device has refused are posted again") {
+TEST_CASE("receive buffers that the device has refused are posted again", "[verbs]") {
   Actor sender;
   Actor receiver({"FI_WEFT_RECEIVE_BUFFERS=64", "SOFTVERBS_FAULTS=post_recv=1"});
   flush(sender, receiver);

@@ -94,7 +94,7 @@ TEST_CASE("an AV entry costs at most 64 bytes", "[figures]") {
 // On a NIC the figure includes what rdma-core allocates for the queue pair.
 TEST_CASE("a connected peer costs at most 4 KiB beyond its queue pair", "[figures][nic]") {
   const size_t count = number_or("WEFT_TEST_PEERS", 100);
-  const ptrdiff_t queue_pair = on_soft0() ? soft_queue_pair_bytes() : 0;
+  const ptrdiff_t queue_pair = on_soft0() && !through_shared_memory() ? soft_queue_pair_bytes() : 0;
   const Crowd crowd(count + 1);
   Actor hub;
   const fi_addr_t first = crowd.introduce_to(hub);

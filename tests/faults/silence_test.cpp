@@ -94,7 +94,7 @@ void check_work_fails(Actor& actor, fi_addr_t peer, const std::string& cut) {
 
 }  // namespace
 
-TEST_CASE("a silent host is found while work is pending") {
+TEST_CASE("a silent host is found while work is pending", "[verbs]") {
   Actor survivor(kImpatient);
   Actor bystander;
   Actor host(fault_at_will("silence"));
@@ -113,7 +113,7 @@ TEST_CASE("a silent host is found while work is pending") {
   CHECK(survivor.wait(elsewhere).good());
 }
 
-TEST_CASE("a receive fails if its large message is on a silent host") {
+TEST_CASE("a receive fails if its large message is on a silent host", "[verbs]") {
   Actor survivor(kImpatient);
   Actor host(fault_at_will("silence"));
   host.post({Kind::kSend, host(survivor), kLarge});
@@ -123,7 +123,7 @@ TEST_CASE("a receive fails if its large message is on a silent host") {
 }
 
 // Each device falls silent at its third request, which a peer's RDMA read then shows.
-TEST_CASE("the keep-alive runs only while work is pending, or a send is unconfirmed") {
+TEST_CASE("the keep-alive runs only while work is pending, or a send is unconfirmed", "[verbs]") {
   const Environment environment{kImpatient[0], "SOFTVERBS_FAULTS=silence=3", "FI_WEFT_LINGER=0"};
   Actor observer(kImpatient);
   Actor idle(environment);
@@ -171,7 +171,7 @@ TEST_CASE("an attempt to connect to a stopped process ends after the timeout", "
   });
 }
 
-TEST_CASE("a port that goes down is reported on the EQ") {
+TEST_CASE("a port that goes down is reported on the EQ", "[verbs]") {
   const bool on_domain = GENERATE(false, true);
   Actor actor(fault_at_will("port_down"));
   actor.with([=](Node& node) {

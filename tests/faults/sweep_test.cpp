@@ -175,7 +175,7 @@ void sweep(Tour tour) {
 
 }  // namespace
 
-TEST_CASE("a failed call on RDM leaves nothing behind", "[sweep]") { sweep(tour_rdm); }
+TEST_CASE("a failed call on RDM leaves nothing behind", "[sweep][verbs]") { sweep(tour_rdm); }
 TEST_CASE("a failed call on MSG leaves nothing behind", "[sweep]") { sweep(tour_msg); }
 TEST_CASE("a failed call on DGRAM leaves nothing behind", "[sweep]") { sweep(tour_datagrams); }
 

@@ -183,10 +183,11 @@ TEST_CASE("libfabric lists the settings") {
     if (std::string(param.name).starts_with("FI_WEFT_")) names.emplace_back(param.name + 8);
   }
   fi_freeparams(params);
-  CHECK(names == std::vector<std::string>{
-                     "DEVICE", "LOCK", "LAYERING", "SHARED_MEMORY", "WINDOWS", "RELAXED_ORDERING",
-                     "EAGER_SIZE", "CREDITS", "RECEIVE_BUFFERS", "LINGER", "PEER_TIMEOUT",
-                     "UNEXPECTED_MEGABYTES", "CONNECTIONS", "CACHE_ENTRIES", "CACHE_MEGABYTES"});
+  CHECK(names == std::vector<std::string>{"DEVICE", "LOCK", "LAYERING", "SHARED_MEMORY", "WINDOWS",
+                                          "RELAXED_ORDERING", "EAGER_SIZE", "COPY_SIZE", "CREDITS",
+                                          "RECEIVE_BUFFERS", "LINGER", "PEER_TIMEOUT",
+                                          "UNEXPECTED_MEGABYTES", "CONNECTIONS", "CACHE_ENTRIES",
+                                          "CACHE_MEGABYTES"});
 }
 
 }  // namespace weft::test

@@ -122,6 +122,7 @@ def test_a_forked_child_leaves_its_parent_s_objects_alone():
     assert output.split() == ["True", "True", "True", "0", "5", "5"]
 
 
+# In shared memory a finished send is with its peer already.
 def test_closing_raises_if_a_stopped_peer_lacks_a_finished_send():
     output = run(script("""
         import os, signal, subprocess, sys
@@ -139,5 +140,5 @@ def test_closing_raises_if_a_stopped_peer_lacks_a_finished_send():
                 print(error.name, endpoint.closed)
             finally:
                 child.kill()
-    """), env=dict(os.environ, FI_WEFT_LINGER="1"))
+    """), env=dict(os.environ, FI_WEFT_LINGER="1", FI_WEFT_DEVICE="soft0"))
     assert output.split() == ["FI_ETIMEDOUT", "True"]

@@ -17,7 +17,7 @@ bool ChannelEnd::poll() {
   const Events events = channel().poll();
   for (const Event& event : events) record(event);
   if (events.count != 0) channel().release();
-  return events.more;
+  return events.more != 0;
 }
 
 void ChannelEnd::record(const Event& event) {

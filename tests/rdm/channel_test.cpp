@@ -16,9 +16,10 @@ constexpr size_t kBeyondEager = 100'000;
 
 // Runs the calling case once for each.
 std::unique_ptr<Medium> open_medium() {
-  const std::string name = GENERATE("fake", "fake that refuses", "verbs");
+  const std::string name = GENERATE("fake", "fake that refuses", "verbs", "shm");
   UNSCOPED_INFO("the channel is " << name);
   if (name == "verbs") return open_verbs_medium();
+  if (name == "shm") return open_shm_medium();
   auto network = std::make_unique<FakeNetwork>();
   if (name != "fake") {
     network->refusals = 5;
@@ -91,7 +92,9 @@ TEST_CASE("both ends hear of a new link, and agree on its limits", "[channel]") 
 TEST_CASE("an address where nobody listens is unreachable", "[channel]") {
   TwoEnds ends;
   const PeerName nobody = ChannelEnd(*ends.medium).name();
-  REQUIRE(ends.a.channel().connect(nobody) == Status::kOk);
+  const Status at_once = ends.a.channel().connect(nobody);
+  if (at_once == Status::kHostUnreachable) return;
+  REQUIRE(at_once == Status::kOk);
   const auto event = ends.a.expect(Kind::kUnreachable);
   CHECK((event.peer == nobody && event.status != Status::kOk));
 }
@@ -152,7 +155,7 @@ TEST_CASE("packets of every size arrive whole and in order", "[channel]") {
                              make_iov(payload.data() + cut, payload.size() - cut)};
       const bool injected =
           i % 2 == 0 && payload.size() < limits.inject_bound &&
-          ends.to_b->inject(header.first_word(), i, 6, payload.data(), payload.size());
+          ends.to_b->inject(payload.data(), payload.size(), header.first_word(), i, 6);
       if (injected) continue;
       REQUIRE(ends.a.retry([&] {
         return ends.to_b->send({header, parts, payload.size()});
@@ -207,6 +210,8 @@ TEST_CASE("an exposed buffer can be read until it is revoked", "[channel]") {
     REQUIRE(ends.b.retry([&] { return ends.to_a->revoke(send); }) == Status::kOk);
     REQUIRE(ends.b.expect(Kind::kCompleted).operation == &send);
   }
+  // Where the CPU reads, it is the protocol that does not ask for a send that has ended.
+  if (!ends.medium->has_links_that_break()) return;
   const Context& late = ends.start_read(copy, segment, FI_RECV);
   ends.close_broken();
   CHECK(ends.outcome_of(late) != Status::kOk);
@@ -234,7 +239,7 @@ TEST_CASE("a write is in memory before a later packet, or a confirmation", "[cha
   CHECK((copy == data));
 }
 
-TEST_CASE("a bad key breaks the link, and is the fault of its own operation", "[channel]") {
+TEST_CASE("a bad key is the fault of its own operation", "[channel]") {
   Buffer copy(8);
   Linked ends;
   Segment target = ends.medium->share(ends.shared);
@@ -244,6 +249,12 @@ TEST_CASE("a bad key breaks the link, and is the fault of its own operation", "[
   const uint64_t bad_work = ends.to_b->work_count();
   Context& later = ends.a.operation(FI_SEND);
   const bool taken = ends.to_b->send({.completes = &later}) == Status::kOk;
+  if (!ends.medium->has_links_that_break()) {
+    CHECK(ends.outcome_of(good) == Status::kOk);
+    CHECK(ends.outcome_of(bad) == Status::kNoAccess);
+    CHECK(ends.outcome_of(later) == Status::kOk);
+    return;
+  }
   ends.close_broken();
   const Outcome outcome = ends.a.seen.back().outcome;
   CHECK((outcome.faulty == bad_work && outcome.fault == Status::kNoAccess));
@@ -281,6 +292,7 @@ TEST_CASE("a link breaks when its peer goes, and a new one can follow", "[channe
   Linked ends;
   ends.to_a->close();
   ends.b.progress();
+  ends.b.channel().forget(ends.a.name(), ends.b.association);
   ends.close_broken();
   ends.a.seen.clear();
   ends.b.seen.clear();
@@ -309,21 +321,22 @@ TEST_CASE("a drained link loses nothing when it closes", "[channel]") {
 TEST_CASE("a closed link gives back every packet from the first that may be missing", "[channel]") {
   Linked ends;
   if (auto* fake = dynamic_cast<FakeNetwork*>(ends.medium.get())) fake->delayed = true;
+  const bool peer_closes_first = !ends.medium->has_links_that_break() && GENERATE(false, true);
+  if (peer_closes_first) ends.to_a->close(), ends.b.progress();
   const std::vector<size_t> sizes{0, 8, 33, ends.to_b->limits().eager_size, 200, 8, 8};
   for (size_t i = 0; i < sizes.size(); ++i) {
     const Buffer payload = pattern(sizes[i], i);
     const bool injected = sizes[i] < ends.to_b->limits().inject_bound &&
-                          ends.to_b->inject(Header{}.first_word(), i, 0, payload.data(), sizes[i]);
+                          ends.to_b->inject(payload.data(), sizes[i], Header{}.first_word(), i, 0);
     if (!injected) ends.a.send(*ends.to_b, i, payload);
   }
   ends.to_b->close();
   ends.a.progress();
-  ends.to_a->close();
-  ends.b.progress();
+  if (!peer_closes_first) ends.to_a->close(), ends.b.progress();
   const Packets& packets = ends.a.seen.back().unconfirmed;
   const size_t arrived = std::ranges::count(ends.b.seen, Kind::kPacket, &ChannelEnd::Seen::kind);
-  REQUIRE((!packets.empty() && packets.size() <= sizes.size() &&
-           packets.size() + arrived >= sizes.size()));
+  REQUIRE((packets.size() <= sizes.size() && packets.size() + arrived >= sizes.size()));
+  REQUIRE(packets.empty() == (!ends.medium->has_links_that_break() && !peer_closes_first));
   for (size_t i = sizes.size() - packets.size(); const Buffer& packet : packets) {
     CHECK(Header::of(packet).tag == i);
     CHECK((Buffer(packet.begin() + sizeof(Header), packet.end()) == pattern(sizes[i], i)));
@@ -333,6 +346,7 @@ TEST_CASE("a closed link gives back every packet from the first that may be miss
 
 TEST_CASE("an association gets one new link, whichever sides ask for it", "[channel]") {
   Linked ends;
+  if (!ends.medium->has_links_that_break()) return;
   const AssociationId ours = ends.a.association;
   const AssociationId theirs = ends.b.association;
   for (const int askers : {1, 2, 3, 3, 3}) {

@@ -11,8 +11,8 @@ class FakeLink final : public Link {
  public:
   FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to, AssociationId of);
 
-  bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-              size_t size) noexcept override;
+  bool inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+              uint64_t data) noexcept override;
   Status send(const Packet& packet) noexcept override;
   void begin_batch() noexcept override {}
   Status end_batch() noexcept override { return Status::kOk; }

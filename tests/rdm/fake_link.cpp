@@ -46,8 +46,8 @@ void FakeLink::queue_packet(std::vector<std::byte> bytes, Context* completes,
   queue({arrive, completes, completes != nullptr, std::move(bytes)});
 }
 
-bool FakeLink::inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-                      size_t size) noexcept {
+bool FakeLink::inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+                      uint64_t data) noexcept {
   if (is_breaking()) return false;
   Header header{};
   Header::write(reinterpret_cast<std::byte*>(&header), first_word, tag, data);

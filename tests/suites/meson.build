@@ -18,8 +18,13 @@ endforeach
 unit = {'run': ['unit_tests'], 'depends': unit_tests, 'alone': true}
 fabtests = {'run': ['fabtests'], 'alone': true, 'if': has_fabtests}
 mpi_job = {'alone': true, 'if': has_mpi, 'depends': has_mpi ? [mpi_test, mpi_census] : []}
-mpi_threads = mpi_job + {'run': ['mpi_test', 'soft0', '2', '--threads']}
+mpi_threads = mpi_job + {'run': ['mpi_test', 'shm', '2', '--threads']}
 faults = {'alone': true, 'depends': fault_tests}
+
+# By default RDM peers meet in shared memory. These send their traffic down the verbs path.
+on_soft0 = {'FI_WEFT_DEVICE': 'soft0'}
+mpi_threads_on_soft0 = mpi_job + {'run': ['mpi_test', 'soft0', '2', '--threads']}
+rdm_cases = ['--only', 'rdm.*', sanitizer == 'thread' ? ['--skip', 'rdm.huge'] : []]
 
 suites = {
   'quick': {
@@ -29,6 +34,9 @@ suites = {
       'run': sanitizer == 'thread' ? ['fabtests', '--skip', 'rdm.huge'] : ['fabtests'],
     },
     'MPI, 2 ranks, threads': mpi_threads,
+    'on soft0, unit tests': unit + {'run': ['provider_tests'], 'env': on_soft0},
+    'on soft0, weft-fabtests': fabtests + {'run': ['fabtests', rdm_cases], 'env': on_soft0},
+    'on soft0, MPI, 2 ranks, threads': mpi_threads_on_soft0,
   },
 }
 

@@ -22,7 +22,7 @@ class Command(Case):
         return json.loads((self.folder / "a.json").read_text())["results"]
 
     def test_table_json_and_plot(self):
-        names = ["weft", "rxm", "verbs", "shm"]
+        names = ["weft", "soft0", "rxm", "verbs", "shm", "ucx", "ring", "sandbox"]
         result = self.compare(0, "--contenders", ",".join(names), "--kinds", "latency", "--sizes",
                               "64K,8", "--json", "a.json", "--plot", "a.svg")
         self.assertIn("soft0, a software device", result.stdout)
@@ -36,7 +36,7 @@ class Command(Case):
                              set(ElementTree.parse(self.folder / "a.svg").getroot().itertext()))
 
     def test_through_mpi(self):
-        names = ["weft", "rxm", "shm"]
+        names = ["weft", "rxm", "shm", "sm"]
         self.compare(0, "--mpi", "--contenders", ",".join(names), "--kinds", "rate", "--json",
                      "a.json")
         self.assertEqual([(row["group"], row["kind"], list(row["seconds"]))
@@ -62,7 +62,7 @@ class Arithmetic(Case):
     def test_a_target_is_judged_by_its_worst_size_against_the_better_peer(self):
         results = [Series("sizes", Work("latency", size), {"weft": [6], "shm": [shm], "ucx": [ucx]})
                    for size, shm, ucx in ((8, 12, 5), (64, 4, 9), (256, 6, 6))]
-        latency, bandwidth = targets.judge_all(["sizes"], results)
+        latency, *_, bandwidth = targets.judge_all(["sizes"], results)
         self.assertEqual((latency.spread.median, latency.worst.size), (1.5, 64))
         self.assertIs(latency.holds(1.25), False)
         self.assertIsNone(bandwidth.holds(1.25))

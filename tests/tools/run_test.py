@@ -103,7 +103,7 @@ class Jobs(Case):
             flags=flags, FI_LOG_LEVEL="info", FI_LOG_PROV="weft")
         census = re.findall(r"census: (\w+) took [1-9]\d* sends, [1-9]\d* reads", result.stdout)
         self.assertEqual(census, ["weft", "weft"], result.stdout)
-        self.assertRegex(result.stderr, "connected to .* over soft0")
+        self.assertRegex(result.stderr, "connected to .* over shm")
 
     def test_ranks_on_another_host_use_weft(self):
         self.check_job()

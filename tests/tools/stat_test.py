@@ -64,7 +64,7 @@ class Stat(Case):
     def test_a_hung_job_shows_who_waits_for_whom(self):
         _, pids = self.hang()
         first, second = (self.endpoint(pid, lambda found: len(found["waits"]) == 2) for pid in pids)
-        self.assertEqual((first["type"], first["device"]), ("RDM", "soft0"))
+        self.assertEqual((first["type"], first["device"]), ("RDM", "soft0+shm"))
         self.assertEqual(first["connections"], 1)
         self.assertEqual(sent_whole(first), {"messages": 1000, "bytes": 1000000})
         self.assertGreater(first["sent_inline"]["messages"], 0)

@@ -79,7 +79,7 @@ class Case(unittest.TestCase):
         result = self.weft(0, "run", "mpirun", "--oversubscribe", "-n", 2,
                            BUILD / "tests/mpi/weft-mpi-test", "--only", "send/all-pairs",
                            program=program, FI_LOG_LEVEL="info", FI_LOG_PROV="weft", **AS_ROOT)
-        self.assertRegex(result.stderr, ":weft:.* connected to .* over soft0")
+        self.assertRegex(result.stderr, ":weft:.* connected to .* over shm")
 
     def doctor(self, status, *arguments, **options):
         """By default with no MPI to look at, which saves time."""

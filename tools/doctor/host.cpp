@@ -73,7 +73,7 @@ Finding check_cross_process_copy() {
   if (error.empty()) return {Level::kOk, "copy", "processes may copy from each other"};
   return {
       Level::kWarning, "copy",
-      fmt::format("process_vm_readv is refused ({}), so soft0 copies large messages twice", error),
+      fmt::format("process_vm_readv is refused ({}), so large messages are copied twice", error),
       "Set kernel.yama.ptrace_scope=0, or allow the call in the container's seccomp profile."};
 }
 

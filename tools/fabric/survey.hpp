@@ -28,7 +28,7 @@ struct Survey {
   std::vector<Offer> offers;          // best first
   std::vector<std::string> warnings;  // the plug-in's
 
-  // With any other device allowed, two processes on one host would meet on soft0.
+  // With any other device allowed, two processes on one host would meet in shared memory.
   Variables selecting_only(const std::string& device) const {
     Variables variables = plugin.selection;
     variables["FI_WEFT_DEVICE"] = device;

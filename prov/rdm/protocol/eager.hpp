@@ -15,8 +15,10 @@ class Eager : Protocol {
 
   // Whether a send may go in one packet.
   bool takes(const Context& send) const noexcept {
-    return send.capacity <= flow_.limits().eager_size &&
-           (!throttled_ || (send.flags & FI_INJECT) != 0);
+    if (throttled_ && (send.flags & FI_INJECT) == 0) return false;
+    return send.capacity <= flow_.limits().eager_size ||
+           (send.capacity <= flow_.limits().long_size &&
+            flow_.link().takes_long_packet(send.iovs()));
   }
   bool is_throttled() const noexcept { return throttled_; }
   void on_throttle(const Header& header) noexcept { throttled_ = header.data != 0; }

@@ -55,7 +55,10 @@ void RendezvousReceiver::on_packet(Bytes data) noexcept {
 }
 
 void RendezvousReceiver::on_completed(Context& receive, bool done) noexcept {
-  step(receive, done ? Input::kOver : Input::kReturned);
+  if (receive.status != Status::kNotSupported)
+    return step(receive, done ? Input::kOver : Input::kReturned);
+  receive.status = Status::kOk;
+  step(receive, Input::kUnreadable);
 }
 
 // The sender's keys have died with the link, so what has not been read is asked for.

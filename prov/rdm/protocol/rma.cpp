@@ -54,7 +54,8 @@ bool Rma::post_first_of(List<Context>& operations) noexcept {
     const State next = state_after(state, operation);
     if (!flow_.post_for(operation, [&] { return post(operation, state, next == State::kPosted); }))
       return operations.push_front(operation), false;
-    state = next;
+    const bool has_failed = next != State::kPosted && operation.status != Status::kOk;
+    state = has_failed ? State::kConfirmationDue : next;
     operation.state = static_cast<uint8_t>(state);
   }
   return true;
@@ -84,9 +85,10 @@ void Rma::on_completed(Held& held, Context& operation, bool done) noexcept {
   const bool repeated = fate_of(operation) == Fate::kRepeating;
   repeats_with_link_ -= repeated ? 1 : 0;
   if (!done) return returned_.push_back(operation);
-  if (repeated && !is_read(operation)) return on_landed(operation);
+  if (repeated && !is_read(operation) && operation.status == Status::kOk)
+    return on_landed(operation);
   --count_;
-  reporter_.finish(held, operation);
+  operation.status == Status::kOk ? reporter_.finish(held, operation) : give_up(held, operation);
 }
 
 // It ends once its notice has arrived, whether that is still to be sent or only to be resent.

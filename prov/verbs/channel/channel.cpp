@@ -6,20 +6,12 @@ namespace weft::verbs::channel {
 
 Channel::Channel(Domain& domain, const Port& port, ProgressSource& engine, uint16_t context,
                  bool serves_rma)
-    : rails_(open_rails(domain)),
-      connector_(domain.fabric().cm(), domain.settings(), rails_, port, engine, context,
-                 serves_rma),
-      cache_(domain.rails()[0].cache()) {
-  for (size_t i = 0; i < rails_.size(); ++i) pollers_[i].emplace(*rails_[i], i, connector_);
-}
-
-Rails Channel::open_rails(const Domain& domain) {
-  Rails rails;
-  for (const ProtectionDomain& protection : domain.rails()) {
-    ibv_comp_channel* wakeup = wakeups_.emplace_back(protection.device).get();
-    rails.push_back(std::make_unique<Rail>(protection, domain.settings(), wakeup));
-  }
-  return rails;
+    : wakeup_(domain.protection().device),
+      rail_(domain.protection(), domain.settings(), wakeup_.get()),
+      connector_(domain.fabric().cm(), domain.settings(), rail_, port, engine, needs_polls_,
+                 context, serves_rma),
+      cache_(domain.protection().cache()) {
+  needs_polls_ = false;
 }
 
 rdm::Events Channel::poll() {
@@ -27,8 +19,7 @@ rdm::Events Channel::poll() {
   if (connector_.has_mail() || !closing_.empty()) [[unlikely]] {
     return poll_control();
   }
-  bool more = pollers_[0]->poll(events_) == Poller::Result::kMore;
-  if (pollers_[1]) more = pollers_[1]->poll(events_) == Poller::Result::kMore || more;
+  const bool more = poller_.poll(events_) == Poller::Result::kMore;
   if (events_.empty()) cache_.tidy();
   return events_.view(more);
 }
@@ -46,7 +37,7 @@ bool Channel::read_notice() {
   if (!notice_) return false;
   QueuePair* link = notice_->link;
   if (notice_->kind == Kind::kConnected) {
-    pollers_[link->rail_index()]->add(*link, notice_->sent_early);
+    poller_.add(*link, notice_->sent_early);
     link->close_into(closing_);
   }
   events_.add(notice_->kind, link) = {
@@ -66,12 +57,11 @@ bool Channel::read_notice() {
 // go back meanwhile, so emptying it ends.
 bool Channel::close_next() {
   QueuePair& link = closing_.front();
-  Poller& poller = *pollers_[link.rail_index()];
   if (close_step_ == CloseStep::kWanted) {
     connector_.disconnect(link);
     close_step_ = CloseStep::kDisconnected;
   }
-  const Poller::Result result = poller.poll(events_);
+  const Poller::Result result = poller_.poll(events_);
   if (result == Poller::Result::kBlocked) std::this_thread::yield();
   if (result != Poller::Result::kEmpty) return true;
   if (close_step_ == CloseStep::kDisconnected) {
@@ -80,7 +70,7 @@ bool Channel::close_next() {
     close_step_ = CloseStep::kDestroyed;
     return true;
   }
-  poller.remove(link);
+  poller_.remove(link);
   if (link.abandon()) events_.add(rdm::Event::Kind::kCompleted, &link);
   events_.add(rdm::Event::Kind::kClosed, &link);
   closed_ = closing_.pop_front();
@@ -92,8 +82,7 @@ void Channel::release() noexcept {
   if (notice_ || closed_ != nullptr) [[unlikely]] {
     return release_control();
   }
-  pollers_[0]->release();
-  if (pollers_[1]) pollers_[1]->release();
+  poller_.release();
 }
 
 [[gnu::noinline]] void Channel::release_control() noexcept {
@@ -102,16 +91,9 @@ void Channel::release() noexcept {
   closed_ = nullptr;
 }
 
-std::vector<int> Channel::descriptors() const {
-  std::vector<int> descriptors;
-  descriptors.reserve(wakeups_.size());
-  for (const CompletionChannel& wakeup : wakeups_) descriptors.push_back(wakeup.fd());
-  return descriptors;
-}
-
 void Channel::arm() noexcept {
-  for (CompletionChannel& wakeup : wakeups_) wakeup.clear();
-  for (const auto& rail : rails_) rail->request_events();
+  wakeup_.clear();
+  rail_.request_events();
 }
 
 }  // namespace weft::verbs::channel

@@ -5,8 +5,8 @@
 
 namespace weft::verbs::channel {
 
-// One context of an RDM endpoint on the verbs devices of its domain. The connector makes its links,
-// and a poller for each rail reports their traffic.
+// One context of an RDM endpoint on the verbs device of its domain. The connector makes its links,
+// and the poller reports their traffic.
 class alignas(kCacheLine) Channel final : public rdm::Channel {
  public:
   // `context` is its number at the port. News from the connection thread wakes `engine`.
@@ -28,21 +28,20 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   }
   rdm::Events poll() override;
   void release() noexcept override;
-  std::vector<int> descriptors() const override;
+  std::vector<int> descriptors() const override { return {wakeup_.fd()}; }
   void arm() noexcept override;
 
  private:
   // How far the first link of `closing_` has come.
   enum class CloseStep : uint8_t { kWanted, kDisconnected, kDestroyed };
 
-  Rails open_rails(const Domain& domain);
   rdm::Events poll_control();
   bool read_notice();
   bool close_next();
   void release_control() noexcept;
 
-  std::vector<CompletionChannel> wakeups_;  // one for each rail
-  Rails rails_;
+  CompletionChannel wakeup_;
+  Rail rail_;
   Connector connector_;
   RegistrationCache& cache_;
   List<QueuePair, Closing> closing_;
@@ -50,7 +49,7 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   // What the last poll has reported, if it was not traffic.
   std::optional<Notice> notice_;
   QueuePair* closed_ = nullptr;
-  std::array<std::optional<Poller>, kMaxRails> pollers_;
+  Poller poller_{rail_, connector_};
   EventList events_;
 };
 

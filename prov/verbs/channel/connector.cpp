@@ -10,12 +10,14 @@ Connection::~Connection() { connector.cm_.cancel_timer(*this); }
 void Connection::on_event(const CmEvent& event) { connector.on_event(*this, event); }
 void Connection::on_timer() { connector.on_timer(*this); }
 
-Connector::Connector(CmService& cm, const Settings& settings, const Rails& rails, const Port& port,
-                     ProgressSource& engine, uint16_t context, bool serves_rma)
+Connector::Connector(CmService& cm, const Settings& settings, Rail& rail, const Port& port,
+                     ProgressSource& engine, std::atomic<bool>& in_use, uint16_t context,
+                     bool serves_rma)
     : mail_(engine),
+      in_use_(in_use),
       cm_(cm),
       settings_(settings),
-      rails_(rails),
+      rail_(rail),
       port_(port),
       ours_{.magic = Hello::kMagic,
             .version = rdm::kWireVersion,
@@ -49,13 +51,13 @@ std::pair<Contact*, Lineage*> Connector::find_lineage(const rdm::PeerName& peer,
 // All attempts after one break share a deadline.
 Connection& Connector::add_connection(Contact& contact, Lineage* lineage) {
   const Deadline deadline(std::chrono::seconds(settings_.peer_timeout));
+  in_use_ = true;
   Connection& connection = contact.connections.emplace_back(*this, contact);
   connection.deadline = deadline;
   if (lineage != nullptr) {
     if (!lineage->is_recovering()) lineage->deadline = deadline;
     connection.lineage = lineage;
     connection.resumes = true;
-    connection.rail = lineage->rail;
     connection.token = lineage->token;
     connection.deadline = lineage->deadline;
   }
@@ -65,7 +67,7 @@ Connection& Connector::add_connection(Contact& contact, Lineage* lineage) {
 
 void Connector::begin_lineage(Connection& first) {
   first.lineage = &first.contact.lineages.emplace_back(
-      Lineage{++last_id_, first.token, first.theirs.instance, first.rail, first.outbound});
+      Lineage{++last_id_, first.token, first.theirs.instance, first.outbound});
 }
 
 // The caller sees to the contact, which may be left unused.
@@ -77,7 +79,7 @@ void Connector::end_lineage(Contact& contact, Lineage& lineage) noexcept {
 }
 
 Status Connector::connect(const rdm::PeerName& peer) {
-  if (rails_[0]->device().host_only && !peer.address.is_local()) {
+  if (rail_.device().host_only && !peer.address.is_local()) {
     const bool warned = std::exchange(warned_of_remote_peer_, true);
     return warned ? Status::kHostUnreachable : refuse_remote_peer(peer.address);
   }
@@ -92,7 +94,7 @@ Status Connector::connect(const rdm::PeerName& peer) {
 }
 
 bool Connector::send_early(const rdm::PeerName& peer, std::vector<std::byte> packet) {
-  if (!std::ranges::all_of(rails_, [](const auto& rail) { return rail->has_room(); })) return false;
+  if (!rail_.has_room()) return false;
   const std::lock_guard guard(cm_.mutex());
   const auto found = contacts_.find(peer);
   if (found == contacts_.end() || !found->second.wanted) return false;
@@ -173,15 +175,13 @@ void Connector::on_event(Connection& connection, const CmEvent& event) {
 
 // To the accepting side, traffic proves that the connection is up. The dialing side needs the
 // peer's Hello, and so waits for the event, which is on its way.
-bool Connector::will_announce(size_t rail_index, const ibv_wc& completion) noexcept {
+bool Connector::will_announce(const ibv_wc& completion) noexcept {
   const std::lock_guard guard(cm_.mutex());
-  if (mail_.announces([&](const Notice& notice) {
-        return notice.link->rail_index() == rail_index &&
-               notice.link->number() == completion.qp_num;
-      })) {
+  if (mail_.announces(
+          [&](const Notice& notice) { return notice.link->number() == completion.qp_num; })) {
     return true;
   }
-  Connection* connection = find_unannounced(rail_index, completion.qp_num);
+  Connection* connection = find_unannounced(completion.qp_num);
   const bool succeeded = completion.status == IBV_WC_SUCCESS;
   if (connection == nullptr || (connection->outbound && !succeeded)) return false;
   connection->has_traffic = true;
@@ -194,11 +194,11 @@ bool Connector::will_announce(size_t rail_index, const ibv_wc& completion) noexc
   return true;
 }
 
-Connection* Connector::find_unannounced(size_t rail_index, uint32_t qp_number) noexcept {
+Connection* Connector::find_unannounced(uint32_t qp_number) noexcept {
   for (auto& contact : contacts_) {
     Connection* found = contact.second.find([&](const Connection& connection) {
-      return connection.is_attempt() && !connection.handover && connection.rail == rail_index &&
-             connection.qp != nullptr && connection.qp->qp_num == qp_number;
+      return connection.is_attempt() && !connection.handover && connection.qp != nullptr &&
+             connection.qp->qp_num == qp_number;
     });
     if (found != nullptr) return found;
   }
@@ -208,29 +208,27 @@ Connection* Connector::find_unannounced(size_t rail_index, uint32_t qp_number) n
 // A completion names its queue pair only by number, and a device may give out a number again at
 // once. So this returns false if the new queue pair could be taken for the one that is retiring.
 bool Connector::create_qp(Connection& connection) {
-  const Rail& rail = *rails_[connection.rail];
   if (connection.handover) {
-    connection.qp = connection.id.create_qp(rail.device(), rail.protection().pd.get(),
+    connection.qp = connection.id.create_qp(rail_.device(), rail_.protection().pd.get(),
                                             connection.handover->queue_attributes());
     connection.id.limit_retries(settings_.tick());
     return true;
   }
-  const auto depth = static_cast<uint32_t>(SendPath::depth_on(rail.device()));
-  ibv_qp_init_attr attr{.send_cq = rail.cq(),
-                        .recv_cq = rail.cq(),
-                        .srq = rail.srq(),
+  const auto depth = static_cast<uint32_t>(SendPath::depth_on(rail_.device()));
+  ibv_qp_init_attr attr{.send_cq = rail_.cq(),
+                        .recv_cq = rail_.cq(),
+                        .srq = rail_.srq(),
                         .cap = {.max_send_wr = depth, .max_send_sge = 1}};
-  if (rail.srq() == nullptr) {
-    connection.own_receives = std::make_unique<OwnReceives>(rail, depth);
+  if (rail_.srq() == nullptr) {
+    connection.own_receives = std::make_unique<OwnReceives>(rail_, depth);
     attr.send_cq = attr.recv_cq = connection.own_receives->cq();
     attr.cap.max_recv_wr = connection.own_receives->count();
     attr.cap.max_recv_sge = 1;
   }
-  connection.thread_domain.emplace(rail.protection().pd.get(), rail.device().api,
-                                   thread_domains_[connection.rail]);
-  connection.qp = connection.id.create_qp(rail.device(), connection.thread_domain->pd(), attr);
-  if (retiring_ != nullptr && retiring_->rail_index() == connection.rail &&
-      retiring_->number() == connection.qp->qp_num) {
+  connection.thread_domain.emplace(rail_.protection().pd.get(), rail_.device().api,
+                                   thread_domains_);
+  connection.qp = connection.id.create_qp(rail_.device(), connection.thread_domain->pd(), attr);
+  if (retiring_ != nullptr && retiring_->number() == connection.qp->qp_num) {
     return false;
   }
   connection.id.limit_retries(settings_.tick());
@@ -251,7 +249,7 @@ void Connector::announce(Connection& connection, bool alive) {
   connection.has_traffic = false;
   cm_.cancel_timer(connection);
   connection.id.shorten_rnr_delay();
-  connection.prepare(*rails_[connection.rail], connection.rail, connection.qp, connection.theirs);
+  connection.prepare(rail_, connection.qp, connection.theirs);
   lineage.generation = std::max(lineage.generation, connection.theirs.generation);
   lineage.wanted = false;
   lineage.handover.reset();

@@ -17,9 +17,10 @@ namespace weft::verbs::channel {
 // withdrawn.
 class Connector final : public Port::Acceptor {
  public:
-  // `context` is the channel's number at its port. Mail wakes `engine`.
-  Connector(CmService& cm, const Settings& settings, const Rails& rails, const Port& port,
-            ProgressSource& engine, uint16_t context, bool serves_rma);
+  // `context` is the channel's number at its port. Mail wakes `engine`. `in_use` is set from the
+  // first connection on.
+  Connector(CmService& cm, const Settings& settings, Rail& rail, const Port& port,
+            ProgressSource& engine, std::atomic<bool>& in_use, uint16_t context, bool serves_rma);
   ~Connector();
 
   // As those of rdm::Channel.
@@ -33,7 +34,7 @@ class Connector final : public Port::Acceptor {
   void drop_first_notice() noexcept;
   // Traffic can arrive before the event that says that its connection is up. This says whether a
   // completion of an unknown queue pair is such, and not a leftover. If so, the engine gets a wake.
-  bool will_announce(size_t rail_index, const ibv_wc& completion) noexcept;
+  bool will_announce(const ibv_wc& completion) noexcept;
   // Has a link reported as broken, unless it has been.
   void break_link(QueuePair& link, Status status) noexcept;
 
@@ -53,7 +54,7 @@ class Connector final : public Port::Acceptor {
   Connection& add_connection(Contact& contact, Lineage* lineage);
   void begin_lineage(Connection& first);
   void end_lineage(Contact& contact, Lineage& lineage) noexcept;
-  Connection* find_unannounced(size_t rail_index, uint32_t qp_number) noexcept;
+  Connection* find_unannounced(uint32_t qp_number) noexcept;
   void on_event(Connection& connection, const CmEvent& event);
   void on_timer(Connection& connection);
   bool create_qp(Connection& connection);
@@ -76,7 +77,7 @@ class Connector final : public Port::Acceptor {
   void on_accepted(Connection& connection, const CmEvent& event);
   void on_rejected(Connection& connection, const CmEvent& event);
   void on_peer_gone(Connection& connection, Status status);
-  void on_request(size_t rail_index, CmId id, const Hello& theirs) override;
+  void on_request(CmId id, const Hello& theirs) override;
   Hello::Answer answer(Connection& request);
   std::pair<Contact*, Lineage*> find_lineage(const rdm::PeerName& sender,
                                              const Hello& theirs) noexcept;
@@ -86,17 +87,18 @@ class Connector final : public Port::Acceptor {
   void poll_handover(Connection& connection, bool for_the_last_time);
 
   Mailbox mail_;
+  std::atomic<bool>& in_use_;
   CmService& cm_;
   const Settings& settings_;
-  const Rails& rails_;
+  Rail& rail_;
   const Port& port_;
   Hello ours_;  // without what depends on the connection
   bool warned_of_remote_peer_ = false;
   rdm::AssociationId last_id_ = 0;
-  size_t offered_early_ = 0;  // packets that no rail has counted yet
+  size_t offered_early_ = 0;  // packets that the rail has not counted yet
   // A link whose queue pair is destroyed, while its completions may still be in the CQ.
   const QueuePair* retiring_ = nullptr;
-  std::array<uint32_t, kMaxRails> thread_domains_{};              // how many are in use
+  uint32_t thread_domains_ = 0;                                   // how many are in use
   std::vector<std::weak_ptr<std::vector<std::byte>>> handovers_;  // that are coming, or in the mail
   std::map<rdm::PeerName, Contact> contacts_;
 };

@@ -22,7 +22,6 @@ struct Lineage {
   rdm::AssociationId id;
   uint64_t token;  // its name in a Hello
   uint64_t peer_instance;
-  size_t rail;
   bool ours;                // we dialed its first connection, so our request stands when two cross
   bool wanted = false;      // the endpoint is waiting for its next connection
   bool disturbed = false;   // since the break, an attempt has had no answer
@@ -60,7 +59,6 @@ struct Connection final : QueuePair, CmHandler {
   bool has_traffic = false;  // the poller is waiting for it to be announced
   uint32_t attempts = 0;
   Status last_error = Status::kTimedOut;
-  size_t rail = 0;
   uint64_t token = 0;
   Deadline deadline;  // for being established
   Hello theirs{};

@@ -15,13 +15,11 @@ constexpr std::chrono::milliseconds kPauseInOutage = 200ms;
 }  // namespace
 
 Hello Connector::hello_for(const Connection& connection) const noexcept {
-  const Rail& rail = *rails_[connection.rail];
   Hello hello = ours_;
-  hello.eager_size = rail.eager_size();
-  hello.credits = static_cast<uint16_t>(rail.credits());
+  hello.eager_size = rail_.eager_size();
+  hello.credits = static_cast<uint16_t>(rail_.credits());
   hello.port = port_.name().port();
   hello.to_context = connection.contact.name.context;
-  hello.key_half = static_cast<uint8_t>(connection.rail);
   hello.alone = connection.contact.lineages.empty();
   hello.token = connection.token;
   hello.generation = connection.theirs.generation;
@@ -33,11 +31,9 @@ Hello Connector::hello_for(const Connection& connection) const noexcept {
   return hello;
 }
 
-// An address does not prove the same host and user, so soft0, the last rail, is only tried first.
 void Connector::start_dialing(Contact& contact, Lineage* lineage) {
   Connection& connection = add_connection(contact, lineage);
   connection.outbound = true;
-  if (lineage == nullptr) connection.rail = contact.name.address.is_local() ? port_.rails() - 1 : 0;
   dial(connection);
 }
 
@@ -56,7 +52,7 @@ void Connector::dial(Connection& connection) {
   const Status status = attempt([&] {
     cm_.start_timer(connection, end);
     if (!connection.resumes) connection.token = Hello::random_name();
-    connection.id = CmId(cm_, rails_[connection.rail]->device().api, connection, port_.dscp());
+    connection.id = CmId(cm_, rail_.device().api, connection, port_.dscp());
     connection.id.resolve_address(port_.name().with_port(0), connection.contact.name.address);
   });
   if (status != Status::kOk) on_dialing_error(connection, status);
@@ -76,15 +72,14 @@ void Connector::on_dialing_event(Connection& connection, const CmEvent& event) {
       break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
       status = attempt([&] {
-        const Rail& rail = *rails_[connection.rail];
         if (connection.resumes && connection.lineage->handover) {
           // If this fails, the next attempt is for a link.
           const Handover::Data data = std::exchange(connection.lineage->handover, nullptr);
-          connection.handover = std::make_unique<Handover>(rail.protection(), data);
+          connection.handover = std::make_unique<Handover>(rail_.protection(), data);
           connection.lineage->handover = data;
         }
         if (!create_qp(connection)) return pause(connection, kPauseAfterAnswer);
-        connection.id.connect(rail.device(), bytes_of(hello_for(connection)));
+        connection.id.connect(rail_.device(), bytes_of(hello_for(connection)));
       });
       break;
     case RDMA_CM_EVENT_ESTABLISHED: return on_accepted(connection, event);
@@ -121,7 +116,7 @@ void Connector::on_accepted(Connection& connection, const CmEvent& event) {
     return poll_handover(connection, false);
   }
   if (!connection.resumes) begin_lineage(connection);
-  const Status status = SendQueue::speak_first(rails_[connection.rail]->device(), connection.qp);
+  const Status status = SendQueue::speak_first(rail_.device(), connection.qp);
   status == Status::kOk ? announce(connection, true) : announce_broken(connection, status);
 }
 
@@ -131,11 +126,7 @@ void Connector::on_rejected(Connection& connection, const CmEvent& event) {
     return event.finds_no_listener() ? on_peer_gone(connection, event.cause())
                                      : pause(connection, kPauseAfterAnswer);
   }
-  if (!theirs) {
-    if (connection.rail == 0) return give_up(connection, event.cause());
-    --connection.rail;
-    return dial(connection);
-  }
+  if (!theirs) return give_up(connection, event.cause());
   switch (theirs->answer) {
     case Hello::Answer::kRetry: return pause(connection, kPauseAfterAnswer);
     case Hello::Answer::kNoSuchContext:
@@ -160,7 +151,7 @@ void Connector::on_peer_gone(Connection& connection, Status status) {
   give_up(connection, status);
 }
 
-void Connector::on_request(size_t rail_index, CmId id, const Hello& theirs) {
+void Connector::on_request(CmId id, const Hello& theirs) {
   const auto refuse = [this](CmId& request, Hello::Answer why) {
     Hello refusal = Hello::refusal(why);
     refusal.instance = ours_.instance;
@@ -171,14 +162,12 @@ void Connector::on_request(size_t rail_index, CmId id, const Hello& theirs) {
   const auto [known, lineage] = resumes
                                     ? find_lineage(sender, theirs)
                                     : std::pair<Contact*, Lineage*>(&contact_at(sender), nullptr);
-  if (resumes && (lineage == nullptr || lineage->rail != rail_index))
-    return refuse(id, Hello::Answer::kUnknownToken);
+  if (resumes && lineage == nullptr) return refuse(id, Hello::Answer::kUnknownToken);
   if (resumes && !make_way_for_next(*known, *lineage, theirs))
     return refuse(id, Hello::Answer::kRetry);
 
   Connection& connection = add_connection(*known, lineage);
   connection.state = State::kAccepting;
-  connection.rail = rail_index;
   connection.token = theirs.token;
   connection.theirs = theirs;
   connection.id = std::move(id);
@@ -192,7 +181,6 @@ void Connector::on_request(size_t rail_index, CmId id, const Hello& theirs) {
 }
 
 Hello::Answer Connector::answer(Connection& request) {
-  const Rail& rail = *rails_[request.rail];
   if (!request.resumes && !make_way_for_first(request)) return Hello::Answer::kRetry;
   if (const size_t size = request.resumes ? request.theirs.handover : 0; size != 0) {
     size_t total = size;
@@ -203,13 +191,13 @@ Hello::Answer Connector::answer(Connection& request) {
     if (total > Handover::kMostBytes) return Hello::Answer::kUnable;
     const auto data = std::make_shared<std::vector<std::byte>>(size);
     handovers_.emplace_back(data);
-    request.handover = std::make_unique<Handover>(rail.protection(), data);
+    request.handover = std::make_unique<Handover>(rail_.protection(), data);
     request.state = State::kHandingOver;
   }
   if (!create_qp(request)) return Hello::Answer::kRetry;
   if (request.handover) request.handover->post_receives(request.qp);
   if (!request.resumes) begin_lineage(request);
-  const bool accepted = request.id.try_accept(rail.device(), bytes_of(hello_for(request)));
+  const bool accepted = request.id.try_accept(rail_.device(), bytes_of(hello_for(request)));
   return accepted ? Hello::Answer::kYes : Hello::Answer::kUnable;
 }
 

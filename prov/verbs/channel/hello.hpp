@@ -35,7 +35,7 @@ struct Hello {
   static Hello refusal(Answer why) noexcept { return {kMagic, rdm::kWireVersion, why}; }
 
   bool usable() const noexcept {
-    return version == rdm::kWireVersion && key_half < 2 && eager_size >= rdm::kLeastEagerSize &&
+    return version == rdm::kWireVersion && eager_size >= rdm::kLeastEagerSize &&
            credits >= rdm::kLeastCredits;
   }
 
@@ -48,10 +48,10 @@ struct Hello {
   uint16_t port;        // that it listens on
   uint16_t from_context;
   uint16_t to_context;
-  uint8_t key_half;    // which half of its 64-bit keys is the key on this device
   uint8_t serves_rma;  // nonzero if RMA must be sent to it as requests
   uint8_t alone;       // nonzero if it has no association with the receiver of this Hello
   Resumes resumes;
+  uint8_t unused;
   uint64_t token;       // the same in every connection of an association
   uint32_t generation;  // how many connections that has had before
   uint32_t handover;    // if nonzero, the request is not for a link, but to hand over so many bytes

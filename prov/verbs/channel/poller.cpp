@@ -71,7 +71,7 @@ auto Poller::fetch_from_chain() -> Completions {
 // False if the completion has to wait for its link to be announced.
 [[gnu::noinline]] bool Poller::translate_other(const ibv_wc& completion, EventList& events) {
   QueuePair* link = by_number_.find(completion.qp_num);
-  if (link == nullptr && connector_.will_announce(rail_index_, completion)) return false;
+  if (link == nullptr && connector_.will_announce(completion)) return false;
   if (!SendQueue::is_send(completion)) {
     if (link != nullptr) on_receive(*link, completion, events);
     if (rail_.srq() != nullptr) rail_.recycle(completion);

@@ -6,29 +6,10 @@ namespace weft::verbs::channel {
 
 inline constexpr size_t kPollBatch = Rail::kMostRecycled;
 
-// The events of one poll of the channel.
-class EventList {
- public:
-  bool empty() const noexcept { return end_ == events_.data(); }
-  void clear() noexcept { end_ = events_.data(); }
-  rdm::Events view(bool more) const noexcept {
-    return {events_.data(), static_cast<uint32_t>(end_ - events_.data()), more};
-  }
+// The events of one poll. A failed send gives two, and so does the end of a link.
+using EventList = rdm::EventList<2 * kPollBatch + 2>;
 
-  // The caller fills in whatever else this kind of event has.
-  rdm::Event& add(rdm::Event::Kind kind, rdm::Link* link) noexcept {
-    end_->kind = kind;
-    end_->link = link;
-    return *end_++;
-  }
-
- private:
-  // A failed send gives two events.
-  std::array<rdm::Event, 2 * kPollBatch * kMaxRails> events_;
-  rdm::Event* end_ = events_.data();
-};
-
-// Turns the work completions of one rail into events.
+// Turns the work completions of a rail into events.
 class Poller {
  public:
   enum class Result : uint8_t {
@@ -38,8 +19,7 @@ class Poller {
     kBlocked,  // the next is for a queue pair that the connection thread has yet to announce
   };
 
-  Poller(Rail& rail, size_t rail_index, Connector& connector) noexcept
-      : rail_(rail), rail_index_(rail_index), connector_(connector) {}
+  Poller(Rail& rail, Connector& connector) noexcept : rail_(rail), connector_(connector) {}
 
   // Takes on a new queue pair, which has posted `sent_early` requests. A second call does nothing.
   void add(QueuePair& link, size_t sent_early);
@@ -79,7 +59,6 @@ class Poller {
   size_t lent_count_ = 0;
   IdMap<QueuePair> by_number_;
   std::array<ibv_wc, kPollBatch> batch_;
-  size_t rail_index_;
   Connector& connector_;
   bool has_failed_ = false;
 

@@ -6,14 +6,14 @@
 
 namespace weft::verbs::channel {
 
-// An endpoint's address: the same port on every rail. It passes each request to the acceptor of
+// An endpoint's address on its device. It passes each request to the acceptor of
 // the context that is asked for. The public calls take the CmService's mutex.
-class Port {
+class Port final : private CmHandler {
  public:
   class Acceptor {
    public:
     // Called on the connection thread, for a request with a usable Hello.
-    virtual void on_request(size_t rail_index, CmId id, const Hello& theirs) = 0;
+    virtual void on_request(CmId id, const Hello& theirs) = 0;
 
    protected:
     ~Acceptor() = default;
@@ -22,36 +22,24 @@ class Port {
   Port(Domain& domain, uint8_t dscp) noexcept : domain_(domain), dscp_(dscp) {}
   ~Port() { close(); }
 
-  void bind(const Address& address);
+  // False if it is taken. With port 0 it takes any.
+  bool try_bind(const Address& address);
   // By context number. They must last until close().
   void listen(std::vector<Acceptor*> acceptors);
   void close() noexcept;
 
   const Address& name() const noexcept { return name_; }
   uint8_t dscp() const noexcept { return dscp_; }
-  // How many of the domain's rails it listens and dials on.
-  size_t rails() const noexcept { return permits_shared_memory ? domain_.rails().size() : 1; }
-
-  bool permits_shared_memory = true;  // until listen()
 
  private:
-  struct Listener final : CmHandler {
-    void on_event(const CmEvent& event) override { port->on_request(rail_index, event); }
-
-    Port* port = nullptr;
-    size_t rail_index = 0;
-    CmId id;
-  };
-
   std::mutex& mutex() const noexcept { return domain_.fabric().cm().mutex(); }
-  bool try_bind(const Address& address);
-  void on_request(size_t rail_index, const CmEvent& event);
+  void on_event(const CmEvent& event) override;
 
   Domain& domain_;
   uint8_t dscp_;
   Address name_;
   std::vector<Acceptor*> acceptors_;
-  std::array<Listener, kMaxRails> listeners_;
+  CmId listener_;
 };
 
 }  // namespace weft::verbs::channel

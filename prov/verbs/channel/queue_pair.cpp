@@ -3,19 +3,11 @@
 #include "prov/verbs/channel/rdma.hpp"
 
 namespace weft::verbs::channel {
-namespace {
 
-// A 64-bit key has a device's key for each rail.
-constexpr unsigned kKeyBits = 32;
-
-}  // namespace
-
-void QueuePair::prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& theirs) noexcept {
+void QueuePair::prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept {
   const size_t eager_size = std::min(rail.eager_size(), theirs.eager_size);
   sends_.attach(rail, qp, eager_size);
   number_ = qp->qp_num;
-  rail_index_ = static_cast<uint8_t>(rail_index);
-  peer_key_shift_ = theirs.key_half != 0 ? kKeyBits : 0;
   limits_ = {.device = rail.device().name,
              .eager_size = eager_size,
              .inject_bound = sends_.inline_bound(),
@@ -27,13 +19,13 @@ void QueuePair::prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& 
              .may_close_when_idle = !own_receives};
 }
 
-bool QueuePair::inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-                       size_t size) noexcept {
+bool QueuePair::inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+                       uint64_t data) noexcept {
   if (is_breaking()) return false;
   if (!sends_.can_inject_short(size)) [[unlikely]] {
-    return inject_any(first_word, tag, data, payload, size);
+    return inject_any(payload, size, first_word, tag, data);
   }
-  if (sends_.inject_short(first_word, tag, data, payload, size)) [[likely]] {
+  if (sends_.inject_short(payload, size, first_word, tag, data)) [[likely]] {
     return true;
   }
   return undo_inject();
@@ -45,24 +37,20 @@ bool QueuePair::inject(uint64_t first_word, uint64_t tag, uint64_t data, const v
 }
 
 // This and undo_inject() are apart, so that inject() need move none of its arguments.
-[[gnu::noinline]] bool QueuePair::inject_any(uint64_t first_word, uint64_t tag, uint64_t data,
-                                             const void* payload, size_t size) noexcept {
-  return sends_.inject(first_word, tag, data, payload, size);
+[[gnu::noinline]] bool QueuePair::inject_any(const void* payload, size_t size, uint64_t first_word,
+                                             uint64_t tag, uint64_t data) noexcept {
+  return sends_.inject(payload, size, first_word, tag, data);
 }
 
 Status QueuePair::send(const rdm::Packet& packet) noexcept {
   std::optional<uint32_t> invalidate;
   if (packet.revokes && exposures_.window_support() == WindowSupport::kRemote)
-    invalidate = static_cast<uint32_t>(*packet.revokes >> peer_key_shift_);
+    invalidate = static_cast<uint32_t>(*packet.revokes);
   return take_if_posted(sends_.send(packet, invalidate), packet.completes);
 }
 
-// The keys go where a region's key for this rail would be, so that the peer treats both alike.
 Status QueuePair::expose(Context& send, rdm::Exposure& exposure) noexcept {
-  const Status status = exposures_.expose(send, exposure);
-  for (size_t i = 0; i < exposure.segments.count; ++i)
-    exposure.segments.items[i].key <<= kKeyBits * rail_index_;
-  return status;
+  return exposures_.expose(send, exposure);
 }
 
 bool QueuePair::pin(Context& operation) noexcept {
@@ -73,12 +61,11 @@ bool QueuePair::pin(Context& operation) noexcept {
 }
 
 Status QueuePair::read(Context& operation) noexcept {
-  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_READ, peer_key_shift_),
-                        &operation);
+  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_READ), &operation);
 }
 
 Status QueuePair::write(Context& operation, bool last) noexcept {
-  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_WRITE, peer_key_shift_),
+  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_WRITE),
                         last ? &operation : nullptr);
 }
 

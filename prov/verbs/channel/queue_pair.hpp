@@ -17,14 +17,13 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
                                       public ListHook<Newcomer> {
  public:
   // For the connection thread.
-  void prepare(Rail& rail, size_t rail_index, ibv_qp* qp, const Hello& theirs) noexcept;
+  void prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept;
   size_t send_early(rdm::Packets packets) noexcept { return sends_.send_early(std::move(packets)); }
   void mark_breaking() noexcept { breaking_.store(true, std::memory_order_relaxed); }
 
   // For the channel. close() puts the queue pair on `closing`.
   void close_into(List<QueuePair, Closing>& closing) noexcept { closing_ = &closing; }
   bool is_closing() const noexcept { return ListHook<Closing>::linked(); }
-  size_t rail_index() const noexcept { return rail_index_; }
   uint32_t number() const noexcept { return number_; }
   Exposures& exposures() noexcept { return exposures_; }
   // These two return whether there are operations for take_completed(). The second is for after the
@@ -32,8 +31,8 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
   bool retire(const ibv_wc& completion) noexcept;
   bool abandon() noexcept;
 
-  bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-              size_t size) noexcept final;
+  bool inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+              uint64_t data) noexcept final;
   Status send(const rdm::Packet& packet) noexcept final;
   void begin_batch() noexcept final { sends_.queue().open_chain(sends_.rail().post_chain()); }
   Status end_batch() noexcept final { return sends_.queue().close_chain(); }
@@ -60,8 +59,8 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
   ~QueuePair() = default;
 
  private:
-  bool inject_any(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-                  size_t size) noexcept;
+  bool inject_any(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+                  uint64_t data) noexcept;
   bool undo_inject() noexcept;
   // Takes the operation, if its last request has been posted.
   Status take_if_posted(Status status, Context* operation) noexcept;
@@ -71,8 +70,6 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
   Exposures exposures_{sends_};
   List<QueuePair, Closing>* closing_ = nullptr;
   uint32_t number_ = 0;
-  uint8_t rail_index_ = 0;
-  uint8_t peer_key_shift_ = 0;
 };
 
 }  // namespace weft::verbs::channel

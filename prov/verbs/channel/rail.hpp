@@ -140,12 +140,10 @@ class alignas(kCacheLine) Rail {
   HugeMapping memory_;
   Handle<ibv_mr> region_;
   SendBuffers send_buffers_{protection_, stride_};
-  BlockCache blocks_{128 << 10};
+  BlockCache blocks_{32 << 10};
   Handle<ibv_cq> cq_;
   Handle<ibv_srq> srq_;
   std::unique_ptr<CqChain> chain_;
 };
-
-using Rails = std::vector<std::unique_ptr<Rail>>;
 
 }  // namespace weft::verbs::channel

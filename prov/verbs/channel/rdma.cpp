@@ -34,12 +34,6 @@ bool register_buffers(Context& operation, const ProtectionDomain& protection, in
   return true;
 }
 
-Segment next_remote(const KeptAccess& access, unsigned key_shift) noexcept {
-  Segment remote = access.remote_from(access.posted);
-  remote.key >>= key_shift;
-  return remote;
-}
-
 // Posts as much as lies in one buffer and one segment.
 Status post_piece(SendPath& sends, Context& operation, ibv_wr_opcode opcode,
                   const Segment& remote) noexcept {
@@ -68,18 +62,18 @@ bool pin_buffers(Context& operation, const Rail& rail, size_t eager_size, int ri
   return pinned;
 }
 
-Status post_rdma(SendPath& sends, Context& operation, ibv_wr_opcode opcode,
-                 unsigned key_shift) noexcept {
+Status post_rdma(SendPath& sends, Context& operation, ibv_wr_opcode opcode) noexcept {
   KeptAccess& access = *operation.access;
   if (!operation.attachment) {
-    const Segment remote = next_remote(access, key_shift);
+    const Segment remote = access.remote_from(access.posted);
     return opcode == IBV_WR_RDMA_READ ? sends.read_copy(remote, access.staged)
                                       : sends.write_copy(remote, operation.iovs());
   }
   Status status = Status::kOk;
   while (status == Status::kOk && access.posted < access.size) {
-    status = sends.can_post() ? post_piece(sends, operation, opcode, next_remote(access, key_shift))
-                              : Status::kAgain;
+    status = sends.can_post()
+                 ? post_piece(sends, operation, opcode, access.remote_from(access.posted))
+                 : Status::kAgain;
   }
   return status;
 }

@@ -9,9 +9,7 @@ namespace weft::verbs::channel {
 // As rdm::Link::pin(). `rights` are those that the buffers are registered with.
 bool pin_buffers(Context& operation, const Rail& rail, size_t eager_size, int rights) noexcept;
 
-// Posts what is left of the operation. The last request is signaled. The peer's key on this device
-// is `key_shift` bits up in each segment's.
-Status post_rdma(SendPath& sends, Context& operation, ibv_wr_opcode opcode,
-                 unsigned key_shift) noexcept;
+// Posts what is left of the operation. The last request is signaled.
+Status post_rdma(SendPath& sends, Context& operation, ibv_wr_opcode opcode) noexcept;
 
 }  // namespace weft::verbs::channel

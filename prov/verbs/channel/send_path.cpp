@@ -11,8 +11,6 @@ namespace {
 constexpr uint32_t kMostBuffers = 64;
 constexpr uint32_t kAssuredBuffers = 4;
 constexpr uint32_t kBuffersPerSignal = 16;
-// Copies that are freed soon are still in the CPU's cache when their memory is used again.
-constexpr uint32_t kInlineBytesPerSignal = 32 << 10;
 // On iWARP only a read shows that packets have arrived.
 constexpr uint32_t kRequestsPerReceipt = 32;
 
@@ -82,8 +80,8 @@ Status SendPath::post(ibv_send_wr& request, unsigned flags) noexcept {
   return counting_posts([&] { return queue_.queue(request, flags); });
 }
 
-bool SendPath::inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-                      size_t size) noexcept {
+bool SendPath::inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+                      uint64_t data) noexcept {
   const size_t packet_size = sizeof(rdm::Header) + size;
   if (queue_.needs_receipt_after(kRequestsPerReceipt) || queue_.full() ||
       !rail_->has_plenty_of_room() || !copies_.make_room(packet_size, queue_.posted())) {
@@ -93,8 +91,8 @@ bool SendPath::inject(uint64_t first_word, uint64_t tag, uint64_t data, const vo
   rdm::Header::write(packet, first_word, tag, data);
   copy_bytes(packet + sizeof(rdm::Header), payload, size);
   rail_->count_posted(1);
-  const unsigned flags = inline_flags(packet_size);
-  if (queue_.post(rail_->send_request(packet, packet_size), flags) == Status::kOk) return true;
+  if (queue_.post(rail_->send_request(packet, packet_size), IBV_SEND_INLINE) == Status::kOk)
+    return true;
   undo_inject();
   return false;
 }
@@ -183,18 +181,11 @@ Status SendPath::send(const rdm::Packet& packet, std::optional<uint32_t> invalid
   const bool signal = packet.completes != nullptr;
   const Status status = buffer != nullptr
                             ? post_buffer(request, *buffer, signal)
-                            : post(request, inline_flags(size) | (signal ? IBV_SEND_SIGNALED : 0));
+                            : post(request, IBV_SEND_INLINE | (signal ? IBV_SEND_SIGNALED : 0));
   request.opcode = IBV_WR_SEND;
   if (buffer != nullptr && status == Status::kOk) buffer->packet_size = static_cast<uint32_t>(size);
   if (buffer == nullptr && status != Status::kOk) copies_.remove_last(size);
   return status;
-}
-
-unsigned SendPath::inline_flags(size_t size) noexcept {
-  inline_unsignaled_ += static_cast<uint32_t>(size);
-  if (inline_unsignaled_ < kInlineBytesPerSignal) return IBV_SEND_INLINE;
-  inline_unsignaled_ = 0;
-  return IBV_SEND_INLINE | IBV_SEND_SIGNALED;
 }
 
 Status SendPath::post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool signal) noexcept {
@@ -211,11 +202,11 @@ Status SendPath::post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool sign
 }
 
 Status SendPath::write_copy(const Segment& to, Iovs from) noexcept {
-  const bool in_line = to.length <= rail_->device().small_inline();
+  const bool in_line = to.length <= rail_->device().max_inline;
   if (!can_post()) return Status::kAgain;
   if (!in_line && !can_take_buffer()) return wait_for_buffer();
   SendBuffer* buffer = in_line ? nullptr : &rail_->send_buffers().take();
-  std::array<std::byte, Device::kSmallInline> small;
+  std::array<std::byte, Device::kMostInline> small;
   std::byte* data = in_line ? small.data() : buffer->data;
   gather(data, from);
   return post_copy(IBV_WR_RDMA_WRITE, to, data, buffer);

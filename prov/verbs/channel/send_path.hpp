@@ -40,8 +40,8 @@ class SendPath {
     return size <= kLongestShort && queue_.next_is_routine() &&
            copies_.has_room(sizeof(rdm::Header) + size);
   }
-  [[gnu::always_inline]] bool inject_short(uint64_t first_word, uint64_t tag, uint64_t data,
-                                           const void* payload, size_t size) noexcept {
+  [[gnu::always_inline]] bool inject_short(const void* payload, size_t size, uint64_t first_word,
+                                           uint64_t tag, uint64_t data) noexcept {
     const uint64_t number = queue_.posted() + 1;
     std::byte* packet = copies_.add(sizeof(rdm::Header) + size, number);
     rdm::Header::write(packet, first_word, tag, data);
@@ -52,8 +52,8 @@ class SendPath {
   }
   // This must follow if inject_short() returns false.
   void undo_inject() noexcept;
-  bool inject(uint64_t first_word, uint64_t tag, uint64_t data, const void* payload,
-              size_t size) noexcept;
+  bool inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
+              uint64_t data) noexcept;
 
   bool can_post(size_t requests = 1) const noexcept;
   // If it returns true, this many requests can be posted, and then a packet with this payload.
@@ -102,7 +102,6 @@ class SendPath {
   bool has_place_for(size_t size) noexcept;
   Status request_receipt() noexcept;
   Status wait_for_buffer() noexcept;
-  unsigned inline_flags(size_t size) noexcept;
   Status post_buffer(ibv_send_wr& request, SendBuffer& buffer, bool signal) noexcept;
   Status post_copy(ibv_wr_opcode opcode, const Segment& remote, const std::byte* data,
                    SendBuffer* buffer) noexcept;
@@ -113,7 +112,6 @@ class SendPath {
   SendQueue queue_;
   PacketCopies copies_;
   uint32_t inline_bound_ = 0;
-  uint32_t inline_unsignaled_ = 0;  // bytes since the last signal that was for their sake
   uint16_t buffers_held_ = 0;
   uint16_t buffers_unsignaled_ = 0;
   bool reserved_ = false;

@@ -20,10 +20,10 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
       slot_size_(sizeof(ibv_grh) + device().mtu()),
       receive_buffers_(info_->rx_attr->size),
       memory_((send_depth_ + receive_buffers_.size()) * slot_size_),
-      region_(domain.rails()[0].register_memory(memory_.data(), memory_.size(),
-                                                IBV_ACCESS_LOCAL_WRITE)),
+      region_(domain.protection().register_memory(memory_.data(), memory_.size(),
+                                                  IBV_ACCESS_LOCAL_WRITE)),
       resolver_(domain, *dscp_of(info_->tx_attr->tclass)),
-      routes_(domain.rails()[0], resolver_) {
+      routes_(domain.protection(), resolver_) {
   ops = &ep_ops<Endpoint>;
   cm = &name_ops<Endpoint>;
   msg = &transfer_ops<fi_ops_msg, Endpoint>;

@@ -15,7 +15,7 @@ void Resolver::bind(const Address& address) {
 
 ibv_qp* Resolver::create_qp(const ibv_qp_init_attr& attr) {
   const std::lock_guard guard(cm_.mutex());
-  return id_.create_qp(device(), domain_.rails()[0].pd.get(), attr);
+  return id_.create_qp(device(), domain_.protection().pd.get(), attr);
 }
 
 void Resolver::listen() {

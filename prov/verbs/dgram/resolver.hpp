@@ -44,7 +44,7 @@ class Resolver final : private CmHandler {
     CmId id;
   };
 
-  const Device& device() const noexcept { return domain_.rails()[0].device; }
+  const Device& device() const noexcept { return domain_.protection().device; }
   void on_event(const CmEvent& event) override;
   void on_lookup_event(Lookup& lookup, const CmEvent& event);
   void complete(Lookup& lookup, Status status, const rdma_ud_param& destination);

@@ -65,7 +65,7 @@ void Endpoint::post(Held& held, Context& send) noexcept {
                       .opcode = data ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND};
   request.imm_data = htobe32(static_cast<uint32_t>(send.data));
   request.wr.ud = {route.handle, route.qp_number, route.qkey};
-  const bool in_line = sge.length != 0 && sge.length <= device().small_inline();
+  const bool in_line = sge.length != 0 && sge.length <= device().max_inline;
   send.status = sends_.post(request, IBV_SEND_SIGNALED | (in_line ? IBV_SEND_INLINE : 0));
   const bool awaited = send.status == Status::kOk && (send.flags & FI_TRANSMIT_COMPLETE) != 0;
   awaited ? sends_.await(send) : complete(held, send);

@@ -22,7 +22,7 @@ Buffers::Buffers(const Domain& domain, const Transfer& transfer, int access) {
       continue;
     }
     if (!registrations) registrations = std::make_unique<Registrations>();
-    registrations->regions[i] = domain.rails()[0].pin(iov, access);
+    registrations->regions[i] = domain.protection().pin(iov, access);
     add(iov, registrations->regions[i]->lkey);
   }
 }

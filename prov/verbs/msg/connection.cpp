@@ -55,7 +55,7 @@ Address Connection::peer() const {
 
 ibv_qp* Connection::create_qp(const ibv_qp_init_attr& attr) {
   const std::lock_guard guard(mutex());
-  return id_.create_qp(device(), domain_.rails()[0].pd.get(), attr);
+  return id_.create_qp(device(), domain_.protection().pd.get(), attr);
 }
 
 void Connection::destroy_qp() noexcept {

@@ -62,7 +62,7 @@ class Connection final : private CmHandler {
     return state == first || state == second;
   }
   std::mutex& mutex() const noexcept { return domain_.fabric().cm().mutex(); }
-  const Device& device() const noexcept { return domain_.rails()[0].device; }
+  const Device& device() const noexcept { return domain_.protection().device; }
 
   // The methods below run under the mutex.
   void bind(const Address& address);

@@ -111,7 +111,7 @@ void Endpoint::create_qp(Held& held) {
   const size_t spare = SendQueue::signal_interval(2 * size) + SendQueue::kept_back(device());
   const size_t depth = std::clamp<size_t>(size + spare, 4, device().limits.max_qp_wr);
   if ((info_->caps & FI_ATOMIC) != 0 && domain().has_device_atomics()) {
-    atomics_.emplace(domain().rails()[0], depth);
+    atomics_.emplace(domain().protection(), depth);
   }
   const size_t receive_depth = shared_ ? 0 : own_receives_.depth();
   const auto send_sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);

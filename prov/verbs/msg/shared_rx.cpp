@@ -21,8 +21,8 @@ size_t depth_for(const Device& device, const fi_rx_attr& attr) {
 
 SharedRx::SharedRx(Domain& domain, const fi_rx_attr& attr, void* context)
     : SharedRxBase(domain, attr, fid_ops<SharedRx>, context),
-      queue_(domain, depth_for(domain.rails()[0].device, attr)) {
-  const ProtectionDomain& rail = domain.rails()[0];
+      queue_(domain, depth_for(domain.protection().device, attr)) {
+  const ProtectionDomain& rail = domain.protection();
   srq_ = rail.device.create_srq(rail.pd.get(), queue_.depth(),
                                 std::min<size_t>(kIovLimit, rail.device.limits.max_srq_sge));
   ops = &ep_ops<SharedRx>;

@@ -62,7 +62,7 @@ Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr
   }
 
   const bool read = request.opcode == IBV_WR_RDMA_READ;
-  const bool in_line = !read && size <= device().small_inline();
+  const bool in_line = !read && size <= device().max_inline;
   Buffers buffers = in_line ? Buffers(transfer.iovs)
                             : Buffers(domain(), transfer, read ? device().read_target_access() : 0);
   buffers.attach_to(request);

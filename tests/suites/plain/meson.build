@@ -10,11 +10,18 @@ suites += {
     'the installed plug-in': {'run': ['installed_plugin'], 'needs': ['fi_info']},
     'weft-fabtests on tcp': fabtests + {'run': ['known_good_on', 'tcp', 'msg.*']},
     'weft-fabtests on tcp;ofi_rxm': fabtests + {'run': ['known_good_on', 'tcp;ofi_rxm', 'rdm.*']},
-    'MPI, 2 ranks': mpi_job + {'run': ['mpi_test', 'soft0', '2']},
-    'MPI, 8 ranks, threads': mpi_job + {'run': ['mpi_test', 'soft0', '8', '--threads']},
-    'NetPIPE': mpi_job + {'run': ['netpipe', 'soft0', '8388608'], 'needs': ['NPopenmpi']},
-    'fi_tinject within 115 instructions': counted + {
-      'run': ['scripts/bench', 'instructions', '--budget', '115'],
+    'weft-fabtests in a sandbox': fabtests + {
+      'run': ['sandboxed_fabtests', rdm_cases],
+      'depends': sandbox,
+    },
+    'MPI, 2 ranks': mpi_job + {'run': ['mpi_test', 'shm', '2']},
+    'MPI, 8 ranks, threads': mpi_job + {'run': ['mpi_test', 'shm', '8', '--threads']},
+    'on soft0, MPI, 8 ranks, threads': mpi_job + {'run': ['mpi_test', 'soft0', '8', '--threads']},
+    'NetPIPE': mpi_job + {'run': ['netpipe', 'shm', '8388608'], 'needs': ['NPopenmpi']},
+    'on soft0, NetPIPE': mpi_job + {'run': ['netpipe', 'soft0', '8388608'], 'needs': ['NPopenmpi']},
+    'small messages within their instruction budgets': counted + {
+      'run': ['scripts/bench', 'instructions', '--check'],
+      'depends': counted_loop,
       'needs': ['valgrind'],
     },
     'a cache hit within 150 instructions': counted + {
@@ -24,12 +31,15 @@ suites += {
     },
   },
   'demo': {'the demo': {'run': ['scripts/demo'], 'alone': true}},
-  'faults': {'faults': faults + {'run': ['fault_tests'], 'env': unperturbed}},
+  'faults': {
+    'faults on soft0': faults + {'run': ['fault_tests'], 'env': unperturbed},
+    'faults in shared memory': faults + {'run': ['shm_fault_tests', '~[.]'], 'env': unperturbed},
+  },
 }
 
 # The quick suite has the no-op lock: weft-fabtests asks for FI_THREAD_DOMAIN.
 entries = {
-  'MPI, 8 ranks': mpi_job + {'run': ['mpi_test', 'soft0', '8', '--max-size', '1048576']},
+  'MPI, 8 ranks': mpi_job + {'run': ['mpi_test', 'shm', '8', '--max-size', '1048576']},
   'ofi_rxm over weft': fabtests + {'run': ['fabtests_under_rxm']},
 }
 foreach lock : ['mutex', 'spin']
@@ -38,6 +48,10 @@ foreach lock : ['mutex', 'spin']
     f'@lock@ lock, unit tests': unit + locked,
     f'@lock@ lock, weft-fabtests': fabtests + locked,
     f'@lock@ lock, MPI, 2 ranks, threads': mpi_threads + locked,
+    f'@lock@ lock, on soft0, weft-fabtests': fabtests + {
+      'run': ['fabtests', rdm_cases, '--skip', 'rdm.huge'],
+      'env': locked['env'] + on_soft0,
+    },
   }
 endforeach
 suites += {'debug': entries}
@@ -46,14 +60,14 @@ entries = {
   'an unknown profile is explained': {'run': ['unknown_profile_is_explained'], 'needs': ['fi_info']},
 }
 foreach profile : ['infiniband', 'iwarp', 'minimal', 'late']
-  profiled = {'env': {'SOFTVERBS_PROFILE': profile}}
+  profiled = {'env': {'SOFTVERBS_PROFILE': profile} + on_soft0}
   # Only minimal changes how a message beyond 4 GiB is read.
   cases = profile == 'minimal' ? [] : ['--skip', 'rdm.huge']
   entries += {
     f'@profile@, provider tests': unit + profiled + {'run': ['provider_tests']},
     f'@profile@, channels': profiled + {'run': ['rdm_tests', '[channel]'], 'depends': rdm_tests},
     f'@profile@, weft-fabtests': fabtests + profiled + {'run': ['profile_fabtests', cases]},
-    f'@profile@, MPI, 2 ranks, threads': mpi_threads + profiled,
+    f'@profile@, MPI, 2 ranks, threads': mpi_threads_on_soft0 + profiled,
   }
 endforeach
 suites += {'profiles': entries}
@@ -69,7 +83,7 @@ suites += {
     'threads under jemalloc': memory + {'run': ['threads_under', 'libjemalloc.so.2']},
     'threads under mimalloc': memory + {'run': ['threads_under', 'libmimalloc.so.2']},
     'matching grows linearly': {'run': ['growth_tests'], 'depends': growth_tests},
-    'requests, doorbells and rails': costs + {'run': ['cost_tests_with_nic', '[nic]']},
+    'requests, doorbells and channels': costs + {'run': ['cost_tests_with_nic', '[nic]']},
     'no shared cache line': costs + {'run': ['cost_tests', '[sharing]'], 'if': is_release and is_x86},
   },
 }
@@ -81,7 +95,7 @@ foreach script : ['doctor', 'ports', 'run', 'bench', 'stat', 'install', 'manual'
       'run': ['tool_tests', script + '_test.py'],
       'needs': ['ip', 'ibsim', 'groff', 'fi_info', 'ib_send_lat'],
       'if': has_command and has_mpi and has_fabtests,
-      'depends': [mpi_job['depends'], get_variable('mpi_bench', [])],
+      'depends': [mpi_job['depends'], get_variable('mpi_bench', []), contenders],
     },
   }
 endforeach
@@ -114,6 +128,11 @@ suites += {
   'python': {
     'the example in the manual': installed + {'run': ['isolated_example']},
     'the installed module': installed + {'run': ['pytest_cases', 'in_venv', 'from-wheel'], 'alone': true},
+    'the installed module, on soft0': installed + {
+      'run': ['pytest_cases', 'in_venv', 'from-wheel'],
+      'env': on_soft0,
+      'alone': true,
+    },
     'the installed stubs': installed + {'run': ['installed_stubs']},
   },
 }

@@ -7,7 +7,8 @@ if sanitizer == 'thread'
         'run': ['fabtests', '--only', '*thread*'],
         'env': {'FI_WEFT_LOCK': 'spin'},
       },
-      'faults': faults + {'run': ['fault_tests', '[nic]~[figures],[random]']},
+      'faults on soft0': faults + {'run': ['fault_tests', '[nic]~[figures],[random]']},
+      'faults in shared memory': faults + {'run': ['shm_fault_tests', '[nic]~[figures]', '[random]']},
       'threads that allocate, send and free': {
         'run': ['memory_tests', '[threads]'],
         'depends': memory_tests,
@@ -18,9 +19,11 @@ if sanitizer == 'thread'
   subdir_done()
 endif
 
+light_faults = '~[figures]~[sweep]~[.]~64 ranks*'
 suites += {
   'asan': {
-    'faults': faults + {'run': ['fault_tests', '~[figures]~[sweep]~[.]~64 ranks*']},
+    'faults on soft0': faults + {'run': ['fault_tests', light_faults]},
+    'faults in shared memory': faults + {'run': ['shm_fault_tests', light_faults]},
     'fuzzed handshakes and packets': faults + {'run': ['fuzz_wire', '500'], 'if': has_wire_fuzzer},
   },
   'python': {

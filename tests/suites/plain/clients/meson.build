@@ -1,7 +1,6 @@
 # The MPI test under each MPI. docs/clients.md explains the defects of Open MPI that these go around.
 
 every_call = {'mpi_calls': 'sends reads writes atomics'}
-job = ['on_loopback', 'mpi_test', 'soft0']
 small = ['--threads', '--max-size', '65536']
 
 clients = {'Open MPI 4.1': {'env': {}, 'needs': ['ip']}}
@@ -40,7 +39,10 @@ foreach name, client : clients
     }
   endif
   foreach what, how : jobs
-    entries += {f'@name@, @what@': mpi_job + client + {'env': client['env'] + how[0], 'run': [job, how[1]]}}
+    foreach medium : ['shm', 'soft0']
+      job = {'env': client['env'] + how[0], 'run': ['on_loopback', 'mpi_test', medium, how[1]]}
+      entries += {f'@name@ over @medium@, @what@': mpi_job + client + job}
+    endforeach
   endforeach
 endforeach
 suites += {'clients': entries}

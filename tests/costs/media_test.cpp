@@ -1,14 +1,14 @@
-// Which device carries a host's own traffic. The meter sees only the NIC's.
+// What carries a host's own traffic. The meter sees only the NIC's.
 
 #include "tests/costs/fixture.hpp"
 
 namespace weft::cost_test {
 namespace {
 
-enum class Rail { kSoft, kNic };
+enum class Medium { kHost, kNic };
 
 // Messages of each size, a write and an atomic. The first dials.
-Rail rail_between(const Domain& domain, Endpoint& one, Endpoint& other) {
+Medium medium_between(const Domain& domain, Endpoint& one, Endpoint& other) {
   meter::forget();
   for (const size_t size : {size_t{8}, 4 * kKiB, 64 * kKiB}) {
     deliver(one, other, size);
@@ -31,19 +31,19 @@ Rail rail_between(const Domain& domain, Endpoint& one, Endpoint& other) {
 
   // All of it or none.
   const meter::Bill bill = meter::bill();
-  if (bill.posts.empty()) return Rail::kSoft;
+  if (bill.posts.empty()) return Medium::kHost;
   REQUIRE(bill.bytes() > 3 * source.size() + 8 * kKiB);
-  return Rail::kNic;
+  return Medium::kNic;
 }
 
-Rail rail_to_new_peer(const Domain& domain, Endpoint& endpoint, bool dials) {
+Medium medium_to_new_peer(const Domain& domain, Endpoint& endpoint, bool dials) {
   Endpoint peer(domain);
-  return dials ? rail_between(domain, endpoint, peer) : rail_between(domain, peer, endpoint);
+  return dials ? medium_between(domain, endpoint, peer) : medium_between(domain, peer, endpoint);
 }
 
 }  // namespace
 
-TEST_CASE("a host's own traffic leaves the NIC alone", "[nic][rails]") {
+TEST_CASE("a host's own traffic leaves the NIC alone", "[nic][media]") {
   const bool scalable = GENERATE(false, true);
   CAPTURE(scalable);
   on_devices(nullptr, [&] {
@@ -51,12 +51,12 @@ TEST_CASE("a host's own traffic leaves the NIC alone", "[nic][rails]") {
     REQUIRE(std::string(domain.info->domain_attr->name) == "standin0");
     Endpoint endpoint(domain, {.scalable = scalable});
     for (const bool dials : {true, false}) {
-      REQUIRE(rail_to_new_peer(domain, endpoint, dials) == Rail::kSoft);
+      REQUIRE(medium_to_new_peer(domain, endpoint, dials) == Medium::kHost);
     }
   });
 }
 
-TEST_CASE("an endpoint that forbids shared memory uses the NIC", "[nic][rails]") {
+TEST_CASE("an endpoint that forbids shared memory uses the NIC", "[nic][media]") {
   const bool scalable = GENERATE(false, true);
   CAPTURE(scalable);
   on_devices(nullptr, [&] {
@@ -69,7 +69,7 @@ TEST_CASE("an endpoint that forbids shared memory uses the NIC", "[nic][rails]")
     REQUIRE_FALSE(endpoint.permits_shared_memory());
     for (const bool dials : {true, false}) {
       CAPTURE(dials);
-      REQUIRE(rail_to_new_peer(domain, endpoint, dials) == Rail::kNic);
+      REQUIRE(medium_to_new_peer(domain, endpoint, dials) == Medium::kNic);
     }
 
     meter::forget();
@@ -77,11 +77,11 @@ TEST_CASE("an endpoint that forbids shared memory uses the NIC", "[nic][rails]")
     REQUIRE(meter::bill().requests() != 0);
 
     Endpoint bystander(domain);
-    REQUIRE(rail_to_new_peer(domain, bystander, true) == Rail::kSoft);
+    REQUIRE(medium_to_new_peer(domain, bystander, true) == Medium::kHost);
   });
 }
 
-TEST_CASE("shared memory can be permitted again, until the endpoint is enabled", "[nic][rails]") {
+TEST_CASE("shared memory can be permitted again, until the endpoint is enabled", "[nic][media]") {
   const bool scalable = GENERATE(false, true);
   CAPTURE(scalable);
   on_devices(nullptr, [&] {
@@ -94,39 +94,40 @@ TEST_CASE("shared memory can be permitted again, until the endpoint is enabled",
     REQUIRE(endpoint.permit_shared_memory(true) == -FI_EOPBADSTATE);
     REQUIRE(endpoint.permits_shared_memory());
     for (const bool dials : {true, false}) {
-      REQUIRE(rail_to_new_peer(domain, endpoint, dials) == Rail::kSoft);
+      REQUIRE(medium_to_new_peer(domain, endpoint, dials) == Medium::kHost);
     }
   });
 }
 
-TEST_CASE("FI_WEFT_SHARED_MEMORY=0 uses the NIC, whatever an endpoint permits", "[nic][rails]") {
+TEST_CASE("FI_WEFT_SHARED_MEMORY=0 uses the NIC, whatever an endpoint permits", "[nic][media]") {
   const bool scalable = GENERATE(false, true);
   CAPTURE(scalable);
   on_devices(nullptr, [&] {
     set_variable("FI_WEFT_SHARED_MEMORY", 0);
     const Domain domain;
     Endpoint untouched(domain, {.scalable = scalable});
-    REQUIRE(rail_to_new_peer(domain, untouched, true) == Rail::kNic);
+    REQUIRE(medium_to_new_peer(domain, untouched, true) == Medium::kNic);
     Endpoint endpoint(domain, {.scalable = scalable, .enabled = false});
     REQUIRE(endpoint.permit_shared_memory(true) == 0);
     endpoint.enable();
-    REQUIRE(rail_to_new_peer(domain, endpoint, true) == Rail::kNic);
+    REQUIRE(medium_to_new_peer(domain, endpoint, true) == Medium::kNic);
   });
 }
 
 TEST_CASE("naming the NIC alone in FI_WEFT_DEVICE uses it, and naming both does not",
-          "[nic][rails]") {
-  for (const auto& choice : {std::pair("standin0", Rail::kNic), {"standin0,soft0", Rail::kSoft}}) {
+          "[nic][media]") {
+  for (const auto& choice :
+       {std::pair("standin0", Medium::kNic), {"standin0,soft0", Medium::kHost}}) {
     CAPTURE(choice.first);
     on_devices(choice.first, [&] {
       const Domain domain;
       Endpoint endpoint(domain);
-      REQUIRE(rail_to_new_peer(domain, endpoint, true) == choice.second);
+      REQUIRE(medium_to_new_peer(domain, endpoint, true) == choice.second);
     });
   }
 }
 
-TEST_CASE("FI_WEFT_SHARED_MEMORY=0 on one side is enough", "[nic][rails]") {
+TEST_CASE("FI_WEFT_SHARED_MEMORY=0 on one side is enough", "[nic][media]") {
   const bool dials = GENERATE(true, false);
   CAPTURE(dials);
   on_devices(nullptr, [&] {
@@ -138,12 +139,12 @@ TEST_CASE("FI_WEFT_SHARED_MEMORY=0 on one side is enough", "[nic][rails]") {
     // Each address is for the other's AV.
     one.address = with.insert(one.name());
     other.address = without.insert(other.name());
-    REQUIRE((dials ? rail_between(with, one, other) : rail_between(without, other, one)) ==
-            Rail::kNic);
+    REQUIRE((dials ? medium_between(with, one, other) : medium_between(without, other, one)) ==
+            Medium::kNic);
   });
 }
 
-TEST_CASE("shared memory cannot be forbidden where soft0 is the only device", "[nic][rails]") {
+TEST_CASE("shared memory cannot be forbidden where soft0 is the only device", "[nic][media]") {
   const bool scalable = GENERATE(false, true);
   CAPTURE(scalable);
   on_devices("soft0", [&] {
@@ -153,11 +154,11 @@ TEST_CASE("shared memory cannot be forbidden where soft0 is the only device", "[
     REQUIRE(endpoint.permits_shared_memory());
     REQUIRE(endpoint.permit_shared_memory(true) == 0);
     endpoint.enable();
-    REQUIRE(rail_to_new_peer(domain, endpoint, true) == Rail::kSoft);
+    REQUIRE(medium_to_new_peer(domain, endpoint, true) == Medium::kHost);
   });
 }
 
-TEST_CASE("the option for shared memory is a bool", "[nic][rails]") {
+TEST_CASE("the option for shared memory is a bool", "[nic][media]") {
   const bool scalable = GENERATE(false, true);
   CAPTURE(scalable);
   on_devices(nullptr, [&] {

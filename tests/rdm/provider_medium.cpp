@@ -1,6 +1,6 @@
 // The provider is linked into this program, so that its domain's own type can be used.
 
-#include "prov/verbs/channel/transport.hpp"
+#include "prov/verbs/rdm_transport.hpp"
 #include "tests/rdm/medium.hpp"
 #include "tests/support/catch.hpp"
 
@@ -9,12 +9,15 @@ extern "C" fi_provider* fi_prov_ini();
 namespace weft::rdm::test {
 namespace {
 
-class VerbsMedium final : public Medium {
+// An endpoint's first channel is shared memory, unless FI_WEFT_DEVICE names one device.
+class ProviderMedium final : public Medium {
  public:
-  VerbsMedium() {
+  explicit ProviderMedium(bool shared_memory) : shared_memory_(shared_memory) {
     constexpr uint32_t kVersion = FI_VERSION(1, 17);
     static const fi_provider& verbs = *fi_prov_ini();
-    setenv("FI_WEFT_DEVICE", "soft0", 0);
+    static const std::string device =
+        (setenv("FI_WEFT_DEVICE", "soft0", 0), getenv("FI_WEFT_DEVICE"));
+    shared_memory ? unsetenv("FI_WEFT_DEVICE") : setenv("FI_WEFT_DEVICE", device.c_str(), 1);
     setenv("WEFT_TEST_ADDRESS", "127.0.0.1", 0);
     const Info hints(fi_allocinfo());
     hints->caps = FI_MSG | FI_RMA;
@@ -32,12 +35,12 @@ class VerbsMedium final : public Medium {
     opened_.push_back(&domain_->fid);
   }
 
-  ~VerbsMedium() override {
+  ~ProviderMedium() override {
     for (; !opened_.empty(); opened_.pop_back()) CHECK(fi_close(opened_.back()) == 0);
   }
 
   std::unique_ptr<Transport> open_transport() override {
-    return verbs::channel::open_transport(static_cast<DomainBase&>(*domain_), *info_);
+    return verbs::open_rdm_transport(static_cast<DomainBase&>(*domain_), *info_);
   }
 
   Segment share(std::span<std::byte> memory) override {
@@ -48,7 +51,10 @@ class VerbsMedium final : public Medium {
     return {reinterpret_cast<uintptr_t>(memory.data()), memory.size(), fi_mr_key(region)};
   }
 
+  bool has_links_that_break() const override { return !shared_memory_; }
+
  private:
+  bool shared_memory_;
   Info info_;
   fid_domain* domain_ = nullptr;
   std::vector<fid*> opened_;
@@ -56,6 +62,7 @@ class VerbsMedium final : public Medium {
 
 }  // namespace
 
-std::unique_ptr<Medium> open_verbs_medium() { return std::make_unique<VerbsMedium>(); }
+std::unique_ptr<Medium> open_verbs_medium() { return std::make_unique<ProviderMedium>(false); }
+std::unique_ptr<Medium> open_shm_medium() { return std::make_unique<ProviderMedium>(true); }
 
 }  // namespace weft::rdm::test

@@ -1,0 +1,23 @@
+shm = declare_dependency(
+  link_with: static_library(
+    'weft-shm',
+    'channel.cpp',
+    'connection.cpp',
+    'connector.cpp',
+    'handshake.cpp',
+    'key_table.cpp',
+    'link.cpp',
+    'outbox.cpp',
+    'peer_memory.cpp',
+    'poll_set.cpp',
+    'port.cpp',
+    'ring_writer.cpp',
+    'rma_path.cpp',
+    'shared_read.cpp',
+    'stager.cpp',
+    cpp_args: data_path_args,
+    dependencies: core,
+    gnu_symbol_visibility: 'inlineshidden',
+  ),
+  dependencies: core,
+)
