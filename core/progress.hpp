@@ -58,6 +58,7 @@ class Progress {
       static_cast<Access&>(kept) = access;
       kept.posted = kept.fetched = kept.first_work = kept.last_work = 0;
       kept.staged = nullptr;
+      kept.descriptors = {};
       context.access = &kept;
       return kept;
     }

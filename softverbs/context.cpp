@@ -55,6 +55,7 @@ void add_control_path(verbs_context& extended) noexcept {
     return copy_out(attr, out, size);
   };
   extended.alloc_td = [](ibv_context* /*context*/, ibv_td_init_attr* attr) -> ibv_td* {
+    if (!profile().thread_domains) return errno = EOPNOTSUPP, nullptr;
     return attr->comp_mask == 0 ? create<Td>() : (errno = EINVAL, nullptr);
   };
   extended.dealloc_td = destroy_if_unused<Td, ibv_td>;
@@ -123,13 +124,14 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attr) noexcept {
            .sys_image_guid = htobe64(kGuid),
            .max_mr_size = PTRDIFF_MAX,
            .page_size_cap = static_cast<uint64_t>(getpagesize()),
-           .vendor_id = 0xFFFFFF,  // nobody's
+           .vendor_id = limits.vendor_id,
+           .vendor_part_id = limits.part_id,
            .max_qp = kMaxQps,
            .max_qp_wr = number(limits.max_work_requests),
            .device_cap_flags = (limits.iwarp ? 0 : unsigned{IBV_DEVICE_RC_RNR_NAK_GEN}) |
-                               (limits.windows ? windows : 0),
+                               (limits.windows || limits.claims_windows ? windows : 0),
            .max_sge = number(limits.max_sges),
-           .max_sge_rd = number(limits.max_sges),
+           .max_sge_rd = number(limits.max_read_sges),
            .max_cq = kMaxCqs,
            .max_cqe = number(limits.max_cq_entries),
            .max_mr = number(keys),
@@ -173,8 +175,8 @@ int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noex
            .active_width = 1,
            .active_speed = 1,
            .phys_state = port_is_down() ? kPolling : kLinkUp,
-           .link_layer = static_cast<uint8_t>(profile().iwarp ? IBV_LINK_LAYER_ETHERNET
-                                                              : IBV_LINK_LAYER_INFINIBAND)};
+           .link_layer = static_cast<uint8_t>(profile().ethernet ? IBV_LINK_LAYER_ETHERNET
+                                                                 : IBV_LINK_LAYER_INFINIBAND)};
   return 0;
 }
 

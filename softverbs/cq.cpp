@@ -36,6 +36,7 @@ Cq::Cq(int entries, void* user_context, CompChannel* events)
                   .cqe = entries}),
       device_(per_process<Device>()),
       channel_use_(events),
+      locked_(nullptr, cq_bytes(entries)),
       entries_(checked_size(entries)) {
   count_call(Call::kCreateCq);
   const std::lock_guard guard(device_->mutex());
@@ -59,6 +60,12 @@ int Cq::poll(int count, ibv_wc* completions) noexcept {
     const Entry& entry = entries_.front();
     completions[taken] = entry.completion;
     if (entry.sender != nullptr) entry.sender->free_slots(entry.send_slots);
+  }
+  if (has_quirks_) [[unlikely]] {
+    for (ibv_wc& completion : std::span(completions, taken)) {
+      if (completion.status == IBV_WC_SUCCESS && (completion.opcode & IBV_WC_RECV) != 0)
+        apply_quirks(completion);
+    }
   }
   return taken;
 }

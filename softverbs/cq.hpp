@@ -7,7 +7,9 @@
 
 #include "softverbs/event_queue.hpp"
 #include "softverbs/extensible.hpp"
+#include "softverbs/faults.hpp"
 #include "softverbs/memory.hpp"
+#include "softverbs/profile.hpp"
 #include "util/list.hpp"
 #include "util/ring.hpp"
 #include "util/spinlock.hpp"
@@ -71,6 +73,8 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
   void add_busy(Sender& sender) noexcept;
   void retire_finished_sends(const Sender& except) noexcept;
   void visit(Qp& qp, Caller caller) noexcept;
+  // Every later poll fails.
+  void overrun() noexcept;
 
   std::atomic<uint32_t> unacknowledged_events{0};
   // For the extended interface: held from ibv_start_poll to ibv_end_poll, and what it guards.
@@ -93,15 +97,16 @@ class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public User
   void cool(Receiver& receiver) noexcept;
   void cool_idle() noexcept;
   void notify(bool solicited) noexcept;
-  void overrun() noexcept;
   static void poison(ibv_wc& completion) noexcept;
 
   std::shared_ptr<Device> device_;
   Use<CompChannel> channel_use_;
+  LockedMemory locked_;
   Spinlock lock_;
   bool armed_ = false;
   bool solicited_only_ = false;
   bool overrun_ = false;
+  bool has_quirks_ = profile().has_quirks;
   std::atomic<bool> tick_requested_{false};
   uint8_t late_looks_ = 0;  // ticks that must still come, for rings that have stopped being polled
   uint32_t polls_ = 0;

@@ -13,10 +13,20 @@ namespace weft::softverbs {
 namespace {
 
 // The first seven are in the order of Call.
-constexpr std::array<std::string_view, 13> kFaultNames{
-    "alloc_pd", "reg_mr",    "create_cq", "create_srq", "create_qp", "post_send", "post_recv",
-    "qp_error", "port_down", "silence",   "memlock",    "seed",      "outage_ms"};
-enum Fault : size_t { kQpError = 7, kPortDown, kSilence, kMemlock, kSeed, kOutage };
+constexpr std::array<std::string_view, 15> kFaultNames{
+    "alloc_pd",  "reg_mr",    "create_cq", "create_srq", "create_qp",
+    "post_send", "post_recv", "qp_error",  "port_down",  "silence",
+    "memlock",   "seed",      "outage_ms", "lookups",    "stale_requests"};
+enum Fault : size_t {
+  kQpError = 7,
+  kPortDown,
+  kSilence,
+  kMemlock,
+  kSeed,
+  kOutage,
+  kLookups,
+  kStaleRequests
+};
 
 struct Range {
   uint64_t least = 0;
@@ -109,7 +119,7 @@ const char* faults_problem() noexcept {
              ? nullptr
              : "SOFTVERBS_FAULTS takes NAME=N or NAME=A-B, from 1 up, where NAME is "
                "alloc_pd, reg_mr, create_cq, create_srq, create_qp, post_send, post_recv, "
-               "qp_error, port_down, silence, outage_ms, memlock or seed";
+               "qp_error, port_down, silence, outage_ms, memlock, lookups, stale_requests or seed";
 }
 
 void count_call(Call call) {
@@ -127,6 +137,17 @@ void add_posting_faults(ibv_context_ops& ops) noexcept {
     if (count(Call::kPostRecv) == fails_at(Call::kPostRecv)) return *bad = wr, ENOMEM;
     return static_cast<Srq*>(srq)->queue().post(wr, bad);
   };
+}
+
+bool lookup_fails() noexcept {
+  static constinit std::atomic<uint64_t> lookups{0};
+  const uint64_t period = plan().values[kLookups];
+  return period != 0 && ++lookups % (period + 1) != 0;
+}
+
+bool request_is_stale() noexcept {
+  static constinit std::atomic<uint64_t> requests{0};
+  return ++requests <= plan().values[kStaleRequests];
 }
 
 bool port_is_down() noexcept { return port_down; }

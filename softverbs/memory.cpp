@@ -1,5 +1,6 @@
 #include "softverbs/memory.hpp"
 
+#include "softverbs/quirks.hpp"
 #include "util/per_process.hpp"
 
 namespace weft::softverbs {
@@ -65,11 +66,13 @@ Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
   check_access(access);
   check_mapped(address, size);
   if ((access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0) check_writable(address, size);
+  pay_for_registering(size);
   const std::lock_guard guard(device_.mutex());
   handle = lkey = rkey = device_.grant_key(domain.handle, address, size, access);
 }
 
 Mr::~Mr() {
+  pay_for_deregistering();
   const std::lock_guard guard(device_.mutex());
   device_.revoke_key(handle);
 }

@@ -27,6 +27,7 @@ softverbs = declare_dependency(
     'profile.cpp',
     'qp.cpp',
     'qp_states.cpp',
+    'quirks.cpp',
     'receiver.cpp',
     'sender.cpp',
     'transmitter.cpp',

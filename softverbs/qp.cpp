@@ -39,6 +39,7 @@ Qp::Qp(Pd& domain, const ibv_qp_init_attr& init)
       device_(domain.device()),
       uses_{Use<Users>(&domain), Use<Users>(&send_side()), Use<Users>(&receive_side()),
             Use<Users>(static_cast<Srq*>(srq))},
+      locked_(nullptr, queue_bytes(init)),
       own_receives_(srq != nullptr ? 0 : init.cap.max_recv_wr,
                     srq != nullptr ? 0 : init.cap.max_recv_sge),
       sender_(*this, send_side(), init),
@@ -114,14 +115,21 @@ QpInfo Qp::info() const noexcept {
   return {qp_num, pd->handle, receive_side().doorbell_index(), receive_member_};
 }
 
-int Qp::post_datagrams(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
-  for (; wr != nullptr; wr = wr->next) {
-    if (const int error = post_datagram(*wr)) {
-      *bad = wr;
-      return error;
-    }
+int Qp::post_singly(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
+  for (QuirkyPost post; wr != nullptr; wr = wr->next) {
+    int error = post.translate(*wr);
+    if (error == 0)
+      error = qp_type == IBV_QPT_UD ? post_datagram(post.request()) : post_connected(post);
+    if (error != 0) return *bad = wr, error;
   }
   return 0;
+}
+
+int Qp::post_connected(QuirkyPost& post) noexcept {
+  if (post.is_fatal()) fail();
+  ibv_send_wr* refused = nullptr;
+  const std::lock_guard guard(send_side().lock());
+  return sender_.post(&post.request(), &refused);
 }
 
 int Qp::check_all(const ibv_send_wr* wr) noexcept {
@@ -139,6 +147,7 @@ int Qp::post_receive(ibv_recv_wr* wr, ibv_recv_wr** bad) noexcept {
     return EINVAL;
   }
   if (profile().iwarp) {
+    if (wr != nullptr && wr->num_sge == 0) return *bad = wr, EINVAL;
     // What is in the ring has arrived already, and this receive is too late for it.
     const std::lock_guard guard(receive_side().lock());
     while (receiver_.has_mail()) receiver_.advance();

@@ -5,6 +5,7 @@
 #include "softverbs/extended.hpp"
 #include "softverbs/extensible.hpp"
 #include "softverbs/pairing.hpp"
+#include "softverbs/quirks.hpp"
 #include "softverbs/receiver.hpp"
 #include "softverbs/sender.hpp"
 
@@ -24,8 +25,8 @@ class alignas(kCacheLine) Qp : public Extensible<ibv_qp, ibv_qp_ex> {
   QpInfo info() const noexcept;
 
   [[gnu::always_inline]] int post_send(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
-    if (qp_type == IBV_QPT_UD) [[unlikely]] {
-      return post_datagrams(wr, bad);
+    if (posts_singly_) [[unlikely]] {
+      return post_singly(wr, bad);
     }
     const std::lock_guard guard(send_side().lock());
     return sender_.post(wr, bad);
@@ -68,12 +69,15 @@ class alignas(kCacheLine) Qp : public Extensible<ibv_qp, ibv_qp_ex> {
   void start_sending() noexcept;
   void reset();
 
-  int post_datagrams(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
+  int post_singly(ibv_send_wr* wr, ibv_send_wr** bad) noexcept;
+  int post_connected(QuirkyPost& post) noexcept;
   int post_datagram(const ibv_send_wr& wr) noexcept;
   ibv_wc_status send_datagram(const ibv_send_wr& wr, uint64_t length) noexcept;
 
   Device& device_;
   std::array<Use<Users>, 4> uses_;
+  LockedMemory locked_;
+  bool posts_singly_ = qp_type == IBV_QPT_UD || profile().has_quirks;
   std::atomic<bool> failed_{false};
   std::atomic<bool> initialized_{false};
   uint32_t send_member_ = 0;

@@ -9,6 +9,7 @@
 #include "softverbs/limits.hpp"
 #include "softverbs/memory.hpp"
 #include "softverbs/profile.hpp"
+#include "softverbs/quirks.hpp"
 #include "softverbs/sges.hpp"
 #include "util/ring.hpp"
 #include "util/spinlock.hpp"
@@ -114,6 +115,7 @@ class alignas(kCacheLine) Srq : public ibv_srq, public Users {
   Srq(Pd& domain, const ibv_srq_init_attr& init)
       : ibv_srq{.context = domain.context, .srq_context = init.srq_context, .pd = &domain},
         pd_use_(&domain),
+        locked_(nullptr, queue_bytes(init.attr)),
         queue_(checked(init.attr.max_wr), init.attr.max_sge) {
     count_call(Call::kCreateSrq);
   }
@@ -128,6 +130,7 @@ class alignas(kCacheLine) Srq : public ibv_srq, public Users {
   }
 
   Use<Pd> pd_use_;
+  LockedMemory locked_;
   ReceiveQueue queue_;
 };
 

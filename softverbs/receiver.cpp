@@ -74,6 +74,7 @@ void Receiver::flush() noexcept {
   while (qp_.srq == nullptr && queue_.take(current_)) fail_receive(IBV_WC_WR_FLUSH_ERR);
   if (!std::exchange(flushed_, true) && qp_.srq != nullptr) {
     raise_event(IBV_EVENT_QP_LAST_WQE_REACHED, static_cast<ibv_qp*>(&qp_));
+    if (profile().dies_on_srq_flush) cq_.overrun();
   }
 }
 

@@ -47,6 +47,7 @@ Sender::Sender(Qp& qp, Cq& cq, const ibv_qp_init_attr& init)
       opcodes_(opcodes_for(init.qp_type)),
       signal_all_(init.sq_sig_all != 0),
       late_(profile().works_late),
+      has_quirks_(profile().has_quirks),
       requests_(limits_.max_send_wr),
       deferred_(limits_.max_send_wr) {}
 
@@ -120,7 +121,7 @@ void Sender::advance(Caller caller) noexcept {
   outbox.refresh();
   if (!qp_.failed() && !peer_down) run_deferred();
   retire_consumed();
-  if (requests_.empty()) return;
+  if (requests_.empty() || (has_quirks_ && !qp_.failed() && all_finished())) return;
   if (qp_.failed()) return fail(IBV_WC_WR_FLUSH_ERR);
   if (peer_down) {
     const uint32_t refusal = link->peer().refusal;
@@ -152,10 +153,45 @@ void Sender::run_deferred() noexcept {
 
 inline bool Sender::has_finished(const Request& request) noexcept {
   return transmitter_.outbox().has_consumed(request.end) ||
-         (transmitter_.iwarp() && request.opcode == IBV_WC_SEND);
+         (transmitter_.iwarp() && request.opcode != IBV_WC_RDMA_READ);
+}
+
+bool Sender::all_finished() noexcept {
+  if (has_deferred()) return false;
+  for (size_t i = 0; i < requests_.size(); ++i) {
+    if (!has_finished(requests_[i])) return false;
+  }
+  return true;
+}
+
+// On iWARP, the sends and writes behind a read complete before it. Its own completion then frees
+// their slots.
+void Sender::retire_read_last() noexcept {
+  const Request read = requests_.front();
+  requests_.pop();
+  while (requests_.size() > deferred_.size() && requests_.front().opcode != IBV_WC_RDMA_READ)
+    retire(IBV_WC_SUCCESS);
+  report(read, IBV_WC_SUCCESS);
+}
+
+// A driver that blames the oldest request knows of no success until a completion reports it.
+void Sender::retire_with_quirks() noexcept {
+  for (size_t next = 0;
+       next < requests_.size() - deferred_.size() && has_finished(requests_[next]);) {
+    if (!requests_[next].signaled) {
+      profile().blames_oldest ? static_cast<void>(++next) : requests_.pop();
+      continue;
+    }
+    for (; next != 0; --next) requests_.pop();
+    const bool is_overtaken = transmitter_.iwarp() && requests_.front().opcode == IBV_WC_RDMA_READ;
+    is_overtaken ? retire_read_last() : retire(IBV_WC_SUCCESS);
+  }
 }
 
 void Sender::retire_consumed() noexcept {
+  if (has_quirks_) [[unlikely]] {
+    return retire_with_quirks();
+  }
   while (requests_.size() > deferred_.size() && has_finished(requests_.front())) {
     requests_.front().signaled ? retire(IBV_WC_SUCCESS) : requests_.pop();
   }
@@ -170,6 +206,10 @@ void Sender::retire_finished() noexcept {
 void Sender::retire(ibv_wc_status status) noexcept {
   const Request request = requests_.front();
   requests_.pop();
+  report(request, status);
+}
+
+inline void Sender::report(const Request& request, ibv_wc_status status) noexcept {
   if (!request.signaled && status == IBV_WC_SUCCESS) return;
   signaled_ -= request.signaled ? 1 : 0;
   ibv_wc completion{.wr_id = request.wr_id, .status = status, .qp_num = qp_.qp_num};
@@ -184,6 +224,8 @@ void Sender::retire(ibv_wc_status status) noexcept {
 void Sender::fail(ibv_wc_status status) noexcept {
   // A NIC runs out of retries only after a long time, when other queue pairs' successes are in.
   if (status == IBV_WC_RETRY_EXC_ERR) cq_.retire_finished_sends(*this);
+  if (transmitter_.iwarp() && status >= IBV_WC_REM_INV_REQ_ERR && status <= IBV_WC_REM_OP_ERR)
+    status = IBV_WC_WR_FLUSH_ERR;
   while (has_deferred()) deferred_.pop();
   for (; !requests_.empty(); status = IBV_WC_WR_FLUSH_ERR) retire(status);
   qp_.fail();

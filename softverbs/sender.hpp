@@ -58,6 +58,10 @@ class Sender : public ListHook<> {
   bool start_now(const ibv_send_wr& wr, uint64_t length) noexcept;
   void run_deferred() noexcept;
   void retire_consumed() noexcept;
+  void retire_read_last() noexcept;
+  void report(const Request& request, ibv_wc_status status) noexcept;
+  bool all_finished() noexcept;
+  void retire_with_quirks() noexcept;
   void retire(ibv_wc_status status) noexcept;
   void fail(ibv_wc_status status) noexcept;
   void hurry_peer(Caller caller) noexcept;
@@ -69,6 +73,7 @@ class Sender : public ListHook<> {
   uint32_t opcodes_;
   bool signal_all_;
   bool late_;
+  bool has_quirks_;
   bool started_ = false;
   Ring<Request> requests_;  // not yet complete
   Backlog deferred_;        // the newest of those, not yet fully transmitted

@@ -6,6 +6,7 @@ else
 endif
 
 test_sources = files(
+  '../prov/verbs/driver_defects.cpp',
   '../softverbs/cm/addrinfo.cpp',
   'provider/discovery_test.cpp',
   'provider/fixture.cpp',
@@ -19,6 +20,7 @@ test_sources = files(
   'support/soft_peer.cpp',
   'unit/atomics_test.cpp',
   'unit/containers_test.cpp',
+  'unit/driver_defects_test.cpp',
   'unit/faults_test.cpp',
   'unit/fork_test.cpp',
   'unit/genlock_test.cpp',
@@ -35,7 +37,7 @@ unit_tests = executable(
   'weft-tests',
   test_sources,
   cpp_args: '-DWEFT_CATCH_MAJOR=' + catch_major,
-  dependencies: [catch2, catch_main, core, softverbs],
+  dependencies: [catch2, catch_main, core, softverbs, rdma_core],
   override_options: 'optimization=0',
 )
 

@@ -226,9 +226,11 @@ bool Association::flush_close(Held& held) noexcept {
     Context* close = nullptr;
     if (attempt([&] { close = &held.alloc_context({}); }) != Status::kOk) return false;
     close->kind = OpKind::kClose;
-    flow_.send({.header = {.op = Op::kClose}, .completes = close})
-        ? step(AssociationInput::kCloseSent)
-        : held.free_context(*close);
+    const bool is_proof = flow_.limits().completes_on_arrival;
+    if (!flow_.send({.header = {.op = Op::kClose}, .completes = is_proof ? close : nullptr}))
+      return held.free_context(*close), false;
+    step(AssociationInput::kCloseSent);
+    if (!is_proof) unconfirmed_.push_back(*close), flush_confirmations();
   }
   return state_ == State::kOpen || state_ == State::kHalfClosed;
 }

@@ -126,7 +126,8 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   Recovery recovery_;
   uint64_t activity_ = 0;
   uint64_t work_ended_ = 0;    // operations that its links have done, or have broken over
-  List<Context> unconfirmed_;  // their packets have been sent, but on a link that broke
+  List<Context> unconfirmed_;  // their packets have been sent, and the link has yet to be asked if
+                               // they arrived
   SendIds ids_;
   Eager eager_;
   RendezvousSender rendezvous_sender_;

@@ -43,10 +43,12 @@ struct LinkLimits {
   uint32_t batch_length;  // a batch of more operations than this gains nothing
   // Whether the completion of a packet or a write shows that the peer's host has it.
   bool completes_on_arrival;
+  // Whether a bad key may break it with no word in the Outcome of which work had that key.
+  bool hides_faults = false;
   // Whether the peer must see each read and write, so that they have to travel as requests.
   bool peer_serves_rma;
-  // Whether closing it frees enough to be worth doing while the peer is idle.
-  bool may_close_when_idle;
+  // What it counts for against the endpoint's limit, past which idle links are closed.
+  uint32_t weight = 1;
   // If it is above the eager size: the largest payload of a message if takes_long_packet().
   size_t long_size = 0;
 };

@@ -82,7 +82,8 @@ class Endpoint final : public EndpointBase {
   Progress* progress_ = &worker_.engine().lock();
   Receiver* open_receiver_ = nullptr;  // its own, once that takes receives
   Transmitter transmitter_{worker_.engine(),
-                           std::max(info_->tx_attr->size, default_queue_size(FI_EP_RDM))};
+                           std::max(info_->tx_attr->size, default_queue_size(FI_EP_RDM)),
+                           group_.options().takes_descriptors};
   std::vector<Waitable*> pollers_;  // the CQs and counters that poll its engine
 };
 

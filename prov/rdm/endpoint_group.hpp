@@ -28,6 +28,7 @@ class EndpointGroup {
   void start();
   // Delivers what it can, and stops. FI_ETIMEDOUT if a peer that may be alive lacks something.
   Status close() noexcept;
+  Options options() const noexcept { return transport_->options(); }
   bool permits_shared_memory() const noexcept { return transport_->permits_shared_memory(); }
   Status permit_shared_memory(bool permitted);
   void set_name(void* address, size_t size);

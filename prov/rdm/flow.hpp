@@ -36,6 +36,8 @@ class Flow {
 
   // Has the association flushed after the current poll.
   void schedule() noexcept { scheduler_.add(task_); }
+  // The same, outside a poll.
+  void schedule_and_wake() noexcept { scheduler_.add_and_wake(task_); }
   Scheduler& scheduler() const noexcept { return scheduler_; }
 
   // Closes any other link. This one has already carried `sent_early` packets.

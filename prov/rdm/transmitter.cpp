@@ -49,7 +49,12 @@ Status Transmitter::submit(Held& held, const Transfer& transfer, const Access* a
 
   Context& operation = make_operation(held, transfer, access);
   if (!engine_.reporter().tx().observes(operation.flags)) operation.flags &= ~kRemoteLevels;
-  if ((operation.flags & FI_INJECT) != 0) operation.keep_copy();
+  if ((operation.flags & FI_INJECT) != 0) {
+    operation.keep_copy();
+  } else if (operation.kind == OpKind::kRma && takes_descriptors_ &&
+             transfer.descriptors != nullptr) {
+    std::copy_n(transfer.descriptors, transfer.iovs.size(), operation.access->descriptors.begin());
+  }
   start_or_enqueue(held, *peer->current, operation);
   return Status::kOk;
 }

@@ -8,8 +8,8 @@ namespace weft::rdm {
 // operation.
 class Transmitter {
  public:
-  Transmitter(Engine& engine, size_t backlog_limit) noexcept
-      : engine_(engine), backlog_limit_(backlog_limit) {}
+  Transmitter(Engine& engine, size_t backlog_limit, bool takes_descriptors = false) noexcept
+      : engine_(engine), backlog_limit_(backlog_limit), takes_descriptors_(takes_descriptors) {}
 
   // The fast path: a message that can leave at once needs no operation. False for any other.
   [[gnu::always_inline]] bool send_at_once(Held& /*held*/, const Transfer& transfer) noexcept {
@@ -44,6 +44,7 @@ class Transmitter {
 
   Engine& engine_;
   size_t backlog_limit_;
+  bool takes_descriptors_;
 };
 
 }  // namespace weft::rdm

@@ -13,8 +13,9 @@ struct Options {
   std::chrono::seconds linger;
   size_t unexpected_megabytes;
   size_t most_associations;
-  bool serves_atomics;  // whether peers' atomics are the CPU's work
-  bool counts_writes;   // whether a region may have a counter
+  bool serves_atomics;             // whether peers' atomics are the CPU's work
+  bool counts_writes;              // whether a region may have a counter
+  bool takes_descriptors = false;  // whether each is null or valid
 };
 
 // What the provider gives an RDM endpoint: an address, the channels that are reached at it, and a

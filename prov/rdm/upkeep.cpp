@@ -14,16 +14,16 @@ bool has_work(Association& association) noexcept {
 void Upkeep::add(Association& association) noexcept {
   ticked_.push_back(association);
   request_ticks();
-  if (!association.flow().limits().may_close_when_idle) return;
-  close_idle_beyond(most_open_ - 1);
+  const size_t weight = association.flow().limits().weight;
+  close_idle_beyond(most_open_ - std::min(weight, most_open_));
   closable_.push_back(association);
-  ++closable_count_;
+  closable_count_ += weight;
 }
 
 void Upkeep::stop_counting(Association& association) noexcept {
   if (!association.ListHook<Closable>::linked()) return;
   closable_.remove(association);
-  --closable_count_;
+  closable_count_ -= association.flow().limits().weight;
 }
 
 void Upkeep::remove(Association& association) noexcept {

@@ -22,7 +22,6 @@ Link::Link(Shared& shared, Connection::Parts parts, const Hello& ours)
              .batch_length = 1,
              .completes_on_arrival = true,
              .peer_serves_rma = connection_.peer_keys() == nullptr,
-             .may_close_when_idle = true,
              .long_size = parts.sizes.longest};
 }
 

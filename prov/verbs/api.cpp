@@ -1,7 +1,6 @@
 #include "prov/verbs/api.hpp"
 
 #include <atomic>
-#include <mutex>
 
 #include "core/log.hpp"
 #include "softverbs/log.hpp"
@@ -41,13 +40,11 @@ ibv_comp_channel* create_completion_channel(ibv_context* context) {
 
 // After a fork, an older kernel may move the parent to a copy of a page that the device still has.
 // libibverbs prevents that by leaving registered pages out of the child, if it is asked in time.
-ibv_mr* register_memory(ibv_pd* pd, void* address, size_t size, int access) {
-  static std::once_flag prepared;
-  std::call_once(prepared, [] {
-    if (ibv_is_fork_initialized() != IBV_FORK_DISABLED || ibv_fork_init() == 0) return;
+// Some drivers' first queue is already too late.
+ibv_context** get_devices(int* count) {
+  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0)
     Log().warn("another library has registered memory already: to fork, set RDMAV_FORK_SAFE=1");
-  });
-  return (ibv_reg_mr)(pd, address, size, access);
+  return rdma_get_devices(count);
 }
 
 // Nothing else of soft0's can be called before this.
@@ -59,14 +56,14 @@ ibv_context** get_soft_devices(int* count) {
 }  // namespace
 
 constinit const Api kSystemApi{
-    .get_devices = rdma_get_devices,
+    .get_devices = get_devices,
     .query_device = ibv_query_device,
     .query_port = [](ibv_context* context, uint8_t port,
                      ibv_port_attr* attr) { return ibv_query_port(context, port, attr); },
     .query_gid = ibv_query_gid,
     .alloc_pd = ibv_alloc_pd,
     .dealloc_pd = ibv_dealloc_pd,
-    .reg_mr = register_memory,
+    .reg_mr = ibv_reg_mr,
     .dereg_mr = ibv_dereg_mr,
     .create_comp_channel = create_completion_channel,
     .destroy_comp_channel = destroy_channel<ibv_destroy_comp_channel>,

@@ -16,6 +16,13 @@ void check(int result, const char* what) {
   if (result != 0) throw_errno(errno, what);
 }
 
+ScratchOffer scratch_in(const CmEvent& event) noexcept {
+  ScratchOffer offer;
+  if (event.data.size() >= CmId::kMaxData + sizeof offer)
+    std::memcpy(&offer, &event.data[CmId::kMaxData], sizeof offer);
+  return offer;
+}
+
 }  // namespace
 
 CmId::CmId(CmService& service, const Api& api, CmHandler& handler, uint8_t dscp,
@@ -34,7 +41,9 @@ CmId::CmId(const CmEvent& request) noexcept
     : api_(&request.api),
       id_(request.id, {request.api.destroy_id}),
       responder_resources_(request.responder_resources),
-      initiator_depth_(request.initiator_depth) {}
+      initiator_depth_(request.initiator_depth) {
+  learn_scratch(request);
+}
 
 CmId& CmId::operator=(CmId&& other) noexcept {
   destroy_qp();
@@ -42,6 +51,8 @@ CmId& CmId::operator=(CmId&& other) noexcept {
   id_ = std::move(other.id_);
   responder_resources_ = other.responder_resources_;
   initiator_depth_ = other.initiator_depth_;
+  scratch_ = other.scratch_;
+  connecting_ = std::move(other.connecting_);
   return *this;
 }
 
@@ -62,6 +73,18 @@ bool CmId::try_bind(const Address& address) {
 
 void CmId::bind(const Address& address) {
   if (!try_bind(address)) Log().fail(Status::kAddressInUse, "%s is in use", address.text().c_str());
+}
+
+bool CmId::try_bind_tcp_port(const Device& device, const Address& address) {
+  constexpr int kAttempts = 16;
+  for (int i = 0; device.iwarp && !device.host_only && address.port() == 0 && i < kAttempts; ++i) {
+    const Fd probe(socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
+    Address free = address;
+    socklen_t size = free.size();
+    if (::bind(probe.get(), free.data(), size) != 0) break;
+    if (getsockname(probe.get(), free.data(), &size) == 0 && try_bind(free)) return true;
+  }
+  return false;
 }
 
 void CmId::listen(int backlog) { check(api_->listen(id_.get(), backlog), "rdma_listen"); }
@@ -87,11 +110,14 @@ ibv_qp* CmId::create_qp(const Device& device, ibv_pd* pd, ibv_qp_init_attr attr)
 }
 
 void CmId::destroy_qp() noexcept {
+  connecting_.reset();
   if (id_ && id_->qp != nullptr) api_->destroy_id_qp(id_.get());
 }
 
 // Some devices refuse, and then only a receiver that has run out of buffers is slower.
+// iWARP has no such delay, and Soft-iWARP overlooks what arrives during the call.
 void CmId::shorten_rnr_delay() noexcept {
+  if (context()->device->transport_type == IBV_TRANSPORT_IWARP) return;
   ibv_qp_attr attr{.min_rnr_timer = kRnrDelay};
   api_->modify_qp(id_->qp, &attr, IBV_QP_MIN_RNR_TIMER);
 }
@@ -105,7 +131,23 @@ void CmId::limit_retries(std::chrono::milliseconds time) noexcept {
   api_->set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, 1);
 }
 
-rdma_conn_param CmId::parameters(const Device& device, Bytes data) const noexcept {
+void CmId::offer_scratch(ScratchPage* page) noexcept {
+  if (page == nullptr) return;
+  scratch_.own_byte = page->first_byte();
+  scratch_.ours = page->offer();
+}
+
+void CmId::learn_scratch(const CmEvent& event) noexcept { scratch_.theirs = scratch_in(event); }
+
+bool CmId::is_echo(const CmEvent& event) noexcept { return scratch_in(event).exists(); }
+
+rdma_conn_param CmId::parameters(const Device& device, Bytes data,
+                                 PrivateData& room) const noexcept {
+  if (scratch_.ours.exists()) {
+    copy_bytes(room.data(), data.data(), data.size());
+    std::memcpy(&room[kMaxData], &scratch_.ours, sizeof scratch_.ours);
+    data = room;
+  }
   const auto at_most = [](uint8_t wanted, int limit) {
     return static_cast<uint8_t>(std::min<int>(wanted, limit));
   };
@@ -118,13 +160,17 @@ rdma_conn_param CmId::parameters(const Device& device, Bytes data) const noexcep
           .rnr_retry_count = kEndless};
 }
 
-void CmId::connect(const Device& device, Bytes data) {
-  rdma_conn_param param = parameters(device, data);
-  check(api_->connect(id_.get(), &param), "rdma_connect");
+void CmId::connect(CmService& service, const Device& device, Bytes data) {
+  PrivateData room{};
+  rdma_conn_param param = parameters(device, data, room);
+  if (!device.is_soft_iwarp()) return check(api_->connect(id_.get(), &param), "rdma_connect");
+  connecting_ = std::make_unique<BlockingConnect>(service, *api_, *id_, param);
 }
 
 bool CmId::try_accept(const Device& device, Bytes data) {
-  rdma_conn_param param = parameters(device, data);
+  PrivateData room{};
+  rdma_conn_param param = parameters(device, data, room);
+  scratch_.greeting_due = Deadline(std::chrono::seconds(2));
   if (api_->accept(id_.get(), &param) == 0) return true;
   if (errno != EINVAL && errno != ECONNRESET) throw_errno(errno, "rdma_accept");
   return false;
@@ -146,7 +192,12 @@ void CmId::reject(Bytes data) noexcept {
 
 void CmId::disconnect() noexcept {
   if (!id_) return;
+  connecting_.reset();
   api_->disconnect(id_.get());
+  fail_qp();
+}
+
+void CmId::fail_qp() noexcept {
   ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
   if (id_->qp != nullptr) api_->modify_qp(id_->qp, &attr, IBV_QP_STATE);
 }

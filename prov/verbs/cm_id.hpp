@@ -1,7 +1,8 @@
 #pragma once
 
-#include "prov/verbs/cm_service.hpp"
+#include "prov/verbs/blocking_connect.hpp"
 #include "prov/verbs/device.hpp"
+#include "prov/verbs/scratch.hpp"
 #include "util/address.hpp"
 
 namespace weft::verbs {
@@ -31,6 +32,9 @@ class CmId {
   // Returns false if the address is in use.
   bool try_bind(const Address& address);
   void bind(const Address& address);
+  // On iWARP a listener also needs its port from TCP, of which rdma_cm knows nothing. So for port 0
+  // this takes one that is free in both. False if it has taken none.
+  bool try_bind_tcp_port(const Device& device, const Address& address);
   void listen(int backlog);
   void resolve_address(const Address& source, const Address& destination);
   void resolve_route();
@@ -43,7 +47,18 @@ class CmId {
 
   // Before connecting or accepting: has the device give up on a silent peer within about this time.
   void limit_retries(std::chrono::milliseconds time) noexcept;
-  void connect(const Device& device, Bytes data);
+  // On iWARP: call this before connecting or accepting, and the second for the peer's acceptance.
+  void offer_scratch(ScratchPage* page) noexcept;
+  void learn_scratch(const CmEvent& event) noexcept;
+  // Whether the data of a rejection is that of our own request. No rejection names a ScratchOffer.
+  static bool is_echo(const CmEvent& event) noexcept;
+  // Of the accepting side: whether it may not send yet. It has to look again in a while.
+  bool awaits_greeting() const noexcept { return scratch_.awaits_greeting(); }
+  static constexpr std::chrono::milliseconds kGreetingPause{1};
+  // Null if none was offered.
+  Scratch* scratch() noexcept { return scratch_.ours.exists() ? &scratch_ : nullptr; }
+
+  void connect(CmService& service, const Device& device, Bytes data);
   void accept(const Device& device, Bytes data);
   // Returns false if the caller has given up.
   bool try_accept(const Device& device, Bytes data);
@@ -52,15 +67,21 @@ class CmId {
   void reject(Bytes data) noexcept;
   // Also moves the queue pair to the error state, which flushes it, whatever state it was in.
   void disconnect() noexcept;
+  void fail_qp() noexcept;
 
  private:
-  rdma_conn_param parameters(const Device& device, Bytes data) const noexcept;
+  // iWARP carries more, and there the ScratchOffer follows the caller's data.
+  using PrivateData = std::array<std::byte, kMaxData + sizeof(ScratchOffer)>;
+
+  rdma_conn_param parameters(const Device& device, Bytes data, PrivateData& room) const noexcept;
 
   const Api* api_ = nullptr;
   Handle<rdma_cm_id> id_;
-  // Reads in flight: more than this gains nothing, and a request may allow fewer.
-  uint8_t responder_resources_ = 16;
-  uint8_t initiator_depth_ = 16;
+  // A request may allow fewer.
+  uint8_t responder_resources_ = kReadsInFlight;
+  uint8_t initiator_depth_ = kReadsInFlight;
+  Scratch scratch_;
+  std::unique_ptr<BlockingConnect> connecting_;
 };
 
 // The answer, with its log line, for a peer that a host-only device cannot reach.

@@ -22,9 +22,11 @@ Status CmEvent::cause() const noexcept {
   }
 }
 
-bool CmEvent::finds_no_listener() const noexcept {
-  constexpr int kInvalidServiceId = 8;  // InfiniBand's and RoCE's reason. iWARP gives an errno
-  return status == kInvalidServiceId || status == -ECONNREFUSED;
+// iWARP drivers differ in their errno, and give the same ones when a listener is only busy. Most
+// say ECONNRESET for a closed port.
+bool CmEvent::finds_no_listener(uint32_t times) const noexcept {
+  return status == kNoListener || (status == -ECONNRESET && times >= 2) ||
+         (status == -ECONNREFUSED && times >= 6);
 }
 
 CmService::CmService() : thread_(start_service_thread("weft-cm", [this] { run(); })) {}

@@ -16,10 +16,21 @@ namespace weft::verbs {
 
 // A copy of an rdma_cm event, already acknowledged, so that its handler may destroy the id.
 struct CmEvent {
+  // The status of a rejection on InfiniBand and RoCE, where it is called an invalid service id.
+  static constexpr int kNoListener = 8;
+
   // Why an event that is not the expected one ends the connection.
   Status cause() const noexcept;
-  // Of a rejection without private data: whether the peer's kernel has sent it, as nobody listens.
-  bool finds_no_listener() const noexcept;
+  // Of a rejection without private data, which has come so many times in a row: whether the peer's
+  // kernel has sent it because nobody listens.
+  bool finds_no_listener(uint32_t times) const noexcept;
+  // Whether the peer's process has sent it, on InfiniBand and RoCE.
+  bool is_from_process() const noexcept { return status == 28; }
+  // For an established connection. RoCE says UNREACHABLE whenever the peer's entry in the neighbour
+  // table changes, even to none. A peer that is really gone shows in the queue pair.
+  bool ends_connection() const noexcept {
+    return type != RDMA_CM_EVENT_ESTABLISHED && type != RDMA_CM_EVENT_UNREACHABLE;
+  }
 
   const Api& api;
   rdma_cm_id* id;  // of a request, the new id, which the handler owns

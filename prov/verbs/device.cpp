@@ -1,9 +1,16 @@
 #include "prov/verbs/device.hpp"
 
 #include <linux/mman.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <list>
 #include <mutex>
+
+#include "core/log.hpp"
+#include "prov/verbs/driver_defects.hpp"
+#include "prov/verbs/soft_iwarp.hpp"
 
 namespace weft::verbs {
 namespace {
@@ -37,6 +44,35 @@ Paging probe_paging(const Device& device) noexcept {
   return on_demand ? Paging::kOnDemand : Paging::kPinned;
 }
 
+void avoid_defects(Device& device) noexcept {
+  const DriverDefects defects = DriverDefects::of(
+      device.limits.vendor_id, device.host_only ? std::nullopt : Release::loaded());
+  const auto avoids = [&](bool defect, const char* feature) {
+    if (!defect) return false;
+    Log().info("slow path: %s does without %s, which its driver gets wrong: upgrade rdma-core",
+               device.name.c_str(), feature);
+    return true;
+  };
+  if (avoids(defects.shared_receives, "shared receive queues")) device.limits.max_srq = 0;
+  if (avoids(defects.inline_data, "inline data")) device.max_inline = 0;
+  if (avoids(defects.atomics, "atomics")) device.limits.atomic_cap = IBV_ATOMIC_NONE;
+  if (avoids(defects.immediates && !device.iwarp, "immediate data")) device.has_immediates = false;
+  if (defects.retransmission) {
+    Log().warn("with this release of rdma-core, %s does not survive a lost packet: upgrade it",
+               device.name.c_str());
+  }
+}
+
+// The kernel lets a process pin beyond its limit if it lets it lock beyond that.
+bool is_exempt_from(size_t limit) noexcept {
+  const size_t size = limit + getpagesize();
+  void* memory = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return false;
+  const bool exempt = mlock2(memory, size, MLOCK_ONFAULT) == 0;
+  munmap(memory, size);
+  return exempt;
+}
+
 Device query(const Api& api, ibv_context* context, uint8_t port) {
   Device device{.api = api,
                 .context = context,
@@ -49,9 +85,14 @@ Device query(const Api& api, ibv_context* context, uint8_t port) {
   }
   if (const int error = api.query_port(context, port, &device.link))
     throw_errno(error, "ibv_query_port");
-  device.max_message = device.link.max_msg_sz;
+  prepare_soft_iwarp(device);
+  // Whatever they report, drivers keep a length in an int.
+  device.max_message = std::min<uint32_t>(device.link.max_msg_sz, INT32_MAX);
   device.max_inline = probe_inline(device);
   device.paging = probe_paging(device);
+  // Immediate data is optional on iWARP, and no query tells.
+  device.has_immediates = !device.iwarp;
+  avoid_defects(device);
   return device;
 }
 
@@ -75,6 +116,18 @@ const Device& Device::of(const Api& api, ibv_context* context, uint8_t port) {
 const Device* Device::soft() {
   ibv_context** list = kSoftApi.get_devices(nullptr);
   return list != nullptr && *list != nullptr ? &of(kSoftApi, *list, 1) : nullptr;
+}
+
+// soft0 locks nothing, unless it plays some vendor's NIC.
+std::optional<size_t> Device::lock_limit() const noexcept {
+  constexpr uint32_t kNoVendor = 0xFFFFFF;
+  constexpr rlim_t kPlenty = rlim_t{1} << 36;
+  rlimit limit{};
+  if (limits.vendor_id == kNoVendor || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
+      limit.rlim_cur >= kPlenty || is_exempt_from(limit.rlim_cur)) {
+    return std::nullopt;
+  }
+  return limit.rlim_cur;
 }
 
 Handle<ibv_pd> Device::alloc_pd() const {

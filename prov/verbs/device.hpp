@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <string>
 
 #include "prov/verbs/api.hpp"
@@ -14,6 +15,9 @@ enum class Paging : uint8_t {
   kOnDemand,  // the kernel keeps the NIC's page table in step with the process's
   kNone,      // the CPU copies by address, as on soft0
 };
+
+// Of one connection. More than this gains nothing.
+inline constexpr uint8_t kReadsInFlight = 16;
 
 // One port of a device, with its limits. Like librdmacm's contexts, it lasts as long as the
 // process.
@@ -35,6 +39,14 @@ struct Device {
   int paging_access() const noexcept {
     return paging == Paging::kOnDemand ? IBV_ACCESS_ON_DEMAND : 0;
   }
+  // What this process may pin, queues included. Nothing if that is no concern.
+  std::optional<size_t> lock_limit() const noexcept;
+  // A device counts its smallest requests, and one with our inline data may take up to 8 places.
+  // Those that count so have at least 16,384.
+  int max_send_depth() const noexcept {
+    return std::max(limits.max_qp_wr / (max_inline != 0 ? 8 : 1), std::min(limits.max_qp_wr, 2048));
+  }
+  bool is_soft_iwarp() const noexcept { return limits.vendor_id == 0x626d74; }
   size_t mtu() const noexcept { return size_t{128} << link.active_mtu; }
 
   const Api& api;
@@ -43,13 +55,18 @@ struct Device {
   std::string name;
   bool host_only;  // it reaches no other host
   bool iwarp;
+  bool has_immediates;
   Paging paging;
-  ibv_device_attr limits;
+  ibv_device_attr limits;  // less what its driver gets wrong
   ibv_port_attr link;
   uint32_t max_message;
   uint32_t max_inline;
-  // What probe_windows() has found, or -1.
-  std::unique_ptr<std::atomic<int>> window_support = std::make_unique<std::atomic<int>>(-1);
+  // What is found out on first use.
+  struct Probed {
+    std::atomic<int> window_support{-1};
+    std::atomic<size_t> break_even_size{0};
+  };
+  std::unique_ptr<Probed> probed = std::make_unique<Probed>();
 
   // Enough for the largest inject and its header. On a NIC more would enlarge every send queue
   // entry.

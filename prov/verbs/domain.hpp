@@ -19,6 +19,10 @@ class Domain final : public DomainBase {
   const Settings& settings() const noexcept { return settings_; }
   const Interface& interface() const noexcept { return interface_; }
   bool registers_locally() const noexcept { return registers_locally_; }
+  // From API 1.22 on a descriptor is null or valid, even if none is needed. Before, it was ignored.
+  bool takes_descriptors() const noexcept {
+    return registers_locally_ || api_version() >= FI_VERSION(1, 22);
+  }
   bool uses_provider_keys() const noexcept { return uses_provider_keys_; }
   // Whether peers' atomics are done by the device. If so they never are by the CPU.
   bool has_device_atomics() const noexcept { return has_device_atomics_; }

@@ -6,7 +6,7 @@ namespace weft::verbs {
 namespace {
 
 constexpr int kPollBatch = 16;
-constexpr size_t kUsualCqSize = 16384;
+constexpr size_t kUsualCqSize = 16383;  // mlx5 adds one, and rounds up to a power of two
 
 }  // namespace
 
@@ -62,6 +62,14 @@ void DomainEngine::run_scheduled_work(Held& held) {
   if (keep_alive_due_.exchange(false)) {
     clients_.for_each([&](Client& client) { client.keep_alive(held); });
   }
+  if (reaping_due_.exchange(false)) {
+    drain(held);
+    std::vector<Client*> stranded;
+    clients_.for_each([&](Client& client) {
+      if (client.is_stranded()) stranded.push_back(&client);
+    });
+    for (Client* client : stranded) client->reap(held);
+  }
   if (wait_listing_due_.exchange(false)) {
     static_cast<void>(
         attempt([&] { clients_.for_each([&](Client& client) { client.list_waits(held); }); }));
@@ -79,6 +87,14 @@ void DomainEngine::start_keep_alives(Held& /*held*/, CmService& cm,
   if (!ticker_) ticker_.emplace(cm, interval, [this] { schedule_and_wake(keep_alive_due_); });
 }
 
+const ibv_mr& DomainEngine::overflow_buffer(Held& /*held*/) {
+  if (!overflow_) {
+    overflow_ = protection_.register_memory(overflow_page_.emplace(kOverflowSize).data(),
+                                            kOverflowSize, IBV_ACCESS_LOCAL_WRITE);
+  }
+  return *overflow_;
+}
+
 void DomainEngine::remove(Held& /*held*/, uint32_t qp_number) noexcept {
   std::erase(flushable_, clients_.find(qp_number));
   clients_.erase(qp_number);
@@ -91,7 +107,8 @@ ibv_cq* DomainEngine::reserve_cq(Held& /*held*/, const CqDemand& demand) {
   if (cq == cqs_.end()) {
     const size_t size = std::max(demand.own_entries + demand.srq_entries,
                                  std::min<size_t>(kUsualCqSize, device_.limits.max_cqe));
-    cq = cqs_.insert(cq, {device_.create_cq(size, channel_.get()), size});
+    cq = cqs_.insert(
+        cq, {cache_.making_room([&] { return device_.create_cq(size, channel_.get()); }), size});
   }
   const size_t entries = cq->entries_for(demand);
   ++cq->users[demand.srq];

@@ -9,6 +9,7 @@
 #include "prov/verbs/completion_channel.hpp"
 #include "prov/verbs/protection_domain.hpp"
 #include "prov/verbs/ticker.hpp"
+#include "util/fd.hpp"
 #include "util/id_map.hpp"
 
 namespace weft::verbs {
@@ -26,6 +27,10 @@ class DomainEngine final : public ProgressSource {
     virtual void list_waits(Held& held) = 0;
     // Called at the interval that start_keep_alives() set.
     virtual void keep_alive(Held& /*held*/) {}
+    // The first is asked after schedule_reaping(), and the second follows if it says so. That one
+    // may remove the client.
+    virtual bool is_stranded() const noexcept { return false; }
+    virtual void reap(Held& /*held*/) {}
     // Called after schedule_flush(), on the clients that were given to enable_flush().
     virtual void flush(Held& /*held*/) {}
 
@@ -42,7 +47,11 @@ class DomainEngine final : public ProgressSource {
   };
 
   DomainEngine(const ProtectionDomain& rail, LockKind lock)
-      : device_(rail.device), cache_(rail.cache()), channel_(device_), progress_(lock) {
+      : protection_(rail),
+        device_(rail.device),
+        cache_(rail.cache()),
+        channel_(device_),
+        progress_(lock) {
     add_descriptor(channel_.fd());
   }
 
@@ -63,11 +72,15 @@ class DomainEngine final : public ProgressSource {
   }
   void remove(Held& held, uint32_t qp_number) noexcept;
   void enable_flush(Held& /*held*/, Client& client) { flushable_.push_back(&client); }
+  // For the bytes of a message that a very short receive has no room for. Nobody reads it.
+  static constexpr size_t kOverflowSize = 64;
+  const ibv_mr& overflow_buffer(Held& held);
   // Only the first call has an effect.
   void start_keep_alives(Held& held, CmService& cm, std::chrono::milliseconds interval);
 
   // These leave work for the next poll. Any thread may call them, without the lock.
   void schedule_flush() noexcept { work_scheduled_ = true; }
+  void schedule_reaping() noexcept { schedule_and_wake(reaping_due_); }
   void schedule_wait_listing() noexcept { schedule_and_wake(wait_listing_due_); }
 
  private:
@@ -87,16 +100,20 @@ class DomainEngine final : public ProgressSource {
   void run_scheduled_work(Held& held);
   void schedule_and_wake(std::atomic<bool>& due) noexcept;
 
+  const ProtectionDomain& protection_;
   const Device& device_;
+  std::optional<Mapping> overflow_page_;
+  Handle<ibv_mr> overflow_;
   RegistrationCache& cache_;
   CompletionChannel channel_;
   Progress progress_;
   std::list<DeviceCq> cqs_;
   IdMap<Client> clients_;  // The key is the queue pair's number.
   std::vector<Client*> flushable_;
-  // This is also set with either flag below, so that an ordinary poll reads only one.
+  // This is also set with any flag below, so that an ordinary poll reads only one.
   std::atomic<bool> work_scheduled_{false};
   std::atomic<bool> keep_alive_due_{false};
+  std::atomic<bool> reaping_due_{false};
   std::atomic<bool> wait_listing_due_{false};
   std::optional<Ticker> ticker_;
 };

@@ -1,10 +1,13 @@
 #include "prov/verbs/interfaces.hpp"
 
+#include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
+#include <fstream>
 
 #include "core/info.hpp"
 #include "core/log.hpp"
@@ -63,7 +66,12 @@ const Device* real_device_at(const Address& address, const Settings& settings) {
   rdma_cm_id* id = nullptr;
   if (kSystemApi.create_id(nullptr, &id, nullptr, RDMA_PS_TCP) != 0) return nullptr;
   const Handle<rdma_cm_id> owner(id, {kSystemApi.destroy_id});
-  if (kSystemApi.bind_addr(id, address.data()) != 0 || id->verbs == nullptr) return nullptr;
+  if (kSystemApi.bind_addr(id, address.data()) != 0) {
+    Log().info("skipping %s: rdma_bind_addr: %s", address.host_text().c_str(),
+               describe(from_errno(errno)));
+    return nullptr;
+  }
+  if (id->verbs == nullptr) return nullptr;
   // Under softverbs-run the system has a soft0 too. Ours reaches the same peers.
   const std::string name = id->verbs->device->name;
   if (!settings.allows(name) || name == kSoftName) return nullptr;
@@ -75,6 +83,27 @@ const Device* real_device_at(const Address& address, const Settings& settings) {
   const Device* device = nullptr;
   static_cast<void>(attempt([&] { device = &Device::of(kSystemApi, id->verbs, id->port_num); }));
   return device;
+}
+
+// Unlike an unused port of an Ethernet card, this is nearly always meant for RDMA.
+void warn_of_unaddressed_infiniband(const Settings& settings) {
+  glob_t ports{};
+  glob("/sys/class/infiniband/*/ports/*", 0, nullptr, &ports);
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&ports, globfree);
+  for (const std::filesystem::path port : std::span(ports.gl_pathv, ports.gl_pathc)) {
+    const auto says = [&](const char* file, std::string_view text) {
+      std::string line;
+      return std::getline(std::ifstream(port / file), line) && line == text;
+    };
+    const std::string device = port.parent_path().parent_path().filename();
+    if (!settings.allows(device) || !says("link_layer", "InfiniBand") ||
+        !says("state", "4: ACTIVE"))
+      continue;
+    return Log().warn(
+        "%s is active, but weft has found no IP address on it: InfiniBand needs "
+        "IPoIB. Run `weft doctor`",
+        device.c_str());
+  }
 }
 
 const Device* soft_device(const Settings& settings) {
@@ -107,6 +136,7 @@ std::vector<Interface> find_interfaces(const Settings& settings) {
       found.push_back({device, entry.address, entry.fabric});
     }
   }
+  if (found.empty()) warn_of_unaddressed_infiniband(settings);
   if (const Device* soft = soft_device(settings)) {
     for (const Interface& entry : addresses) {
       found.push_back({soft, entry.address, soft->name + "-" + entry.fabric});

@@ -66,8 +66,8 @@ Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
   if (iov.iov_len != 0 && (ours || domain.registers_locally())) {
     const uint64_t access = ours ? attr.access : attr.access & ~kRemoteAccess;
     const ProtectionDomain& protection = domain.protection();
-    region_ =
-        protection.pin(iov, device_access(protection.device, access, domain.has_device_atomics()));
+    rights_ = device_access(protection.device, access, domain.has_device_atomics());
+    region_ = protection.pin(iov, rights_);
     local_key_ = region_->lkey;
     if (ours) key = region_->rkey;
   }
@@ -81,6 +81,15 @@ Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
   listed_ = domain.regions().add(
       key, {static_cast<std::byte*>(iov.iov_base), address, iov.iov_len, rights});
   if (!listed_) Log().fail(Status::kNoKey, "key %#" PRIx64 " is in use", key);
+}
+
+std::optional<uint32_t> Mr::key_for(const void* descriptor, const iovec& buffer,
+                                    int rights) noexcept {
+  const auto* mr = static_cast<const Mr*>(descriptor);
+  if (mr == nullptr || !mr->region_ || (rights & ~mr->rights_) != 0) return std::nullopt;
+  const Range registered = Range::of(mr->region_->addr, mr->region_->length);
+  if (!registered.covers(Range::of(buffer.iov_base, buffer.iov_len))) return std::nullopt;
+  return mr->local_key_;
 }
 
 Mr::~Mr() {

@@ -19,6 +19,9 @@ class Mr : public Object<fid_mr> {
   static uint32_t local_key(const void* descriptor) noexcept {
     return static_cast<const Mr*>(descriptor)->local_key_;
   }
+  // The same if there is a descriptor, and its region covers the buffer with these rights.
+  static std::optional<uint32_t> key_for(const void* descriptor, const iovec& buffer,
+                                         int rights) noexcept;
 
  private:
   struct Revoker {
@@ -31,6 +34,7 @@ class Mr : public Object<fid_mr> {
   Use<Counter> counter_;
   bool listed_ = false;  // in the domain's Regions
   uint32_t local_key_ = 0;
+  int rights_ = 0;
   Pin region_;
   std::unique_ptr<shm::KeyTable, Revoker> shared_;
 };

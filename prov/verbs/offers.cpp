@@ -3,7 +3,7 @@
 #include "prov/verbs/offers.hpp"
 
 #include "core/context.hpp"
-#include "prov/verbs/channel/rail.hpp"
+#include "prov/verbs/channel/sizes.hpp"
 #include "prov/verbs/cm_id.hpp"
 #include "prov/verbs/send_queue.hpp"
 #include "weft/fi_ext_weft.h"
@@ -87,9 +87,7 @@ void describe_msg(fi_info& info, const Device& device) {
                               FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW;
   const ibv_device_attr& limits = device.limits;
   const size_t depth = std::min(limits.max_qp_wr, limits.max_cqe / 2);
-  // A device counts its smallest requests, and one with our inline data may take several places.
-  const int places = device.max_inline != 0 ? 8 : 1;
-  const size_t send_depth = std::min<size_t>(depth, std::max(limits.max_qp_wr / places, 2));
+  const size_t send_depth = std::min<size_t>(depth, device.max_send_depth());
   const size_t sges = std::min<size_t>(kIovLimit, limits.max_sge);
   const size_t send_sges = std::clamp<size_t>(limits.max_sge_rd, 1, sges);
   const uint64_t atomics = limits.atomic_cap != IBV_ATOMIC_NONE ? FI_ATOMIC : 0;
@@ -115,8 +113,7 @@ void describe_msg(fi_info& info, const Device& device) {
   domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   // Without RNR retry, a send that finds no receive ends the connection.
   if (device.iwarp) domain.resource_mgmt = FI_RM_DISABLED;
-  // Immediate data is optional on iWARP, and no query tells.
-  domain.cq_data_size = device.iwarp ? 0 : sizeof(uint32_t);
+  domain.cq_data_size = device.has_immediates ? sizeof(uint32_t) : 0;
   domain.max_ep_srx_ctx = limits.max_srq;
   domain.max_err_data = CmId::kMaxData;
 }
@@ -125,7 +122,7 @@ void describe_msg(fi_info& info, const Device& device) {
 
 Info make_offer(const Interface& interface, fi_ep_type type) {
   const Device& device = *interface.device;
-  if (type == FI_EP_RDM && !channel::Rail::fits(device)) return nullptr;
+  if (type == FI_EP_RDM && !channel::Sizes::fit(device)) return nullptr;
   if (type == FI_EP_DGRAM && device.iwarp) return nullptr;
   Info info = copy_info(nullptr);
   set_text(info->fabric_attr->name, interface.fabric);

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "core/log.hpp"
+#include "prov/verbs/memory/registration_cost.hpp"
 #include "util/per_process.hpp"
 
 namespace weft::verbs {
@@ -16,6 +17,7 @@ ProtectionDomain::ProtectionDomain(const Device& on, const Settings& settings)
     : device(on),
       pd(on.alloc_pd()),
       relaxed_(settings.relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0),
+      pipeline_size_(settings.pipeline_size),
       cache_(per_process<RegistrationCache>()),
       partitions_(std::make_unique<decltype(partitions_)::element_type>()) {
   cache_->set_bounds(settings.cache_entries, size_t{settings.cache_megabytes} << 20);
@@ -25,6 +27,10 @@ ProtectionDomain::ProtectionDomain(const Device& on, const Settings& settings)
     partition.pd = pd.get();
     partition.access = kCachedRights[i] | relaxed_ | device.paging_access();
   }
+  if (!device.iwarp) return;
+  scratch_ = std::make_unique<ScratchPage>([this](void* page, size_t size) {
+    return register_memory(page, size, device.read_target_access() | IBV_ACCESS_REMOTE_READ);
+  });
 }
 
 ProtectionDomain::~ProtectionDomain() {
@@ -46,11 +52,20 @@ Handle<ibv_mr> ProtectionDomain::register_memory(const void* address, size_t siz
   return region;
 }
 
-Pin ProtectionDomain::cached(const iovec& buffer, int access) const {
+Pin ProtectionDomain::cached(const iovec& buffer, int access, OnMiss on_miss) const {
   const auto* rights = std::ranges::find(kCachedRights, access);
   if (rights == kCachedRights.end()) return {};
   return {*cache_, cache_->pin((*partitions_)[rights - kCachedRights.begin()],
-                               Range::of(buffer.iov_base, buffer.iov_len))};
+                               Range::of(buffer.iov_base, buffer.iov_len), on_miss)};
+}
+
+bool ProtectionDomain::always_caches(int access) const noexcept {
+  return device.paging != Paging::kPinned && std::ranges::count(kCachedRights, access) != 0;
+}
+
+bool ProtectionDomain::prefers_copy(Iovs buffers) const noexcept {
+  return total_size(buffers) / std::max<size_t>(buffers.size(), 1) <=
+         (pipeline_size_ != 0 ? pipeline_size_ : break_even_size(device, pd.get()));
 }
 
 Pin ProtectionDomain::try_pin(const iovec& buffer, int access) const {

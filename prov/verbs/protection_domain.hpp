@@ -3,6 +3,7 @@
 #include <array>
 
 #include "prov/verbs/memory/pin.hpp"
+#include "prov/verbs/scratch.hpp"
 #include "prov/verbs/settings.hpp"
 
 namespace weft::verbs {
@@ -19,7 +20,12 @@ class ProtectionDomain {
   Handle<ibv_mr> try_register(const void* address, size_t size, int access) const noexcept;
 
   // Through the cache, or else empty. It may cover more than the buffer, and may outlast the pin.
-  Pin cached(const iovec& buffer, int access) const;
+  using OnMiss = RegistrationCache::OnMiss;
+  Pin cached(const iovec& buffer, int access, OnMiss on_miss = OnMiss::kRegister) const;
+  // Whether the cache keeps whatever it is given.
+  bool always_caches(int access) const noexcept;
+  // Whether the buffers cost less to copy than to register for one transfer.
+  bool prefers_copy(Iovs buffers) const noexcept;
   // Through the cache where the rights are local, and otherwise a registration of its own.
   Pin pin(const iovec& buffer, int access) const;
   Pin try_pin(const iovec& buffer, int access) const;
@@ -30,6 +36,8 @@ class ProtectionDomain {
   }
 
   RegistrationCache& cache() const noexcept { return *cache_; }
+  // Null except on iWARP.
+  ScratchPage* scratch() const noexcept { return scratch_.get(); }
 
   const Device& device;
   Handle<ibv_pd> pd;
@@ -42,8 +50,10 @@ class ProtectionDomain {
   [[noreturn]] void fail_to_register(size_t size) const;
 
   int relaxed_;
+  size_t pipeline_size_;
   std::shared_ptr<RegistrationCache> cache_;
   std::unique_ptr<std::array<CachePartition, kCachedRights.size()>> partitions_;
+  std::unique_ptr<ScratchPage> scratch_;
 };
 
 }  // namespace weft::verbs

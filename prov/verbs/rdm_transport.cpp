@@ -24,7 +24,8 @@ class Transport final : public rdm::Transport {
             .unexpected_megabytes = settings.unexpected_megabytes,
             .most_associations = settings.connections,
             .serves_atomics = !domain_.has_device_atomics(),
-            .counts_writes = domain_.serves_rma()};
+            .counts_writes = domain_.serves_rma(),
+            .takes_descriptors = domain_.takes_descriptors()};
   }
 
   rdm::Channels open_channels(ProgressSource& engine) override {

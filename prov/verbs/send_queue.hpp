@@ -7,6 +7,8 @@
 
 #include "core/context.hpp"
 #include "prov/verbs/chain.hpp"
+#include "prov/verbs/read_order.hpp"
+#include "prov/verbs/scratch.hpp"
 
 namespace weft::verbs {
 
@@ -29,10 +31,12 @@ class SendQueue {
   static size_t kept_back(const Device& device) noexcept { return device.iwarp ? 1 : 0; }
   // On iWARP the accepting side can send nothing until the connecting side has, which therefore
   // calls this once established. The request is outside the accounts, so any thread may post it.
-  static Status speak_first(const Device& device, ibv_qp* qp) noexcept;
+  static Status speak_first(ibv_qp* qp, Scratch* scratch) noexcept;
 
-  void attach(const Device& device, ibv_qp* qp, size_t depth) noexcept {
+  // `scratch` is the connection's, on iWARP.
+  void attach(const Device& device, ibv_qp* qp, size_t depth, Scratch* scratch = nullptr) noexcept {
     qp_ = qp;
+    scratch_ = scratch;
     limit_ = depth - kept_back(device);
     signal_at_ = interval_ = signal_interval(limit_);
     completes_early_ = device.iwarp;
@@ -41,6 +45,11 @@ class SendQueue {
   ibv_qp* qp() const noexcept { return qp_; }
   bool full() const noexcept { return posted_ == limit_; }
   uint64_t room() const noexcept { return limit_ - posted_; }
+  // Soft-iWARP answers no read while a request of its own waits for earlier reads, so two peers can
+  // block each other. On iWARP, therefore, no read is posted beyond those that may be in flight,
+  // and nothing is fenced behind one.
+  bool can_read() const noexcept { return reads_.unanswered() < kReadsInFlight || has_failed_; }
+  bool can_fence() const noexcept { return reads_.unanswered() == 0 || has_failed_; }
   bool awaits_any() const noexcept { return !waiting_.empty(); }
   List<Context>& awaited() noexcept { return waiting_; }
   uint64_t posted() const noexcept { return posted_; }
@@ -49,6 +58,8 @@ class SendQueue {
   uint64_t confirmed() const noexcept { return confirmed_; }
   // The first request that has failed, if that was by its own fault.
   std::optional<std::pair<uint64_t, Status>> fault() const noexcept { return fault_; }
+  std::optional<std::pair<uint64_t, Status>>& fault() noexcept { return fault_; }
+  bool has_failed() const noexcept { return has_failed_; }
   bool was_last_signaled() const noexcept { return signaled_ == posted_; }
   // Whether a completion is to come, and whether one that will confirm something is.
   bool expects_completion() const noexcept { return signaled_ > retired_; }
@@ -64,11 +75,12 @@ class SendQueue {
   [[gnu::always_inline]] Status post(ibv_send_wr& request, unsigned flags) noexcept {
     label(request, flags);
     ibv_send_wr* refused;
-    if (const int error = ibv_post_send(qp_, &request, &refused)) [[unlikely]] {
+    if (const int error = ibv_post_send(qp_, &request, &refused); is_refusal(error)) [[unlikely]] {
       signal_at_ = posted_--;
       if (signaled_ > posted_) signaled_ = retired_;
       return post_failed(error);
     }
+    note_if_read(request);
     return Status::kOk;
   }
 
@@ -81,7 +93,7 @@ class SendQueue {
     request.wr_id = number << 1 | 1;
     request.send_flags = IBV_SEND_INLINE;
     ibv_send_wr* refused;
-    if (ibv_post_send(qp_, &request, &refused) == 0) [[likely]] {
+    if (!is_refusal(ibv_post_send(qp_, &request, &refused))) [[likely]] {
       return true;
     }
     --posted_;
@@ -106,16 +118,16 @@ class SendQueue {
   // Calls `ended` for each operation that the completion ends, with its status set.
   template <class Fn>
   void retire(const ibv_wc& completion, Fn ended) {
-    const uint64_t number = completion.wr_id >> 1;
+    const uint64_t number = judge(completion);
     if (number <= retired_) return;
     limit_ += number - retired_;
     retired_ = number;
-    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-      blame(number, completion.status);
-    } else if (!has_failed_ && (!completes_early_ || completion.opcode == IBV_WC_RDMA_READ)) {
-      confirmed_ = number;
+    while (!waiting_.empty() && waiting_.front().order <= number) {
+      Context& context = *waiting_.pop_front();
+      if (context.status == Status::kOk && reads_.is_in_doubt(context.order))
+        context.status = Status::kCanceled;
+      ended(context);
     }
-    while (!waiting_.empty() && waiting_.front().order <= number) ended(*waiting_.pop_front());
   }
 
   // For after the queue pair is destroyed, which may take completions with it.
@@ -128,6 +140,8 @@ class SendQueue {
     }
   }
 
+  // A signaled request for no bytes.
+  Status post_empty() noexcept;
   // A read of no bytes, which completes only once the peer's device has carried out all before it.
   Status post_receipt() noexcept;
 
@@ -146,6 +160,7 @@ class SendQueue {
  private:
   [[gnu::always_inline]] void label(ibv_send_wr& request, unsigned flags) noexcept {
     const uint64_t number = ++posted_;
+    if (completes_early_) flags = fit_for_iwarp(request, flags);
     if (number == signal_at_ || (flags & IBV_SEND_SIGNALED) != 0) [[unlikely]] {
       flags |= IBV_SEND_SIGNALED;
       signaled_ = number;
@@ -154,9 +169,16 @@ class SendQueue {
     request.wr_id = number << 1 | 1;
     request.send_flags = flags;
   }
+  // Soft-iWARP gives -1 for a request that it has queued on a connection that is ending.
+  static bool is_refusal(int error) noexcept { return error != 0 && error != -1; }
+  unsigned fit_for_iwarp(ibv_send_wr& request, unsigned flags) noexcept;
+  void note_if_read(const ibv_send_wr& request) noexcept {
+    if (completes_early_ && request.opcode == IBV_WR_RDMA_READ) reads_.on_read_posted(posted_);
+  }
+  // Returns the last request that the completion retires.
+  uint64_t judge(const ibv_wc& completion) noexcept;
   Status add_to_chain(ibv_send_wr& request, unsigned flags) noexcept;
   Status post_chain(ibv_send_wr* last) noexcept;
-  Status post_empty() noexcept;
   [[gnu::cold]] void blame(uint64_t number, ibv_wc_status status) noexcept;
   [[gnu::cold]] static Status post_failed(int error) noexcept;
 
@@ -170,6 +192,8 @@ class SendQueue {
   uint64_t confirmed_ = 0;
   uint64_t signaled_ = 0;
   std::optional<std::pair<uint64_t, Status>> fault_;
+  Scratch* scratch_ = nullptr;
+  ReadOrder reads_;
   uint64_t receipt_ = 0;
   uint64_t keep_alive_ = 0;
   uint64_t retired_at_tick_ = 0;

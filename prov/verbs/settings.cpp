@@ -71,6 +71,9 @@ constexpr std::array kNumbers{
     Number{"COPY_SIZE", &Settings::copy_size, 0, 0, 1 << 20,
            "The same for a busy peer in shared memory, where that is larger. 0 chooses: 65536 on "
            "an AMD CPU unless the eager size is set, and otherwise the eager size"},
+    Number{"PIPELINE_SIZE", &Settings::pipeline_size, 0, 0, UINT32_MAX,
+           "The largest buffer, in bytes, that is copied through registered buffers where it would "
+           "otherwise be registered for one transfer. 0 measures which costs less"},
     Number{"CREDITS", &Settings::credits, rdm::kLeastCredits, 128, 4096,
            "Flow-control credits: the messages that one peer may leave unconsumed at an RDM "
            "endpoint. At most half of the receive buffers"},

@@ -40,6 +40,7 @@ struct Settings {
   uint32_t cache_megabytes = 0;
   uint32_t eager_size = 0;
   uint32_t copy_size = 0;
+  uint32_t pipeline_size = 0;
   uint32_t credits = 0;
   uint32_t receive_buffers = 0;
   uint32_t linger = 0;        // seconds

@@ -8,7 +8,9 @@ namespace weft::softverbs {
 namespace {
 
 void put_data(CmMessage& message, Bytes data, size_t limit) {
-  if (data.size() > limit) throw_errno(EINVAL, "too much private data");
+  if (data.size() > (profile().iwarp ? message.data.size() : limit))
+    throw_errno(EINVAL, "too much private data");
+  message.data_size = static_cast<uint8_t>(data.size());
   copy_bytes(message.data.data(), data.data(), data.size());
 }
 
@@ -119,12 +121,14 @@ void CmId::resolve_address(const std::optional<Address>& source, const Address& 
       destination.is_wildcard() ? destination.route_source().value_or(destination) : destination;
   set_source((wanted.is_wildcard() ? target : wanted).with_port(wanted.port()));
   set_destination(target.with_port(destination.port()));
+  if (lookup_fails()) return report(RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
   report(RDMA_CM_EVENT_ADDR_RESOLVED);
   state_ = State::kAddressResolved;
 }
 
 void CmId::resolve_route() {
   require(State::kAddressResolved);
+  if (lookup_fails()) return report(RDMA_CM_EVENT_ROUTE_ERROR, -ETIMEDOUT);
   report(RDMA_CM_EVENT_ROUTE_RESOLVED);
   state_ = State::kRouteResolved;
 }
@@ -157,6 +161,7 @@ void CmId::connect(const rdma_conn_param& param) {
   const CmMessage request = offer(CmMessage::Kind::kRequest, param, CmMessage::kRequestData);
   if (device().node().offline != 0) return report(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
   if (datagrams()) return look_up(request);
+  if (request_is_stale()) return hang_up(), report(RDMA_CM_EVENT_REJECTED, kStaleConnection);
   Fd socket = open_socket();
   const bool answered = connect_to_port(socket, ps, request.destination);
   const std::optional<pid_t> peer = answered ? trusted_peer(socket) : std::nullopt;
@@ -170,7 +175,8 @@ void CmId::connect(const rdma_conn_param& param) {
     }
   }
   hang_up();
-  report(RDMA_CM_EVENT_REJECTED, kNoListener);
+  report(RDMA_CM_EVENT_REJECTED, no_listener(),
+         profile().iwarp && profile().echoes_request ? &request : nullptr);
 }
 
 void CmId::accept(const rdma_conn_param& param) {
@@ -184,6 +190,8 @@ void CmId::accept(const rdma_conn_param& param) {
     throw_errno(EOPNOTSUPP, "only one side is connected by hand");
   if (qp != nullptr) connect_qp();
   state_ = State::kAwaitingReady;
+  // iWARP's handshake has no third message, so this happens even if the caller has given up.
+  if (profile().iwarp) on_established();
   if (!send_message(connection(), reply, {device().node_file().get()})) on_end();
 }
 

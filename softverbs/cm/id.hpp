@@ -115,8 +115,10 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Watcher {
   };
 
   // The reasons of the InfiniBand connection manager, which REJECTED carries as its status.
-  static constexpr int kNoListener = 8;
-  static constexpr int kRejectedByPeer = 28;
+  // iWARP has an errno there.
+  static int no_listener() noexcept { return profile().iwarp ? -ECONNRESET : 8; }
+  static int rejected_by_peer() noexcept { return profile().iwarp ? -ECONNREFUSED : 28; }
+  static constexpr int kStaleConnection = 10;
 
   void require(State state) const;
   void set_source(const Address& address) noexcept;

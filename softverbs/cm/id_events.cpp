@@ -9,8 +9,10 @@
 namespace weft::softverbs {
 namespace {
 
-// As on InfiniBand, private data arrives padded to the most that its message can carry.
-uint8_t padded_size(CmMessage::Kind kind) noexcept {
+// On InfiniBand, private data arrives padded to the most that its message can carry.
+uint8_t padded_size(const CmMessage& message) noexcept {
+  if (profile().iwarp) return std::min<uint8_t>(message.data_size, CmMessage::kReplyData);
+  const CmMessage::Kind kind = message.kind;
   if (kind == CmMessage::Kind::kRequest) return CmMessage::kRequestData;
   return kind == CmMessage::Kind::kReply ? CmMessage::kReplyData : CmMessage::kRejectData;
 }
@@ -46,7 +48,7 @@ void CmId::report(rdma_cm_event_type type, int status, const CmMessage* message)
   if (message != nullptr) {
     report->data = message->data;
     report->param.conn = {.private_data = report->data.data(),
-                          .private_data_len = padded_size(message->kind),
+                          .private_data_len = padded_size(*message),
                           .responder_resources = peer_.initiator_depth,
                           .initiator_depth = peer_.responder_resources,
                           .rnr_retry_count = peer_.rnr_retries,
@@ -135,7 +137,7 @@ void CmId::on_message(Incoming& incoming) {
   if (message.kind == CmMessage::Kind::kReady) return on_ready();
   if (state_ == State::kAwaitingReply && message.kind == CmMessage::Kind::kReject) {
     hang_up();
-    return report(RDMA_CM_EVENT_REJECTED, kRejectedByPeer, &message);
+    return report(RDMA_CM_EVENT_REJECTED, rejected_by_peer(), &message);
   }
   if (state_ != State::kAwaitingReply || message.kind != CmMessage::Kind::kReply) return on_end();
   try {
@@ -186,7 +188,7 @@ void CmId::on_end() {
   if (qp != nullptr) static_cast<Qp*>(qp)->advance();
   if (was == State::kEstablished) return report(RDMA_CM_EVENT_DISCONNECTED);
   if (was == State::kReplied) return;  // the queued response becomes an error
-  report(RDMA_CM_EVENT_REJECTED, was == State::kAwaitingReply ? kNoListener : kRejectedByPeer);
+  report(RDMA_CM_EVENT_REJECTED, was == State::kAwaitingReply ? no_listener() : rejected_by_peer());
 }
 
 }  // namespace weft::softverbs

@@ -32,6 +32,7 @@ struct CmMessage {
   uint8_t responder_resources = 0;
   uint8_t initiator_depth = 0;
   uint8_t rnr_retries = 0;
+  uint8_t data_size = 0;
   std::array<std::byte, kReplyData> data{};
 };
 

@@ -90,6 +90,17 @@ bool Device::raises(ibv_event_type type, const void* object,
   return eventually(arrived, limit);
 }
 
+bool Device::accepts(const ibv_qp_cap& cap) const {
+  const auto cq = create_cq();
+  ibv_qp_init_attr init{
+      .send_cq = cq.get(), .recv_cq = cq.get(), .cap = cap, .qp_type = IBV_QPT_RC};
+  return Owned<ibv_qp>(ibv_create_qp(pd(), &init), ibv_destroy_qp) != nullptr;
+}
+
+bool Device::is_soft_iwarp() const {
+  return std::string_view(ibv_get_device_name(context()->device)).starts_with("siw");
+}
+
 bool Device::is_soft_roce() const {
   return std::string_view(ibv_get_device_name(context()->device)).starts_with("rxe");
 }

@@ -52,12 +52,16 @@ class Device {
 
   Owned<ibv_cq> create_cq(int entries = 256, ibv_comp_channel* channel = nullptr) const;
 
+  // Whether an RC queue pair can be created.
+  bool accepts(const ibv_qp_cap& cap) const;
+
   // Whether the event comes for that QP, CQ or SRQ. Acknowledges and discards all others.
   bool raises(ibv_event_type type, const void* object,
               std::chrono::milliseconds limit = kDeadline) const;
 
   template <class T>
   T expected(Difference<T> difference) const {
+    if (is_soft_iwarp()) return difference.soft_iwarp;
     return is_soft_roce() ? difference.soft_roce : difference.hardware;
   }
 
@@ -65,6 +69,8 @@ class Device {
   std::chrono::milliseconds patience(Behaviour behaviour) const {
     return expected(behaviour) ? kDeadline : kQuietPeriod;
   }
+
+  bool is_soft_iwarp() const;
 
  private:
   bool is_soft_roce() const;

@@ -2,14 +2,15 @@
 
 #include <infiniband/verbs.h>
 
-// Where Soft-RoCE (Linux 6.12, rdma-core 44) departs from InfiniBand hardware. Every other device,
-// soft0 included, is held to the hardware's column.
+// Where Soft-RoCE and Soft-iWARP (Linux 6.12, rdma-core 44) depart from hardware. Every other
+// device, soft0 included, is held to the hardware's column.
 namespace weft::conformance {
 
 template <class T>
 struct Difference {
   T hardware;
   T soft_roce;
+  T soft_iwarp = hardware;
 };
 
 using Behaviour = Difference<bool>;
@@ -23,6 +24,8 @@ inline constexpr Outcome kReceiveTooShort{IBV_WC_LOC_LEN_ERR, IBV_WC_LOC_QP_OP_E
 inline constexpr Outcome kSendTooLong{IBV_WC_REM_INV_REQ_ERR, IBV_WC_REM_OP_ERR};
 inline constexpr Outcome kDatagramAboveMtu{IBV_WC_LOC_LEN_ERR, IBV_WC_SUCCESS};
 inline constexpr Outcome kWriteBeyondWindow{IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS};
+inline constexpr Outcome kReadIntoLocalOnly{IBV_WC_LOC_PROT_ERR, IBV_WC_SUCCESS,
+                                            IBV_WC_SUCCESS};  // on iWARP
 
 inline constexpr Behaviour kReportsShortDatagramReceive{true, false};
 inline constexpr Behaviour kFlushesReceivePostedInError{true, false};

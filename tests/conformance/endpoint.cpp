@@ -159,6 +159,15 @@ void Endpoint::bring_up(uint32_t peer) const {
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) enter(state, peer);
 }
 
+void Endpoint::connect(const Endpoint& peer) const {
+  if (device_.is_soft_iwarp()) {
+    link_.emplace(*qp(), *peer.qp());
+  } else {
+    bring_up(peer.qp()->qp_num);
+    peer.bring_up(qp()->qp_num);
+  }
+}
+
 ibv_qp_state Endpoint::state() const {
   ibv_qp_attr attr{};
   ibv_qp_init_attr init{};
@@ -196,10 +205,7 @@ Pair::Pair(const Device& device, const Options& first, const Options& second)
   connect();
 }
 
-void Pair::connect() const {
-  a.bring_up(b.qp()->qp_num);
-  b.bring_up(a.qp()->qp_num);
-}
+void Pair::connect() const { a.connect(b); }
 
 std::optional<ibv_wc> next_completion(ibv_cq* cq, std::chrono::milliseconds limit) {
   ibv_wc completion{};

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "tests/conformance/device.hpp"
+#include "tests/conformance/cm_link.hpp"
 
 namespace weft::conformance {
 
@@ -69,6 +69,8 @@ class Endpoint {
   int modify(Transition transition) const;
   void enter(ibv_qp_state state, uint32_t peer = 0) const;
   void bring_up(uint32_t peer = 0) const;
+  // Brings both up.
+  void connect(const Endpoint& peer) const;
   ibv_qp_state state() const;
   bool fails() const;
 
@@ -92,6 +94,7 @@ class Endpoint {
   const Device& device_;
   Options options_;
   Owned<ibv_qp> qp_;
+  mutable std::optional<CmLink> link_;
 };
 
 // Two queue pairs in RTS, connected to each other if they are RC.

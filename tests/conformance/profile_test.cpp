@@ -5,15 +5,6 @@
 namespace weft::conformance {
 namespace {
 
-bool accepts(const Device& device, const ibv_qp_cap& cap) {
-  const auto cq = device.create_cq();
-  ibv_qp_init_attr init{
-      .send_cq = cq.get(), .recv_cq = cq.get(), .cap = cap, .qp_type = IBV_QPT_RC};
-  return Owned<ibv_qp>(ibv_create_qp(device.pd(), &init), ibv_destroy_qp) != nullptr;
-}
-
-ibv_qp_cap with_inline(uint32_t bytes) { return {1, 1, 1, 1, bytes}; }
-
 TEST_CASE_METHOD(Device, "only polling a signaled completion frees send slots", "[.infiniband]") {
   auto [a, b] = Pair(*this);
   const bool signal_last = GENERATE(true, false);
@@ -78,51 +69,6 @@ TEST_CASE_METHOD(Device, "a QP takes its unpolled completions with it", "[.infin
   CHECK(stays_empty(b.receive_cq));
 }
 
-TEST_CASE_METHOD(Device, "a send that finds no receive ends the connection", "[.iwarp]") {
-  const auto [a, b] = Pair(*this, {.rnr_retry = 7});
-  a.receive(1);
-  a.post(send_of(a.memory.span(0, 8)));
-  b.receive(2);
-  CHECK(b.received(IBV_WC_WR_FLUSH_ERR).wr_id == 2);
-  CHECK(a.received(IBV_WC_WR_FLUSH_ERR).wr_id == 1);
-  CHECK(a.fails());
-  CHECK(b.fails());
-}
-
-TEST_CASE_METHOD(Device, "a send completes without being delivered", "[.iwarp]") {
-  auto [a, b] = Pair(*this);
-  a.perform(send_of(a.memory.put("lost")));
-  CHECK(stays_empty(b.receive_cq));
-  CHECK(b.memory.untouched());
-}
-
-TEST_CASE_METHOD(Device, "immediates and atomics are refused", "[.iwarp]") {
-  CHECK(limits().atomic_cap == IBV_ATOMIC_NONE);
-  const auto [a, b] = Pair(*this);
-  for (const ibv_wr_opcode opcode : {IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
-                                     IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP}) {
-    CAPTURE(opcode);
-    CHECK(Request(opcode, {a.memory.span(0, 8)}).remote(b.memory).post_to(a.qp()) == EINVAL);
-  }
-  CHECK(a.state() == IBV_QPS_RTS);
-}
-
-TEST_CASE_METHOD(Device, "48 bytes fit inline", "[.iwarp]") {
-  CHECK(accepts(*this, with_inline(48)));
-  CHECK_FALSE(accepts(*this, with_inline(49)));
-}
-
-TEST_CASE_METHOD(Device, "a read's sink needs remote write access", "[.iwarp]") {
-  const Memory local_only(pd(), IBV_ACCESS_LOCAL_WRITE);
-  auto [a, b] = Pair(*this);
-  b.memory.put("contents");
-  a.perform(Request(IBV_WR_RDMA_READ, {a.memory.span(0, 8)}).remote(b.memory));
-  CHECK(a.memory.text(0, 8) == "contents");
-  a.perform(Request(IBV_WR_RDMA_READ, {local_only.span(0, 8)}).remote(b.memory),
-            IBV_WC_LOC_PROT_ERR);
-  CHECK(local_only.untouched());
-}
-
 TEST_CASE_METHOD(Device, "there are no SRQs, windows or inline data", "[.minimal]") {
   CHECK(limits().max_srq == 0);
   CHECK(limits().max_mw == 0);
@@ -131,18 +77,18 @@ TEST_CASE_METHOD(Device, "there are no SRQs, windows or inline data", "[.minimal
   CHECK(srq_error == EOPNOTSUPP);
   const int window_error = ibv_alloc_mw(pd(), IBV_MW_TYPE_2) == nullptr ? errno : 0;
   CHECK(window_error == EOPNOTSUPP);
-  CHECK_FALSE(accepts(*this, with_inline(1)));
+  CHECK_FALSE(accepts({1, 1, 1, 1, 1}));
 }
 
 TEST_CASE_METHOD(Device, "queues are small", "[.minimal]") {
   CHECK(limits().max_qp_wr == 128);
   CHECK(limits().max_sge == 2);
   CHECK(limits().max_cqe == 1024);
-  CHECK(accepts(*this, {128, 128, 2, 2}));
-  CHECK_FALSE(accepts(*this, {129, 128, 2, 2}));
-  CHECK_FALSE(accepts(*this, {128, 129, 2, 2}));
-  CHECK_FALSE(accepts(*this, {128, 128, 3, 2}));
-  CHECK_FALSE(accepts(*this, {128, 128, 2, 3}));
+  CHECK(accepts({128, 128, 2, 2}));
+  CHECK_FALSE(accepts({129, 128, 2, 2}));
+  CHECK_FALSE(accepts({128, 129, 2, 2}));
+  CHECK_FALSE(accepts({128, 128, 3, 2}));
+  CHECK_FALSE(accepts({128, 128, 2, 3}));
   CHECK(ibv_create_cq(context(), 1025, nullptr, nullptr, 0) == nullptr);
 }
 

@@ -45,6 +45,7 @@ ssize_t start_operation(fid_ep* ep, const Operation& op, void* buffer, void* con
   const fi_msg_rma access{&iov, nullptr, 1, op.peer, &remote, 1, context};
   switch (op.kind) {
     case Kind::kInject:
+      if (!op.tagged && op.data == 0) return fi_inject(ep, buffer, op.size, op.peer);
       return op.tagged ? fi_tinjectdata(ep, buffer, op.size, op.data, op.peer, op.tag)
                        : fi_injectdata(ep, buffer, op.size, op.data, op.peer);
     case Kind::kWrite: return fi_writemsg(ep, &access, op.flags | FI_COMPLETION);

@@ -7,6 +7,7 @@ fault_sources = files(
   'host_test.cpp',
   'ledger.cpp',
   'model.cpp',
+  'nic_test.cpp',
   'node.cpp',
   'player.cpp',
   'process.cpp',

@@ -1,8 +1,11 @@
 #include "tests/faults/node.hpp"
 
+#include <sys/resource.h>
+
 #include <cstring>
 #include <utility>
 
+#include "tests/support/seccomp.hpp"
 #include "util/backoff.hpp"
 
 namespace weft::faults {
@@ -79,6 +82,11 @@ int Objects::try_close(fid* object) {
 }
 
 Node::Node(const Shape& shape) : memory(shape.window), info(find_info(shape)) {
+  if (shape.lock_limit != 0) {
+    const rlimit limit{shape.lock_limit, shape.lock_limit};
+    setrlimit(RLIMIT_MEMLOCK, &limit);  // if the hard limit is lower, that will do
+    expect(test::drop_capabilities(), "capabilities are dropped");
+  }
   fi_eq_attr eq_attr{};
   fi_cq_attr cq_attr{.format = FI_CQ_FORMAT_TAGGED};
   fi_av_attr av_attr{};

@@ -30,7 +30,8 @@ struct Shape {
   bool served = false;  // RMA passes through the target's CPU
   bool automatic = false;
   size_t window = kLarge;
-  size_t receives = 0;  // the default
+  size_t receives = 0;    // the default
+  size_t lock_limit = 0;  // if set, ulimit -l in bytes, with no exemption for root
 };
 
 struct Event {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tests/faults/actor.hpp"
+#include "tests/faults/device.hpp"
 
 namespace weft::faults {
 namespace {
@@ -117,8 +118,9 @@ TEST_CASE("a send in the backlog can be cancelled", "[nic]") {
 }
 
 TEST_CASE("a large send can be cancelled until it is matched", "[nic]") {
-  Actor sender;
-  Actor receiver;
+  const Environment never_copies{"FI_WEFT_PIPELINE_SIZE=1"};  // as a copy would need the sender
+  Actor sender(never_copies);
+  Actor receiver(never_copies);
   const Ticket doomed = sender.post({Kind::kSend, sender(receiver), kLarge, 1, 0, 1});
   const Ticket kept = sender.post({Kind::kSend, sender(receiver), kLarge, 1, 0, 2});
   flush(sender, receiver);
@@ -136,6 +138,7 @@ TEST_CASE("a large send can be cancelled until it is matched", "[nic]") {
 }
 
 TEST_CASE("receive buffers that the device has refused are posted again", "[verbs]") {
+  if (lacks_shared_receives()) return;
   Actor sender;
   Actor receiver({"FI_WEFT_RECEIVE_BUFFERS=64", "SOFTVERBS_FAULTS=post_recv=1"});
   flush(sender, receiver);
@@ -148,6 +151,7 @@ TEST_CASE("receive buffers that the device has refused are posted again", "[verb
 }
 
 TEST_CASE("a DGRAM endpoint whose queue pair has failed says so") {
+  if (lacks_datagrams()) return;
   Actor actor({"SOFTVERBS_FAULTS=qp_error=1"}, {.type = FI_EP_DGRAM});
   const Ticket receive = actor.post({Kind::kReceive});
   CHECK(actor.run({Kind::kSend, actor(actor), 8, 0, FI_TRANSMIT_COMPLETE}).failed());

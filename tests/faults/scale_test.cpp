@@ -1,6 +1,7 @@
 // Many addresses, peers and clients.
 
 #include "tests/faults/crowd.hpp"
+#include "tests/faults/device.hpp"
 #include "tests/faults/usage.hpp"
 #include "util/deadline.hpp"
 
@@ -93,6 +94,7 @@ TEST_CASE("an AV entry costs at most 64 bytes", "[figures]") {
 
 // On a NIC the figure includes what rdma-core allocates for the queue pair.
 TEST_CASE("a connected peer costs at most 4 KiB beyond its queue pair", "[figures][nic]") {
+  if (lacks_shared_receives()) return;
   const size_t count = number_or("WEFT_TEST_PEERS", 100);
   const ptrdiff_t queue_pair = on_soft0() && !through_shared_memory() ? soft_queue_pair_bytes() : 0;
   const Crowd crowd(count + 1);
@@ -151,6 +153,7 @@ TEST_CASE("5,000 clients coming and going leave memory and descriptors level", "
   Actor server;
   Actor clients(kFrugal);
   flush(server, server);  // the device opens some things at its first connection
+  linger_a_little();      // and some profiles have a timer until that is established
   const Usage idle = usage_of(server);
   const auto settle = [&] {
     REQUIRE(settled(idle, [&] { return usage_of(server); }) == idle);

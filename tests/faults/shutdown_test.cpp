@@ -1,6 +1,7 @@
 // The end of a MSG connection.
 
 #include "tests/faults/actor.hpp"
+#include "tests/faults/device.hpp"
 
 namespace weft::faults {
 namespace {
@@ -30,12 +31,12 @@ void close_endpoint(Actor& actor) {
 
 TEST_CASE("on MSG, FI_SHUTDOWN arrives once, and every context comes back", "[nic]") {
   constexpr size_t kReceives = 50;
-  constexpr size_t kSends = 20;
+  const size_t sends = on_iwarp() ? 0 : 20;  // there they would end the connection
   Actor survivor({}, kMsg);
   Actor peer({}, kMsg);
   connect_pair(survivor, peer);
   const Ticket first = survivor.post_series({Kind::kReceive}, kReceives);
-  for (size_t i = 0; i < kSends; ++i) survivor.post({.size = 1000});  // the peer has no receives
+  for (size_t i = 0; i < sends; ++i) survivor.post({.size = 1000});  // the peer has no receives
   SECTION("the peer is killed") { peer.kill(); }
   SECTION("the peer closes") { close_endpoint(peer); }
   SECTION("the peer shuts down") { shut_down(peer); }
@@ -45,7 +46,7 @@ TEST_CASE("on MSG, FI_SHUTDOWN arrives once, and every context comes back", "[ni
     peer.finish();
   }
   CHECK(survivor.wait_for_all() < 2s);
-  for (size_t i = 0; i < kReceives + kSends; ++i) CHECK(survivor.outcome(first + i).failed());
+  for (size_t i = 0; i < kReceives + sends; ++i) CHECK(survivor.outcome(first + i).failed());
   const Event event = survivor.next_event();
   CHECK(event.type == FI_SHUTDOWN);
   CHECK(survivor.with([=](Node& node) { return event.about == &node.ep->fid; }));
@@ -56,12 +57,13 @@ TEST_CASE("on MSG, FI_SHUTDOWN arrives once, and every context comes back", "[ni
 }
 
 TEST_CASE("on MSG, ending waits for an inject, and says so if that is not taken", "[nic]") {
+  if (lacks_rnr_retry() || lacks_inline_data()) return;
   const bool taken = GENERATE(true, false);
   const bool closes = GENERATE(true, false);
   Actor sender({taken ? "FI_WEFT_LINGER=3600" : "FI_WEFT_LINGER=1"}, kMsg);
   Actor receiver({}, kMsg);
   connect_pair(sender, receiver);
-  sender.post({.kind = Kind::kInject, .data = 5, .tagged = false});
+  REQUIRE(sender.run({.kind = Kind::kInject, .tagged = false}).good());
   sender.start([=](Resident& resident) {
     Node& node = *resident.node;
     return closes ? node.objects.try_close(&node.ep->fid) : fi_shutdown(node.ep, 0);

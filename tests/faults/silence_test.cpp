@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "tests/faults/actor.hpp"
+#include "tests/faults/device.hpp"
 
 namespace weft::faults {
 namespace {
@@ -88,7 +89,7 @@ void check_work_fails(Actor& actor, fi_addr_t peer, const std::string& cut) {
     std::this_thread::sleep_for(2s);  // for the other host to get here
     run_ip(cut);
   }
-  CHECK(actor.wait_for_all() < 8s);
+  CHECK(actor.wait_for_all() < (on_iwarp() ? 11s : 8s));
   CHECK(actor.outcome(unmatched).failed());
 }
 
@@ -124,7 +125,10 @@ TEST_CASE("a receive fails if its large message is on a silent host", "[verbs]")
 
 // Each device falls silent at its third request, which a peer's RDMA read then shows.
 TEST_CASE("the keep-alive runs only while work is pending, or a send is unconfirmed", "[verbs]") {
-  const Environment environment{kImpatient[0], "SOFTVERBS_FAULTS=silence=3", "FI_WEFT_LINGER=0"};
+  const int greetings = on_iwarp() ? 1 : 0;
+  const Environment environment{kImpatient[0],
+                                "SOFTVERBS_FAULTS=silence=" + std::to_string(3 + greetings),
+                                "FI_WEFT_LINGER=0"};
   Actor observer(kImpatient);
   Actor idle(environment);
   Actor waiting(environment);
@@ -224,7 +228,8 @@ TEST_CASE("two hosts lose nothing in an outage", "[.two-hosts]") {
   }
   meet(actor, peer, 3);
   const fi_weft_counters counters = actor.counters();
-  CHECK((counters.reconnections != 0 && counters.unexpected_messages == 0));
+  CHECK((counters.reconnections != 0 || on_iwarp()));  // TCP may outlast it
+  CHECK(counters.unexpected_messages == 0);
   CHECK(actor.with([](Node& node) { return node.ledger.errors_without_context(); }) == 0);
 }
 

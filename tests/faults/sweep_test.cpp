@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "tests/faults/actor.hpp"
+#include "tests/faults/device.hpp"
 #include "tests/faults/usage.hpp"
 
 namespace weft::faults {
@@ -109,8 +110,10 @@ bool completes_at_last(Tour tour) {
 void register_all_that_is_allowed() {
   Node node({.type = FI_EP_MSG, .window = 0});
   const Mapping all(kLockable);
+  // On iWARP the domain has its scratch page.
   node.objects.open<fid_mr>("registering up to the limit", [&](auto out) {
-    return fi_mr_reg(node.domain, all.data(), all.size(), FI_REMOTE_READ, 0, 2, 0, out, nullptr);
+    return fi_mr_reg(node.domain, all.data(), all.size() - (on_iwarp() ? getpagesize() : 0),
+                     FI_REMOTE_READ, 0, 2, 0, out, nullptr);
   });
 }
 
@@ -169,7 +172,8 @@ void sweep(Tour tour) {
       if (trial.noticed) last_noticed = number;
     }
     CAPTURE(fault);
-    CHECK((last_noticed != 0 || (fault == "create_srq" && tour != tour_rdm)));
+    CHECK(
+        (last_noticed != 0 || (fault == "create_srq" && (tour != tour_rdm || !shares_receives()))));
   }
 }
 
@@ -177,11 +181,14 @@ void sweep(Tour tour) {
 
 TEST_CASE("a failed call on RDM leaves nothing behind", "[sweep][verbs]") { sweep(tour_rdm); }
 TEST_CASE("a failed call on MSG leaves nothing behind", "[sweep]") { sweep(tour_msg); }
-TEST_CASE("a failed call on DGRAM leaves nothing behind", "[sweep]") { sweep(tour_datagrams); }
+TEST_CASE("a failed call on DGRAM leaves nothing behind", "[sweep]") {
+  if (!lacks_datagrams()) sweep(tour_datagrams);
+}
 
 // rdma-core keeps its devices open once it has used them, so the first tour does not count.
 TEST_CASE("closing returns descriptors, threads, memory and pinned pages", "[nic]") {
   const Tour tour = GENERATE(Tour{tour_rdm}, Tour{tour_msg}, Tour{tour_datagrams});
+  if (tour == tour_datagrams && on_iwarp()) return;
   Process process;
   const Aftermath result = process.call([=](Resident& /*none*/) {
     size_t threads = 0;  // ThreadSanitizer starts one of its own with the first

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tests/faults/actor.hpp"
+#include "tests/faults/device.hpp"
 #include "tests/faults/usage.hpp"
 
 namespace weft::faults {
@@ -82,7 +83,9 @@ TEST_CASE("objects can be closed in every order") {
     check_every_order({.served = true, .automatic = true}, start_rdm_work);
   }
   SECTION("MSG") { check_every_order({.type = FI_EP_MSG}, start_msg_work); }
-  SECTION("DGRAM") { check_every_order({.type = FI_EP_DGRAM}, start_datagram_work); }
+  SECTION("DGRAM") {
+    if (!on_iwarp()) check_every_order({.type = FI_EP_DGRAM}, start_datagram_work);
+  }
 }
 
 TEST_CASE("an endpoint works on after its parents have refused to close", "[nic]") {

@@ -46,7 +46,8 @@ fi_eq_cm_entry expect_event(fid_eq* eq, uint32_t wanted) {
 
 }  // namespace
 
-Domain::Domain(Path way) : path(way), info(find_info(way), fi_freeinfo) {
+Domain::Domain(Path way, int mr_mode) : path(way), info(find_info(way), fi_freeinfo) {
+  info->domain_attr->mr_mode |= mr_mode;
   fi_eq_attr attr{.wait_obj = FI_WAIT_UNSPEC};
   fabric = opened<fid_fabric>("fi_fabric",
                               [&](auto out) { return fi_fabric(info->fabric_attr, out, nullptr); });

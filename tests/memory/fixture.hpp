@@ -26,7 +26,8 @@ inline constexpr int kUsesToCache = 2;
 
 class Domain {
  public:
-  explicit Domain(Path way = Path::kRdm);
+  // `mr_mode` is added to what the provider asks for.
+  explicit Domain(Path way = Path::kRdm, int mr_mode = 0);
 
   Opened<fid_mr> region(Span span, uint64_t access) const;
 

@@ -1,7 +1,6 @@
 #include "tests/memory/host.hpp"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -45,6 +44,7 @@ void in_own_process(const std::function<void()>& body) {
   test::Child child([&] {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setenv("FI_WEFT_DEVICE", device_name().c_str(), 1);
+    setenv("FI_WEFT_PIPELINE_SIZE", "1", 1);  // most cases are about registrations
     // Pinning an endpoint's usual buffers is most of what a case would do on an emulated CPU.
     set_variable("FI_WEFT_RECEIVE_BUFFERS", 64);
     set_variable("FI_WEFT_EAGER_SIZE", 1024);
@@ -78,11 +78,7 @@ void set_variable(const char* name, size_t value) {
   setenv(name, std::to_string(value).c_str(), 1);
 }
 
-void drop_capabilities() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  REQUIRE(syscall(SYS_capset, &header, none.data()) == 0);
-}
+void drop_capabilities() { REQUIRE(test::drop_capabilities()); }
 
 void limit_locked_memory(size_t bytes) {
   unsetenv("FI_WEFT_RECEIVE_BUFFERS");

@@ -18,6 +18,7 @@ if get_option('b_sanitize') == 'none'
     'monitor_test.cpp',
     'page_faults.cpp',
     'paging_test.cpp',
+    'pipeline_test.cpp',
     'plain_peer.cpp',
     'replay_test.cpp',
     'rights_test.cpp',

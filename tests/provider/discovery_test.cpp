@@ -184,10 +184,10 @@ TEST_CASE("libfabric lists the settings") {
   }
   fi_freeparams(params);
   CHECK(names == std::vector<std::string>{"DEVICE", "LOCK", "LAYERING", "SHARED_MEMORY", "WINDOWS",
-                                          "RELAXED_ORDERING", "EAGER_SIZE", "COPY_SIZE", "CREDITS",
-                                          "RECEIVE_BUFFERS", "LINGER", "PEER_TIMEOUT",
-                                          "UNEXPECTED_MEGABYTES", "CONNECTIONS", "CACHE_ENTRIES",
-                                          "CACHE_MEGABYTES"});
+                                          "RELAXED_ORDERING", "EAGER_SIZE", "COPY_SIZE",
+                                          "PIPELINE_SIZE", "CREDITS", "RECEIVE_BUFFERS", "LINGER",
+                                          "PEER_TIMEOUT", "UNEXPECTED_MEGABYTES", "CONNECTIONS",
+                                          "CACHE_ENTRIES", "CACHE_MEGABYTES"});
 }
 
 }  // namespace weft::test

@@ -89,10 +89,13 @@ TEST_CASE("a failed operation ends the connection for both sides") {
   fid_ep* ep = connect_to(peer, stack, eq);
 
   const CapturedErrors log;
-  uint64_t room = 0;
-  REQUIRE(fi_recv(ep, &room, sizeof room, nullptr, 0, nullptr) == 0);
-  REQUIRE(peer.send(peer.piece(0, sizeof room + 1)) == 0);
-  CHECK(stack.next().err == FI_ETRUNC);
+  std::array<char, 64> room{};
+  // The device is given more room than a very short receive has, and so does not fail over that.
+  for (const uint32_t size : {0, 8, 64}) {
+    REQUIRE(fi_recv(ep, room.data(), size, nullptr, 0, nullptr) == 0);
+    REQUIRE(peer.send(peer.piece(0, size + 1)) == 0);
+    CHECK(stack.next().err == FI_ETRUNC);
+  }
   CHECK(next_event(eq) == FI_SHUTDOWN);
   peer.expect(RDMA_CM_EVENT_DISCONNECTED);
   CHECK(fi_inject(ep, nullptr, 0, 0) == -FI_ENOTCONN);

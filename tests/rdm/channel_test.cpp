@@ -255,9 +255,11 @@ TEST_CASE("a bad key is the fault of its own operation", "[channel]") {
     CHECK(ends.outcome_of(later) == Status::kOk);
     return;
   }
+  const bool is_hidden = ends.to_b->limits().hides_faults;
   ends.close_broken();
   const Outcome outcome = ends.a.seen.back().outcome;
-  CHECK((outcome.faulty == bad_work && outcome.fault == Status::kNoAccess));
+  CHECK(outcome.faulty == (is_hidden ? UINT64_MAX : bad_work));
+  CHECK(outcome.fault == (is_hidden ? Status::kOk : Status::kNoAccess));
   CHECK(outcome.done == bad_work - 1);
   CHECK(ends.outcome_of(good) == Status::kOk);
   CHECK(ends.outcome_of(bad) == Status::kCanceled);

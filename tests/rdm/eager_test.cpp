@@ -24,14 +24,15 @@ TEST_CASE("an eager send completes as late as its level asks, and no later", "[e
   CHECK(pair.packets == (steps_needed < 2 ? Ops{Op::kEager} : Ops{Op::kEager, Op::kAck}));
 }
 
-TEST_CASE("where a completion shows no arrival, FI_TRANSMIT_COMPLETE asks the peer", "[eager]") {
+TEST_CASE("where a completion shows no arrival, FI_TRANSMIT_COMPLETE asks the link", "[eager]") {
   FakeNetwork network;
   network.limits.completes_on_arrival = false;
   Pair pair(network);
   const Call& send = pair.a.send(pair.b, {.flags = FI_TRANSMIT_COMPLETE});
+  CHECK_FALSE(send.succeeded());
   pair.settle();
   CHECK(send.succeeded());
-  CHECK(pair.packets == Ops{Op::kEager, Op::kAck});
+  CHECK(pair.packets == Ops{Op::kEager});
 }
 
 TEST_CASE("injects before the link is up arrive with no further call", "[eager]") {

@@ -47,8 +47,7 @@ class FakeNetwork final : public Medium {
                     .send_credits = kLeastCredits,
                     .receive_credits = kLeastCredits,
                     .batch_length = 4,
-                    .completes_on_arrival = true,
-                    .may_close_when_idle = true};
+                    .completes_on_arrival = true};
   Options options{
       .linger = {}, .unexpected_megabytes = 1, .most_associations = 100, .serves_atomics = true};
 

@@ -81,6 +81,8 @@ TEST_CASE("a new link is not taken for a closing one whose queue pair had its nu
   Link* old_link = hub.connect(first).first;
   make_next_qp_number(number_of(old_link));
   old_link->close();
+  REQUIRE(hub.poll());  // it has posted a request, to see it flushed
+  REQUIRE(hub.poll());
   REQUIRE(hub.poll());  // it has destroyed the queue pair, and has yet to empty the CQ
   REQUIRE(hub.seen.empty());
 

@@ -62,4 +62,4 @@ foreach suite, entries : suites
 endforeach
 
 # These take long, or install packages, and run only when they are named.
-add_test_setup('default', exclude_suites: ['demo', 'vm', 'vm-all', 'packages'], is_default: true)
+add_test_setup('default', exclude_suites: ['demo', 'profiles-all', 'vm', 'vm-all', 'packages'], is_default: true)

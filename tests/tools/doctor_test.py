@@ -89,6 +89,14 @@ class Software(Case):
     def test_no_interface(self):
         self.expect(self.doctor(1, under=["unshare", "--net"]), "problem", "device", "lo up")
 
+    def test_slow_paths_are_named(self):
+        found = self.doctor(0, SOFTVERBS_PROFILE="bnxt_re")
+        for path in ("no memory windows", "without inline data.*upgrade rdma-core",
+                     "cannot share receive buffers"):
+            self.expect(found, "note", "slow path", path)
+        self.expect(found, "ok", "transfer", "RMA .* on RDM and MSG")
+        self.assertNotIn("slow path", [finding["check"] for finding in self.doctor(0)])
+
     def test_failed_transfer(self):
         self.expect(self.doctor(1, SOFTVERBS_FAULTS="memlock=65536"), "problem", "transfer",
                     "soft0 at 127.0.0.1 failed: .*cannot register.*ulimit -l")

@@ -56,8 +56,8 @@ Finding check_userfaultfd() {
   const std::string error = error_of(try_watching);
   if (error.empty()) return {Level::kOk, "userfaultfd", "allowed, as the registration cache needs"};
   return {Level::kWarning, "userfaultfd",
-          fmt::format("refused ({}), so a NIC without on-demand paging registers a large message "
-                      "each time it is sent",
+          fmt::format("refused ({}), so a NIC without on-demand paging copies or registers a large "
+                      "message each time it is sent",
                       error),
           "Allow it in the container's seccomp profile. It needs Linux 5.13 or later."};
 }

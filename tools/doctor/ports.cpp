@@ -134,7 +134,10 @@ Obstacle why_unused(const Port& port) {
     if (found) return *found;
   }
   if (port.interfaces.empty()) {
-    return {"it has no network interface, and weft connects by IP address",
+    return {port.link_layer == "InfiniBand"
+                ? "it has no network interface, as IPoIB is not set up. weft needs an IP address "
+                  "to find a peer, though its data does not pass through IPoIB"
+                : "it has no network interface, and weft connects by IP address",
             "On InfiniBand run `modprobe ib_ipoib` as root, and give the interface an address."};
   }
   if (port.addresses.empty()) {

@@ -1,44 +1,93 @@
 #include <fmt/format.h>
 #include <weft/fi_ext_weft.h>
 
+#include <numeric>
 #include <set>
 
 #include "../fabric/isolated.hpp"
 #include "checks.hpp"
 #include "fabtests/fixture/link.hpp"
+#include "fabtests/fixture/target.hpp"
 
 namespace weft::tools::doctor {
 namespace {
 
 constexpr double kTransferSeconds = 20;
 
-// One size for each protocol: inline, copied, and read by RDMA.
-void send_each_kind(fabtests::Side& side) {
-  const fabtests::Link link(side);
-  link.greet();
-  link.deliver({{{.size = fabtests::small_size, .id = 1}},
-                {{.size = fabtests::medium_size, .id = 2}},
-                {{.size = fabtests::large_size, .id = 3}}});
+// Beyond what any device sends inline. Drivers have garbled such data at only some of its sizes.
+constexpr size_t kEverySizeUpTo = 256;
+
+// And one size each for the protocols that copy, and that read by RDMA.
+std::vector<size_t> sizes_to_try() {
+  std::vector<size_t> sizes(kEverySizeUpTo + 1);
+  std::iota(sizes.begin(), sizes.end(), 0);
+  sizes.insert(sizes.end(), {fabtests::medium_size, fabtests::large_size});
+  return sizes;
 }
 
-Finding transfer_over(const Offer& offer, const Survey& survey) {
-  const Ending ending = run_isolated(
-      {.provider = FI_WEFT_PROV_NAME, .source = offer.address, .timeout = kTransferSeconds},
-      survey.selecting_only(offer.device),
-      {.flavor = fabtests::flavor::tagged, .body = send_each_kind});
-  if (ending.succeeded) {
-    return {Level::kOk, "transfer",
-            fmt::format("{} at {} carried messages of {} to {} bytes intact", offer.device,
-                        offer.address, fabtests::small_size, fabtests::large_size)};
+void send_each_size(const fabtests::Link& link, fabtests::Form form) {
+  constexpr size_t kAtOnce = 32;
+  fabtests::Steps steps;
+  for (const size_t size : sizes_to_try()) {
+    steps.push_back({{.size = size, .id = size}, {.form = form}});
+    if (steps.size() == kAtOnce) link.deliver(std::exchange(steps, {}));
   }
+  link.deliver(steps);
+}
+
+void write_and_read_each_size(const fabtests::Link& link) {
+  const fabtests::Target target(link.node, {fabtests::large_size});
+  const fabtests::Windows whole = target.trade();
+  for (const size_t size : link.client ? sizes_to_try() : std::vector<size_t>()) {
+    for (const uint64_t direction : {FI_WRITE, FI_READ}) {
+      link.ep.finish(link.ep.access(direction, {.size = size, .id = size},
+                                    fabtests::slice(whole, 0, size),
+                                    {.form = fabtests::Form::vectored}));
+    }
+  }
+  link.node.barrier();
+}
+
+void try_everything(fabtests::Side& side) {
+  const fabtests::Link link(side, {.caps = FI_RMA, .order = FI_ORDER_SAS | FI_ORDER_RMA_RAW});
+  link.greet();
+  for (const fabtests::Form form : {fabtests::Form::plain, fabtests::Form::vectored})
+    send_each_size(link, form);
+  write_and_read_each_size(link);
+}
+
+Finding judge_failure(const Offer& offer, const Survey& survey, const char* type,
+                      const Ending& ending) {
   std::vector<std::string> causes = ending.warnings();
   std::erase_if(causes, [&](const std::string& warning) {
     return std::count(survey.warnings.begin(), survey.warnings.end(), warning) != 0;
   });
   return {Level::kProblem, "transfer",
-          fmt::format("{} at {} failed: {}", offer.device, offer.address, ending.report),
+          fmt::format("{} at {} failed on {} endpoints: {}", offer.device, offer.address, type,
+                      ending.report),
           causes.empty() ? "Look for the cause in dmesg, or leave the device out of FI_WEFT_DEVICE."
                          : fmt::format("Mend what weft logged: {}.", fmt::join(causes, "; "))};
+}
+
+Findings transfer_over(const Offer& offer, const Survey& survey) {
+  Variables variables = survey.selecting_only(offer.device);
+  variables["FI_LOG_LEVEL"] = "info";
+  Findings findings;
+  for (const auto& [type, flavor] :
+       {std::pair("RDM", fabtests::flavor::tagged), std::pair("MSG", fabtests::flavor::msg)}) {
+    const Ending ending = run_isolated(
+        {.provider = FI_WEFT_PROV_NAME, .source = offer.address, .timeout = kTransferSeconds},
+        variables, {.flavor = flavor, .body = try_everything});
+    if (!ending.succeeded) return {judge_failure(offer, survey, type, ending)};
+    if (flavor.connected) continue;
+    for (const std::string& path : ending.slow_paths())
+      findings.push_back({Level::kNote, "slow path", path});
+  }
+  findings.push_back(
+      {Level::kOk, "transfer",
+       fmt::format("{} at {} carried messages and RMA of 0 to {} bytes intact, on RDM and MSG",
+                   offer.device, offer.address, fabtests::large_size)});
+  return findings;
 }
 
 }  // namespace
@@ -52,7 +101,9 @@ Findings check_transfers(const Survey& survey) {
   Findings findings;
   std::set<std::string> tried;
   for (const Offer& offer : offers) {
-    if (tried.insert(offer.device).second) findings.push_back(transfer_over(offer, survey));
+    if (!tried.insert(offer.device).second) continue;
+    const Findings found = transfer_over(offer, survey);
+    findings.insert(findings.end(), found.begin(), found.end());
   }
   return findings;
 }

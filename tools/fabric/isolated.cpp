@@ -13,17 +13,26 @@
 
 namespace weft::tools {
 
+namespace {
+
 // libfabric's lines are "libfabric:PID:TIME::PROVIDER:SUBSYSTEM:FUNCTION():LINE<LEVEL> TEXT".
-std::vector<std::string> Ending::warnings() const {
-  constexpr std::string_view kLevel = "<warn> ";
+std::vector<std::string> logged_after(std::string_view mark, const std::string& output) {
   std::vector<std::string> texts;
   for (const std::string& line : split(output, '\n')) {
-    const size_t level = line.find(kLevel);
-    if (level == line.npos || line.find(":" FI_WEFT_PROV_NAME ":") > level) continue;
-    const std::string text = line.substr(level + kLevel.size());
+    const size_t start = line.find(mark);
+    if (start == line.npos || line.find(":" FI_WEFT_PROV_NAME ":") > start) continue;
+    const std::string text = line.substr(start + mark.size());
     if (std::find(texts.begin(), texts.end(), text) == texts.end()) texts.push_back(text);
   }
   return texts;
+}
+
+}  // namespace
+
+std::vector<std::string> Ending::warnings() const { return logged_after("<warn> ", output); }
+
+std::vector<std::string> Ending::slow_paths() const {
+  return logged_after("<info> slow path: ", output);
 }
 
 Ending run_isolated(const fabtests::Options& options, const Variables& variables,

@@ -18,6 +18,7 @@ struct Ending {
 
   // What the plug-in logged, each once.
   std::vector<std::string> warnings() const;
+  std::vector<std::string> slow_paths() const;  // with FI_LOG_LEVEL=info
 };
 
 // Runs the body of `work` with `variables` set and the plug-in's warnings turned on. Two hosts

@@ -4,8 +4,8 @@ namespace weft::rdm {
 
 bool Eager::start(Held& held, Context& send) noexcept {
   Packet packet{header_of(Op::kEager, send), send.iovs(), send.capacity};
-  const bool wants_ack =
-      (send.flags & (flow_.limits().completes_on_arrival ? kProcessLevels : kRemoteLevels)) != 0;
+  const bool wants_ack = (send.flags & kProcessLevels) != 0;
+  const bool wants_arrival = !wants_ack && (send.flags & FI_TRANSMIT_COMPLETE) != 0;
   if (wants_ack) {
     if (const Status status = attempt([&] { ids_.assign(send); }); status != Status::kOk) {
       reporter_.finish(held, send, status);
@@ -14,8 +14,8 @@ bool Eager::start(Held& held, Context& send) noexcept {
     packet.header.id = send.id;
     packet.header.flags |=
         (send.flags & FI_MATCH_COMPLETE) != 0 ? Header::kAckOnMatch : Header::kAckOnArrival;
-  } else if ((send.flags & FI_TRANSMIT_COMPLETE) != 0) {
-    packet.completes = &send;
+  } else if (wants_arrival) {
+    if (flow_.limits().completes_on_arrival) packet.completes = &send;
     packet.header.flags |= Header::kNotReported;
   }
   if (!flow_.send(packet)) {
@@ -29,8 +29,20 @@ bool Eager::start(Held& held, Context& send) noexcept {
     awaiting_ack_.push_back(send);
   } else if (packet.completes != nullptr) {
     ++with_link_;
+  } else if (wants_arrival) {
+    confirmation_due_.push_back(send);
+    if (!flush_confirmations()) flow_.schedule_and_wake();
   } else {
     flow_.is_flushing() ? in_flush_.push_back(send) : reporter_.finish(held, send);
+  }
+  return true;
+}
+
+bool Eager::flush_confirmations() noexcept {
+  while (Context* send = confirmation_due_.pop_front()) {
+    if (!flow_.is_up() || !flow_.check(flow_.link().confirm(*send)))
+      return confirmation_due_.push_front(*send), false;
+    ++with_link_;
   }
   return true;
 }
@@ -71,17 +83,19 @@ bool Eager::flush(Held& held) noexcept {
          flow_.send({{.op = Op::kAck, .id = ack_due_.front().id, .data = kReceived}})) {
     reporter_.finish(held, *ack_due_.pop_front());
   }
-  return !owes_acks() && peer_knows_;
+  return flush_confirmations() && !owes_acks() && peer_knows_;
 }
 
 // The receives have their data. Only the sender will not hear of it.
 void Eager::abort(Held& held) noexcept {
   while (Context* receive = ack_due_.pop_front()) reporter_.finish(held, *receive);
   give_up(held, awaiting_ack_);
+  give_up(held, confirmation_due_);
 }
 
 void Eager::list_waits(WaitList& waits, const Source& peer) {
   waits.add_all(peer, Wait::Kind::kAnswer, awaiting_ack_);
+  waits.add_all(peer, Wait::Kind::kQueue, confirmation_due_);
   waits.add_all(peer, Wait::Kind::kCredits, ack_due_);
 }
 

@@ -38,18 +38,23 @@ class Eager : Protocol {
   void acknowledge(Context& receive) noexcept;
   bool flush(Held& held) noexcept;
 
-  bool idle() const noexcept { return with_link_ == 0 && awaiting_ack_.empty(); }
+  bool idle() const noexcept {
+    return with_link_ == 0 && awaiting_ack_.empty() && confirmation_due_.empty();
+  }
   bool owes_acks() const noexcept { return !ack_due_.empty(); }
   void abort(Held& held) noexcept;
   void list_waits(WaitList& waits, const Source& peer);
 
  private:
+  bool flush_confirmations() noexcept;
+
   SendIds& ids_;
   size_t with_link_ = 0;
   bool throttled_ = false;
   bool throttles_peer_ = false;
   bool peer_knows_ = true;
   List<Context> in_flush_;
+  List<Context> confirmation_due_;  // on a link whose completions do not show an arrival
   List<Context> awaiting_ack_;
   List<Context> ack_due_;  // receives
 };

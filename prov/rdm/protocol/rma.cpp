@@ -82,9 +82,15 @@ void Rma::on_packet(const Source& peer, const Header& notice) noexcept {
 }
 
 void Rma::on_completed(Held& held, Context& operation, bool done) noexcept {
+  if (fate_of(operation) == Fate::kWaitingItsTurn) {
+    --repeats_with_link_;
+    set(operation, Fate::kRepeating, State::kDataDue);
+    return to_repeat_.push_front(operation);
+  }
   const bool repeated = fate_of(operation) == Fate::kRepeating;
   repeats_with_link_ -= repeated ? 1 : 0;
   if (!done) return returned_.push_back(operation);
+  if (repeated) suspects_.acquit();
   if (repeated && !is_read(operation) && operation.status == Status::kOk)
     return on_landed(operation);
   --count_;
@@ -106,9 +112,17 @@ bool Rma::on_link_closed(Held& held, const Outcome& outcome) noexcept {
   Context* culprit = returned_.find([&](const Context& operation) {
     return fate_of(operation) != Fate::kLanded && is_at_fault(operation, outcome);
   });
+  Status fault = outcome.fault;
+  const bool unexplained = culprit == nullptr && !returned_.empty() &&
+                           flow_.limits().hides_faults &&
+                           flow_.cause_of_break() != Status::kTimedOut;
+  if (suspects_.on_break(unexplained, flow_.peer().address.port() + flow_.links_had())) {
+    culprit = &returned_.front();
+    fault = Status::kNoAccess;
+  }
   if (culprit != nullptr) {
     returned_.remove(*culprit);
-    fail(held, *culprit, outcome.fault);
+    fail(held, *culprit, fault);
   }
   while (Context* operation = returned_.pop_front()) sort_out(*operation, outcome);
   return culprit != nullptr;
@@ -136,12 +150,30 @@ bool Rma::repair(Held& held) noexcept {
     Context& first = to_repeat_.front();
     if (fate_of(first) == Fate::kInDoubt) {
       if (!resolve_doubt(held, first)) return false;
+    } else if (flow_.limits().hides_faults) {
+      if (!repeat_alone(first)) return false;
     } else {
       if (!post_first_of(to_repeat_)) return false;
       ++repeats_with_link_;
     }
   }
   return repeats_with_link_ == 0 && returned_.empty();
+}
+
+// False if it has to wait.
+bool Rma::repeat_alone(Context& first) noexcept {
+  if (repeats_with_link_ != 0 || !returned_.empty()) return false;
+  if (suspects_.must_wait()) {
+    to_repeat_.remove(first);
+    if (!flow_.check(flow_.link().confirm(first))) return to_repeat_.push_front(first), false;
+    set(first, Fate::kWaitingItsTurn, State::kDataDue);
+    suspects_.on_round_trip();
+  } else {
+    suspects_.on_trial();
+    if (!post_first_of(to_repeat_)) return false;
+  }
+  ++repeats_with_link_;
+  return true;
 }
 
 // False if that has to wait for the peer's kResume.
@@ -152,6 +184,7 @@ bool Rma::resolve_doubt(Held& held, Context& write) noexcept {
   const bool landed = followed && *flow_.peer_position() > next_packet;
   if (!landed && !orders_writes_) return set(write, Fate::kRepeating, State::kDataDue), true;
   to_repeat_.remove(write);
+  suspects_.acquit();
   landed ? on_landed(write) : fail(held, write, Status::kConnectionReset);
   return true;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "prov/rdm/protocol/protocol.hpp"
+#include "prov/rdm/protocol/suspects.hpp"
 
 namespace weft::rdm {
 
@@ -10,7 +11,7 @@ namespace weft::rdm {
 // After a break they are repeated in their order, before any packet is resent. A write that may
 // have landed is not repeated if the target could tell: a later packet that it has taken proves the
 // write, and where writes are promised to be ordered among themselves, one that is still in doubt
-// fails.
+// fails. Where links hide their faults, the operations are repeated one at a time, as Suspects.
 class Rma : Protocol {
  public:
   Rma(Flow& flow, Reporter& reporter, bool orders_writes) noexcept
@@ -39,7 +40,7 @@ class Rma : Protocol {
   // What an operation posts next, in order.
   enum class State : uint8_t { kDataDue, kNoticeDue, kConfirmationDue, kPosted };
   // What is known of its data.
-  enum class Fate : uint8_t { kFirstTry, kInDoubt, kRepeating, kLanded };
+  enum class Fate : uint8_t { kFirstTry, kInDoubt, kRepeating, kWaitingItsTurn, kLanded };
 
   static Fate fate_of(const Context& operation) noexcept {
     return static_cast<Fate>(operation.access->fate);
@@ -49,11 +50,13 @@ class Rma : Protocol {
   bool post_first_of(List<Context>& operations) noexcept;
   bool post(Context& operation, State state, bool last) noexcept;
   void sort_out(Context& operation, const Outcome& outcome) noexcept;
+  bool repeat_alone(Context& first) noexcept;
   bool resolve_doubt(Held& held, Context& write) noexcept;
   void on_landed(Context& write) noexcept;
   void fail(Held& held, Context& operation, Status status) noexcept;
 
   bool orders_writes_;
+  Suspects suspects_;
   uint32_t count_ = 0;
   uint32_t repeats_with_link_ = 0;
   List<Context> due_;

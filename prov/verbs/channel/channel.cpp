@@ -54,17 +54,22 @@ bool Channel::read_notice() {
 
 // Takes one step, and returns whether any is left. Some devices erase a queue pair's completions
 // when it is destroyed, and others add more, so the CQ is emptied on both sides of that. No credits
-// go back meanwhile, so emptying it ends.
+// go back meanwhile, so emptying it ends. A shared receive that a message had begun to fill is lost
+// if the queue pair is destroyed before the device has flushed it, which takes a moment.
 bool Channel::close_next() {
+  constexpr std::chrono::milliseconds kLongestFlush{20};
   QueuePair& link = closing_.front();
   if (close_step_ == CloseStep::kWanted) {
     connector_.disconnect(link);
     close_step_ = CloseStep::kDisconnected;
+    flush_deadline_ =
+        Deadline(rail_.srq() != nullptr ? kLongestFlush : std::chrono::milliseconds(0));
   }
   const Poller::Result result = poller_.poll(events_);
   if (result == Poller::Result::kBlocked) std::this_thread::yield();
   if (result != Poller::Result::kEmpty) return true;
   if (close_step_ == CloseStep::kDisconnected) {
+    if (!flush_deadline_.passed() && !link.has_flushed()) return true;
     link.exposures().destroy_windows();
     connector_.destroy_qp(link);
     close_step_ = CloseStep::kDestroyed;

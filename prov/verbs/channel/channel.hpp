@@ -46,6 +46,7 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   RegistrationCache& cache_;
   List<QueuePair, Closing> closing_;
   CloseStep close_step_ = CloseStep::kWanted;
+  Deadline flush_deadline_;
   // What the last poll has reported, if it was not traffic.
   std::optional<Notice> notice_;
   QueuePair* closed_ = nullptr;

@@ -31,6 +31,7 @@ Connector::~Connector() {
     for (Connection& connection : contact.second.connections) connection.id.disconnect();
   }
   contacts_.clear();
+  abandoned_.clear();
 }
 
 Contact& Connector::contact_at(const rdm::PeerName& name) {
@@ -68,6 +69,7 @@ Connection& Connector::add_connection(Contact& contact, Lineage* lineage) {
 void Connector::begin_lineage(Connection& first) {
   first.lineage = &first.contact.lineages.emplace_back(
       Lineage{++last_id_, first.token, first.theirs.instance, first.outbound});
+  if (first.outbound) first.lineage->peer_dials = first.theirs.dials;
 }
 
 // The caller sees to the contact, which may be left unused.
@@ -151,8 +153,8 @@ void Connector::drop_first_notice() noexcept {
 void Connector::on_timer(Connection& connection) {
   const bool expired = connection.deadline.passed();
   if (connection.state == State::kHandingOver) return poll_handover(connection, expired);
-  if (expired && connection.state == State::kAccepting)
-    return announce_broken(connection, Status::kTimedOut);
+  if (connection.state == State::kAccepting)
+    return expired ? announce_broken(connection, Status::kTimedOut) : finish_accepting(connection);
   if (expired) return give_up(connection, connection.last_error);
   if (connection.state == State::kDialing) connection.lineage->disturbed = true;
   dial(connection);
@@ -160,15 +162,23 @@ void Connector::on_timer(Connection& connection) {
 
 void Connector::on_event(Connection& connection, const CmEvent& event) {
   const bool up = event.type == RDMA_CM_EVENT_ESTABLISHED;
+  connection.awaits_iwarp_reply = false;
   switch (connection.state) {
     case State::kDialing: return on_dialing_event(connection, event);
     case State::kHandingOver: return poll_handover(connection, !up);
-    case State::kEstablished: return up ? void() : lose(connection, event.cause());
+    case State::kEstablished:
+      return event.ends_connection() ? lose(connection, event.cause()) : void();
     case State::kAccepting: break;
     default: return;
   }
   if (event.type == RDMA_CM_EVENT_REJECTED) return give_up(connection, event.cause());
   if (!up) return announce_broken(connection, event.cause());
+  finish_accepting(connection);
+}
+
+void Connector::finish_accepting(Connection& connection) {
+  if (connection.id.awaits_greeting())
+    return cm_.start_timer(connection, Deadline(CmId::kGreetingPause));
   lose_forgotten(connection);
   announce(connection, true);
 }
@@ -208,13 +218,14 @@ Connection* Connector::find_unannounced(uint32_t qp_number) noexcept {
 // A completion names its queue pair only by number, and a device may give out a number again at
 // once. So this returns false if the new queue pair could be taken for the one that is retiring.
 bool Connector::create_qp(Connection& connection) {
+  connection.id.offer_scratch(rail_.protection().scratch());
   if (connection.handover) {
     connection.qp = connection.id.create_qp(rail_.device(), rail_.protection().pd.get(),
                                             connection.handover->queue_attributes());
     connection.id.limit_retries(settings_.tick());
     return true;
   }
-  const auto depth = static_cast<uint32_t>(SendPath::depth_on(rail_.device()));
+  const auto depth = rail_.sizes().send_depth;
   ibv_qp_init_attr attr{.send_cq = rail_.cq(),
                         .recv_cq = rail_.cq(),
                         .srq = rail_.srq(),
@@ -225,9 +236,11 @@ bool Connector::create_qp(Connection& connection) {
     attr.cap.max_recv_wr = connection.own_receives->count();
     attr.cap.max_recv_sge = 1;
   }
-  connection.thread_domain.emplace(rail_.protection().pd.get(), rail_.device().api,
-                                   thread_domains_);
-  connection.qp = connection.id.create_qp(rail_.device(), connection.thread_domain->pd(), attr);
+  ibv_pd* pd = rail_.protection().pd.get();
+  if (!rail_.device().iwarp)
+    pd = connection.thread_domain.emplace(pd, rail_.device().api, thread_domains_).pd();
+  connection.qp = rail_.protection().cache().making_room(
+      [&] { return connection.id.create_qp(rail_.device(), pd, attr); });
   if (retiring_ != nullptr && retiring_->number() == connection.qp->qp_num) {
     return false;
   }
@@ -249,7 +262,7 @@ void Connector::announce(Connection& connection, bool alive) {
   connection.has_traffic = false;
   cm_.cancel_timer(connection);
   connection.id.shorten_rnr_delay();
-  connection.prepare(rail_, connection.qp, connection.theirs);
+  connection.prepare(rail_, connection.qp, connection.id.scratch(), connection.theirs);
   lineage.generation = std::max(lineage.generation, connection.theirs.generation);
   lineage.wanted = false;
   lineage.handover.reset();
@@ -318,6 +331,7 @@ void Connector::give_up(Connection& connection, Status status) {
 void Connector::erase(Connection& connection) noexcept {
   Contact& contact = connection.contact;
   if (connection.has_traffic) mail_.wake();
+  abandoned_.take_from(connection);
   contact.connections.remove_if([&](const Connection& other) { return &other == &connection; });
   erase_if_unused(contact);
 }

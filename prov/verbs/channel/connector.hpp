@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "prov/verbs/channel/contact.hpp"
+#include "prov/verbs/channel/abandoned_dials.hpp"
 #include "prov/verbs/channel/mailbox.hpp"
 #include "prov/verbs/channel/port.hpp"
 
@@ -57,6 +57,7 @@ class Connector final : public Port::Acceptor {
   Connection* find_unannounced(uint32_t qp_number) noexcept;
   void on_event(Connection& connection, const CmEvent& event);
   void on_timer(Connection& connection);
+  void finish_accepting(Connection& connection);
   bool create_qp(Connection& connection);
   void announce(Connection& connection, bool alive);
   void announce_broken(Connection& connection, Status status);
@@ -72,10 +73,14 @@ class Connector final : public Port::Acceptor {
   void start_dialing(Contact& contact, Lineage* lineage);
   void dial(Connection& connection);
   void pause(Connection& connection, std::chrono::milliseconds time);
+  void back_off(Connection& connection);
+  void drop_qp(Connection& connection) noexcept;
+  bool is_passing_lack(Status status) const noexcept;
   void on_dialing_event(Connection& connection, const CmEvent& event);
   void on_dialing_error(Connection& connection, Status status);
   void on_accepted(Connection& connection, const CmEvent& event);
   void on_rejected(Connection& connection, const CmEvent& event);
+  void on_bare_rejection(Connection& connection, const CmEvent& event);
   void on_peer_gone(Connection& connection, Status status);
   void on_request(CmId id, const Hello& theirs) override;
   Hello::Answer answer(Connection& request);
@@ -100,6 +105,7 @@ class Connector final : public Port::Acceptor {
   const QueuePair* retiring_ = nullptr;
   uint32_t thread_domains_ = 0;                                   // how many are in use
   std::vector<std::weak_ptr<std::vector<std::byte>>> handovers_;  // that are coming, or in the mail
+  AbandonedDials abandoned_;
   std::map<rdm::PeerName, Contact> contacts_;
 };
 

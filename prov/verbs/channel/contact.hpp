@@ -28,6 +28,7 @@ struct Lineage {
   uint32_t generation = 0;  // of its latest connection. The first has 0
   Deadline deadline{};      // for the next connection
   Handover::Data handover{};
+  uint64_t peer_dials = 0;  // as of its answer to our first request
 };
 
 // A queue pair, with what it takes to connect one.
@@ -57,6 +58,9 @@ struct Connection final : QueuePair, CmHandler {
   bool resumes = false;      // it is not the first of its lineage
   bool by_our_name = true;   // false if the peer dialed another address of ours
   bool has_traffic = false;  // the poller is waiting for it to be announced
+  bool awaits_iwarp_reply = false;
+  uint8_t refusals = 0;  // by the peer's kernel, in a row
+  uint8_t pauses = 0;
   uint32_t attempts = 0;
   Status last_error = Status::kTimedOut;
   uint64_t token = 0;

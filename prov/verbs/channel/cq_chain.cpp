@@ -31,7 +31,7 @@ CqChain::Cq& CqChain::add(size_t least) {
   Cq* last = cqs_.empty() ? nullptr : cqs_.back().get();
   Cq& added = *cqs_.emplace_back(std::make_unique<Cq>(device_, size, channel_));
   if (last != nullptr) last->next_.store(&added, std::memory_order_release);
-  next_size_ = 2 * size;
+  next_size_ = 2 * size + 1;
   return added;
 }
 

@@ -48,7 +48,7 @@ class CqChain {
 
   const Device& device_;
   ibv_comp_channel* channel_;
-  size_t next_size_ = 4096;
+  size_t next_size_ = 4095;
   uint32_t serial_ = 0;
   std::vector<std::unique_ptr<Cq>> cqs_;
   Cq* first_;

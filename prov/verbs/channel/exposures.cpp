@@ -1,6 +1,7 @@
 #include "prov/verbs/channel/exposures.hpp"
 
 #include "core/log.hpp"
+#include "prov/verbs/channel/copy_choice.hpp"
 
 namespace weft::verbs::channel {
 
@@ -39,14 +40,18 @@ void Exposures::expose_all(Context& send, rdm::Exposure& exposure, Status& poste
   if (exposure.peer_may_revoke) by_key_.insert(exposed.windows.items[0].key(), exposed);
 }
 
-// Nothing if locked memory has run out. It throws for any other cause.
+// Nothing if it is better copied, or locked memory has run out. It throws for any other cause.
 std::optional<uint32_t> Exposures::expose_buffer(Exposed& exposed, size_t index, Status& posted) {
+  constexpr size_t kLargestWindow = size_t{1} << 31;  // on mlx5
   const iovec& buffer = exposed.send.iov[index];
   Rail& rail = sends_.rail();
   const ProtectionDomain& protection = rail.protection();
+  const auto cached = [&](int rights) {
+    return protection.cached(buffer, rights, on_miss_for(protection, exposed.send.iovs(), rights));
+  };
   Pin& pin = exposed.regions[index];
-  if (window_support() != WindowSupport::kNone) {
-    pin = protection.cached(buffer, cached_rights());
+  if (window_support() != WindowSupport::kNone && buffer.iov_len <= kLargestWindow) {
+    pin = cached(cached_rights());
     if (Window window = pin ? rail.windows().take() : Window()) {
       posted = window.bind(pin.get(), buffer,
                            [&](ibv_send_wr& request) { return sends_.post(request, 0); });
@@ -56,7 +61,8 @@ std::optional<uint32_t> Exposures::expose_buffer(Exposed& exposed, size_t index,
       return key;
     }
   }
-  pin = rail.trusts_peers() ? protection.cached(buffer, IBV_ACCESS_REMOTE_READ) : Pin();
+  pin = rail.trusts_peers() ? cached(IBV_ACCESS_REMOTE_READ) : Pin();
+  if (!pin && is_better_copied(protection, exposed.send.iovs(), false)) return std::nullopt;
   if (!pin)
     pin = Pin(protection.try_register(buffer.iov_base, buffer.iov_len, IBV_ACCESS_REMOTE_READ));
   if (pin) return pin->rkey;

@@ -7,8 +7,8 @@ namespace weft::verbs::channel {
 
 // The buffers of large sends that one queue pair's peer may read. Each has a key that lives for
 // this one transfer: that of a memory window over a cached registration where the device has
-// windows, and otherwise that of a registration of its own. With FI_WEFT_WINDOWS=0 it is the
-// cached registration's, which lives on.
+// windows, and otherwise that of a registration of its own, unless a copy costs less. With
+// FI_WEFT_WINDOWS=0 it is the cached registration's, which lives on.
 class Exposures {
  public:
   explicit Exposures(SendPath& sends) noexcept : sends_(sends) {}

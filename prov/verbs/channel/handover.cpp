@@ -31,7 +31,7 @@ void Handover::post_receives(ibv_qp* qp) {
 }
 
 // The read of no bytes at the end shows their arrival, also on iWARP.
-void Handover::post_sends(ibv_qp* qp) {
+void Handover::post_sends(ibv_qp* qp, Scratch* scratch) {
   for (size_t index = 0; index <= pieces(); ++index) {
     const bool is_receipt = index == pieces();
     ibv_sge sge = is_receipt ? ibv_sge{} : piece(index);
@@ -39,6 +39,7 @@ void Handover::post_sends(ibv_qp* qp) {
                         .num_sge = is_receipt ? 0 : 1,
                         .opcode = is_receipt ? IBV_WR_RDMA_READ : IBV_WR_SEND,
                         .send_flags = IBV_SEND_SIGNALED};
+    if (is_receipt && scratch != nullptr) scratch->fill_in(request);
     ibv_send_wr* refused = nullptr;
     if (const int error = ibv_post_send(qp, &request, &refused))
       throw_errno(error, "ibv_post_send");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "prov/verbs/protection_domain.hpp"
+#include "prov/verbs/scratch.hpp"
 
 namespace weft::verbs::channel {
 
@@ -20,7 +21,7 @@ class Handover {
   ibv_qp_init_attr queue_attributes() const noexcept;
   // The first comes before accepting, and the second once the connection is established.
   void post_receives(ibv_qp* qp);
-  void post_sends(ibv_qp* qp);
+  void post_sends(ibv_qp* qp, Scratch* scratch);
   // kOk once all has arrived, and kAgain until then.
   Status poll() noexcept;
 

@@ -2,6 +2,7 @@
 
 #include "core/log.hpp"
 #include "prov/verbs/channel/connector.hpp"
+#include "prov/verbs/route_lookup.hpp"
 
 namespace weft::verbs::channel {
 namespace {
@@ -41,7 +42,7 @@ void Connector::start_dialing(Contact& contact, Lineage* lineage) {
 // anew after a while, which doubles for the sake of a peer that is only slow.
 void Connector::dial(Connection& connection) {
   connection.state = State::kDialing;
-  connection.drop_qp();
+  drop_qp(connection);
   if (std::exchange(connection.has_traffic, false)) mail_.wake();
   Deadline end = connection.deadline;
   if (connection.resumes) {
@@ -59,9 +60,25 @@ void Connector::dial(Connection& connection) {
 }
 
 void Connector::pause(Connection& connection, std::chrono::milliseconds time) {
-  connection.drop_qp();
+  drop_qp(connection);
   connection.state = State::kPaused;
   cm_.start_timer(connection, std::min(connection.deadline, Deadline(time)));
+}
+
+// An association that is under way does not wait as long as one that has yet to begin.
+void Connector::back_off(Connection& connection) {
+  connection.pauses = std::min<uint8_t>(connection.pauses + 1, connection.resumes ? 3 : 5);
+  pause(connection, pause_after(connection.pauses));
+}
+
+void Connector::drop_qp(Connection& connection) noexcept {
+  abandoned_.take_from(connection);
+  connection.drop_qp();
+}
+
+// Locked memory comes back as transfers end and idle connections close.
+bool Connector::is_passing_lack(Status status) const noexcept {
+  return is_passing(status) || (status == Status::kNoMemory && rail_.sizes().is_cramped);
 }
 
 void Connector::on_dialing_event(Connection& connection, const CmEvent& event) {
@@ -79,7 +96,9 @@ void Connector::on_dialing_event(Connection& connection, const CmEvent& event) {
           connection.lineage->handover = data;
         }
         if (!create_qp(connection)) return pause(connection, kPauseAfterAnswer);
-        connection.id.connect(rail_.device(), bytes_of(hello_for(connection)));
+        ++ours_.dials;
+        connection.id.connect(cm_, rail_.device(), bytes_of(hello_for(connection)));
+        connection.awaits_iwarp_reply = rail_.device().iwarp;
       });
       break;
     case RDMA_CM_EVENT_ESTABLISHED: return on_accepted(connection, event);
@@ -89,7 +108,7 @@ void Connector::on_dialing_event(Connection& connection, const CmEvent& event) {
     default:
       connection.last_error = Status::kHostUnreachable;
       if (connection.resumes) connection.lineage->disturbed = true;
-      return pause(connection, kPauseInOutage);
+      return back_off(connection);
   }
   if (status != Status::kOk) on_dialing_error(connection, status);
 }
@@ -98,37 +117,43 @@ void Connector::on_dialing_event(Connection& connection, const CmEvent& event) {
 // give up on that.
 void Connector::on_dialing_error(Connection& connection, Status status) {
   constexpr uint32_t kMostFirstAttempts = 3;
+  if (is_passing_lack(status)) {
+    connection.last_error = is_passing(status) ? Status::kHostUnreachable : status;
+    if (connection.resumes && is_passing(status)) connection.lineage->disturbed = true;
+    return back_off(connection);
+  }
   if (!connection.resumes && ++connection.attempts == kMostFirstAttempts)
     return give_up(connection, status);
   pause(connection, std::min<std::chrono::milliseconds>(connection.attempts * 5ms, kPauseInOutage));
 }
 
 void Connector::on_accepted(Connection& connection, const CmEvent& event) {
+  connection.id.learn_scratch(event);
   connection.theirs = Hello::parse(event.data).value_or(Hello{});
   if (!connection.theirs.usable()) {
     warn_of_mismatch("cannot use", connection.contact.name.text(), connection.theirs);
     return give_up(connection, Status::kProtocol);
   }
   if (connection.handover) {
-    if (attempt([&] { connection.handover->post_sends(connection.qp); }) != Status::kOk)
+    if (attempt([&] { connection.handover->post_sends(connection.qp, connection.id.scratch()); }) !=
+        Status::kOk)
       return pause(connection, kPauseInOutage);
     connection.state = State::kHandingOver;
     return poll_handover(connection, false);
   }
   if (!connection.resumes) begin_lineage(connection);
-  const Status status = SendQueue::speak_first(rail_.device(), connection.qp);
+  const Status status = SendQueue::speak_first(connection.qp, connection.id.scratch());
   status == Status::kOk ? announce(connection, true) : announce_broken(connection, status);
 }
 
 void Connector::on_rejected(Connection& connection, const CmEvent& event) {
   const std::optional<Hello> theirs = Hello::parse(event.data);
-  if (!theirs && connection.resumes) {
-    return event.finds_no_listener() ? on_peer_gone(connection, event.cause())
-                                     : pause(connection, kPauseAfterAnswer);
-  }
-  if (!theirs) return give_up(connection, event.cause());
+  // Intel's iWARP driver gives our own request back.
+  if (!theirs || CmId::is_echo(event)) return on_bare_rejection(connection, event);
+  connection.refusals = 0;
   switch (theirs->answer) {
-    case Hello::Answer::kRetry: return pause(connection, kPauseAfterAnswer);
+    case Hello::Answer::kRetry:
+      return connection.resumes ? pause(connection, kPauseAfterAnswer) : back_off(connection);
     case Hello::Answer::kNoSuchContext:
       return on_peer_gone(connection, Status::kAddressNotAvailable);
     case Hello::Answer::kOtherVersion:
@@ -142,6 +167,16 @@ void Connector::on_rejected(Connection& connection, const CmEvent& event) {
       if (connection.resumes) connection.lineage->handover.reset();
       return on_dialing_error(connection, event.cause());
   }
+}
+
+// A kernel also rejects for passing reasons: a full backlog, or a queue pair number that it still
+// knows from an earlier connection.
+void Connector::on_bare_rejection(Connection& connection, const CmEvent& event) {
+  if (event.finds_no_listener(++connection.refusals) ||
+      (event.is_from_process() && !connection.resumes))
+    return on_peer_gone(connection, event.cause());
+  if (!connection.resumes) connection.last_error = event.cause();
+  back_off(connection);
 }
 
 // `status` is for a first connection. The statuses of a later one are in rdm::Channel::reconnect().
@@ -176,6 +211,7 @@ void Connector::on_request(CmId id, const Hello& theirs) {
   Hello::Answer reply = Hello::Answer::kUnable;
   const Status status = attempt([&] { reply = answer(connection); });
   if (reply == Hello::Answer::kYes) return;
+  if (is_passing_lack(status)) reply = Hello::Answer::kRetry;
   refuse(connection.id, reply);
   give_up(connection, status);
 }
@@ -229,6 +265,10 @@ bool Connector::make_way_for_first(const Connection& request) {
   Contact& contact = request.contact;
   const Hello& theirs = request.theirs;
   const bool rival = request.by_our_name && theirs.instance != ours_.instance;
+  const auto has_superseded = [&](const Lineage& lineage) {
+    return lineage.peer_instance == theirs.instance && theirs.dials - 1 < lineage.peer_dials;
+  };
+  if (rival && std::ranges::any_of(contact.lineages, has_superseded)) return false;
   for (auto next = contact.connections.begin(); next != contact.connections.end();) {
     Connection& other = *next++;
     const bool of_predecessor = other.theirs.instance != theirs.instance;

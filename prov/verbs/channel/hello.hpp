@@ -55,8 +55,11 @@ struct Hello {
   uint64_t token;       // the same in every connection of an association
   uint32_t generation;  // how many connections that has had before
   uint32_t handover;    // if nonzero, the request is not for a link, but to hand over so many bytes
+  // How many requests its sender has made. One that has crossed the receiver's may arrive late, and
+  // is known by a number that is no higher than that in the answer.
+  uint64_t dials;
 };
-static_assert(sizeof(Hello) == 48);
+static_assert(sizeof(Hello) == 56);
 
 // Logs what the peer speaks, and what we do.
 void warn_of_mismatch(const char* outcome, const std::string& peer, const Hello& theirs);

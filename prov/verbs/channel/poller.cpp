@@ -76,7 +76,7 @@ auto Poller::fetch_from_chain() -> Completions {
     if (link != nullptr) on_receive(*link, completion, events);
     if (rail_.srq() != nullptr) rail_.recycle(completion);
   } else if (link != nullptr) {
-    if (completion.status != IBV_WC_SUCCESS) {
+    if (completion.status != IBV_WC_SUCCESS && !link->is_closing()) {
       const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
       events.add(EventKind::kBroken, link).status =
           flushed ? Status::kConnectionReset : status_of(completion.status);

@@ -7,7 +7,8 @@ namespace weft::verbs::channel {
 bool Port::try_bind(const Address& address) {
   const std::lock_guard guard(mutex());
   CmId id(domain_.fabric().cm(), domain_.protection().device.api, *this, dscp_);
-  if (!id.try_bind(address)) return false;
+  if (!id.try_bind_tcp_port(domain_.protection().device, address) && !id.try_bind(address))
+    return false;
   name_ = domain_.interface().narrow(address.with_port(id.local().port()));
   listener_ = std::move(id);
   return true;

@@ -4,9 +4,9 @@
 
 namespace weft::verbs::channel {
 
-void QueuePair::prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept {
+void QueuePair::prepare(Rail& rail, ibv_qp* qp, Scratch* scratch, const Hello& theirs) noexcept {
   const size_t eager_size = std::min(rail.eager_size(), theirs.eager_size);
-  sends_.attach(rail, qp, eager_size);
+  sends_.attach(rail, qp, scratch, eager_size);
   number_ = qp->qp_num;
   limits_ = {.device = rail.device().name,
              .eager_size = eager_size,
@@ -15,8 +15,9 @@ void QueuePair::prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept {
              .receive_credits = rail.credits(),
              .batch_length = Chain::kLength,
              .completes_on_arrival = !rail.device().iwarp,
+             .hides_faults = rail.device().iwarp,
              .peer_serves_rma = theirs.serves_rma != 0,
-             .may_close_when_idle = !own_receives};
+             .weight = rail.sizes().connection_weight};
 }
 
 bool QueuePair::inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,

@@ -17,7 +17,7 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
                                       public ListHook<Newcomer> {
  public:
   // For the connection thread.
-  void prepare(Rail& rail, ibv_qp* qp, const Hello& theirs) noexcept;
+  void prepare(Rail& rail, ibv_qp* qp, Scratch* scratch, const Hello& theirs) noexcept;
   size_t send_early(rdm::Packets packets) noexcept { return sends_.send_early(std::move(packets)); }
   void mark_breaking() noexcept { breaking_.store(true, std::memory_order_relaxed); }
 
@@ -30,6 +30,8 @@ class alignas(kCacheLine) QueuePair : public rdm::Link,
   // device's queue pair has been destroyed.
   bool retire(const ibv_wc& completion) noexcept;
   bool abandon() noexcept;
+  // For after disconnecting: whether a request has come back flushed. It posts one if it has to.
+  bool has_flushed() noexcept { return sends_.has_flushed(); }
 
   bool inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
               uint64_t data) noexcept final;

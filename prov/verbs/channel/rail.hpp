@@ -6,6 +6,7 @@
 #include "prov/verbs/chain.hpp"
 #include "prov/verbs/channel/cq_chain.hpp"
 #include "prov/verbs/channel/send_buffers.hpp"
+#include "prov/verbs/channel/sizes.hpp"
 #include "prov/verbs/memory/windows.hpp"
 #include "prov/verbs/protection_domain.hpp"
 #include "prov/verbs/settings.hpp"
@@ -30,9 +31,6 @@ class alignas(kCacheLine) Rail {
   static constexpr size_t kAssuredRequests = 8;
   static constexpr size_t kMostRecycled = 16;
 
-  // Whether the device's limits leave room for the least that a Hello may state.
-  static bool fits(const Device& device) noexcept;
-
   Rail(const ProtectionDomain& protection, const Settings& settings, ibv_comp_channel* channel);
   Rail(const Rail&) = delete;
   Rail& operator=(const Rail&) = delete;
@@ -50,9 +48,9 @@ class alignas(kCacheLine) Rail {
 
   void request_events() const noexcept;
 
-  // The settings, as far as the device allows.
-  uint32_t eager_size() const noexcept { return eager_size_; }
-  uint32_t credits() const noexcept { return credits_; }
+  const Sizes& sizes() const noexcept { return sizes_; }
+  uint32_t eager_size() const noexcept { return sizes_.eager_size; }
+  uint32_t credits() const noexcept { return sizes_.credits; }
   size_t stride() const noexcept { return stride_; }  // from one buffer to the next
 
   // Every request that is not yet retired could fail, and then needs a place in the CQ.
@@ -100,7 +98,6 @@ class alignas(kCacheLine) Rail {
   }
 
  private:
-  static constexpr size_t kSendBuffers = 128;
   static constexpr size_t kRepostBatch = 32;
 
   template <class Request>
@@ -117,7 +114,9 @@ class alignas(kCacheLine) Rail {
   void retry_refused() noexcept;
   void register_buffers();
   void prebuild_requests() noexcept;
-  void open_shared_queues(ibv_comp_channel* channel);
+  void open_queues(ibv_comp_channel* channel);
+  void fill_shared_queue();
+  void log_slow_paths() const;
 
   int64_t plenty_left_ = 0;      // requests that can be posted before room is scarce
   int64_t scarce_requests_ = 0;  // and how many more fit then
@@ -132,10 +131,7 @@ class alignas(kCacheLine) Rail {
   const ProtectionDomain& protection_;
   bool trusts_peers_;
   WindowPool windows_;
-  size_t receive_buffers_;
-  size_t send_buffer_count_ = kSendBuffers;
-  uint32_t eager_size_;
-  uint32_t credits_;
+  Sizes sizes_;
   size_t stride_;
   HugeMapping memory_;
   Handle<ibv_mr> region_;

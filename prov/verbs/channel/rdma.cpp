@@ -1,6 +1,8 @@
 #include "prov/verbs/channel/rdma.hpp"
 
 #include "core/log.hpp"
+#include "prov/verbs/channel/copy_choice.hpp"
+#include "prov/verbs/mr.hpp"
 
 namespace weft::verbs::channel {
 namespace {
@@ -17,21 +19,51 @@ bool is_copied(const Context& operation, const Device& device, size_t eager_size
   return access.remote.count <= 1 && access.size <= eager_size;
 }
 
-// False if locked memory has run out. It throws for any other cause, such as an unmapped address.
+// The local keys of an operation's buffers.
+struct Keyed : Registrations {
+  std::array<uint32_t, kIovLimit> keys{};
+};
+
+// False if they are better copied, or locked memory has run out. It throws for any other cause,
+// such as an unmapped address. To copy the data of an RMA read would need the target's process.
 bool register_buffers(Context& operation, const ProtectionDomain& protection, int rights) {
-  auto made = std::make_unique<Registrations>();
+  auto made = std::make_unique<Keyed>();
+  const SmallVector<iovec> used = slice(operation.iovs(), 0, operation.access->size);
+  const bool may_copy = (operation.flags & FI_READ) == 0;
   size_t size = operation.access->size;
   for (size_t i = 0; i < operation.iov_count; ++i) {
     const iovec part{operation.iov[i].iov_base, std::min(operation.iov[i].iov_len, size)};
     size -= part.iov_len;
     if (part.iov_len == 0) continue;
-    made->regions[i] = protection.try_pin(part, rights);
-    if (made->regions[i]) continue;
-    protection.fail_unless_short(part.iov_len);
-    return false;
+    if (const auto key = Mr::key_for(operation.access->descriptors[i], part, rights)) {
+      made->keys[i] = *key;
+      continue;
+    }
+    Pin& pin = made->regions[i];
+    if (may_copy &&
+        on_miss_for(protection, used.all(), rights) == ProtectionDomain::OnMiss::kRegisterToKeep) {
+      pin = protection.cached(part, rights, ProtectionDomain::OnMiss::kRegisterToKeep);
+      if (!pin && is_better_copied(protection, used.all(), rights != 0)) return false;
+    }
+    if (!pin) pin = protection.try_pin(part, rights);
+    if (!pin) return protection.fail_unless_short(part.iov_len), false;
+    made->keys[i] = pin->lkey;
   }
   operation.attachment = std::move(made);
   return true;
+}
+
+Status post_copied_writes(SendPath& sends, Context& write) noexcept {
+  KeptAccess& access = *write.access;
+  do {
+    Segment remote = access.remote_from(access.posted);
+    remote.length = std::min<uint64_t>(remote.length, sends.rail().eager_size());
+    const Status status =
+        sends.write_copy(remote, slice(write.iovs(), access.posted, remote.length).all());
+    if (status != Status::kOk) return status;
+    access.posted += remote.length;
+  } while (access.posted < access.size);
+  return Status::kOk;
 }
 
 // Posts as much as lies in one buffer and one segment.
@@ -45,7 +77,7 @@ Status post_piece(SendPath& sends, Context& operation, ibv_wr_opcode opcode,
   const size_t size = std::min({local.iov_len - offset, remote.length, kLargestPiece,
                                 size_t{sends.rail().device().max_message}});
   ibv_sge sge{reinterpret_cast<uintptr_t>(local.iov_base) + offset, static_cast<uint32_t>(size),
-              static_cast<Registrations&>(*operation.attachment).regions[index]->lkey};
+              static_cast<Keyed&>(*operation.attachment).keys[index]};
   ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = opcode};
   request.wr.rdma = {remote.address, static_cast<uint32_t>(remote.key)};
   access.posted += size;
@@ -59,19 +91,19 @@ bool pin_buffers(Context& operation, const Rail& rail, size_t eager_size, int ri
   bool pinned = false;
   operation.status =
       attempt([&] { pinned = register_buffers(operation, rail.protection(), rights); });
-  return pinned;
+  const bool is_write = (operation.flags & (FI_READ | FI_RECV)) == 0;
+  return operation.status == Status::kOk && (pinned || is_write);
 }
 
 Status post_rdma(SendPath& sends, Context& operation, ibv_wr_opcode opcode) noexcept {
   KeptAccess& access = *operation.access;
   if (!operation.attachment) {
-    const Segment remote = access.remote_from(access.posted);
-    return opcode == IBV_WR_RDMA_READ ? sends.read_copy(remote, access.staged)
-                                      : sends.write_copy(remote, operation.iovs());
+    return opcode == IBV_WR_RDMA_READ ? sends.read_copy(access.remote_from(0), access.staged)
+                                      : post_copied_writes(sends, operation);
   }
   Status status = Status::kOk;
   while (status == Status::kOk && access.posted < access.size) {
-    status = sends.can_post()
+    status = sends.can_post() && (opcode != IBV_WR_RDMA_READ || sends.queue().can_read())
                  ? post_piece(sends, operation, opcode, access.remote_from(access.posted))
                  : Status::kAgain;
   }

@@ -16,10 +16,10 @@ constexpr uint32_t kRequestsPerReceipt = 32;
 
 }  // namespace
 
-void SendPath::attach(Rail& rail, ibv_qp* qp, size_t eager_size) noexcept {
+void SendPath::attach(Rail& rail, ibv_qp* qp, Scratch* scratch, size_t eager_size) noexcept {
   const Device& device = rail.device();
   rail_ = &rail;
-  queue_.attach(device, qp, depth_on(device));
+  queue_.attach(device, qp, rail.sizes().send_depth, scratch);
   copies_.use(rail.blocks());
   if (device.max_inline < sizeof(rdm::Header)) return;
   inline_bound_ =
@@ -119,16 +119,37 @@ Status SendPath::drain() noexcept {
   return status != Status::kOk ? status : Status::kAgain;
 }
 
-rdm::Packets SendPath::unconfirmed() {
+bool SendPath::has_flushed() noexcept {
+  if (queue_.has_failed()) return true;
+  if (queue_.expects_completion() || queue_.full() || !rail_->has_room()) return false;
+  return counting_posts([this] { return queue_.post_empty(); }) != Status::kOk;
+}
+
+template <class Fn>
+void SendPath::for_each_unconfirmed(Fn visit) {
   const uint64_t confirmed = queue_.confirmed();
-  std::map<uint64_t, Bytes> by_request;
   for (uint64_t i = confirmed; early_ && i < early_->packets.size(); ++i)
-    by_request[i + 1] = early_->packets[i];
-  copies_.for_each_after(confirmed,
-                         [&](uint64_t request, Bytes packet) { by_request[request] = packet; });
+    visit(i + 1, early_->packets[i]);
+  copies_.for_each_after(confirmed, visit);
   for (const SendBuffer& buffer : buffers_) {
-    if (buffer.packet_size != 0) by_request[buffer.request] = {buffer.data, buffer.packet_size};
+    if (buffer.packet_size != 0) visit(buffer.request, {buffer.data, buffer.packet_size});
   }
+}
+
+// Some drivers give a bad key's error to the oldest request that has had no completion. A packet
+// has no key, so the fault is that of the first request after those.
+void SendPath::place_fault() noexcept {
+  std::optional<std::pair<uint64_t, Status>>& fault = queue_.fault();
+  if (!fault || fault->second != Status::kNoAccess) return;
+  uint64_t& request = fault->first;
+  for (uint64_t before = 0; std::exchange(before, request) != request;)
+    for_each_unconfirmed(
+        [&](uint64_t packet, Bytes /*bytes*/) { request += packet == request ? 1 : 0; });
+}
+
+rdm::Packets SendPath::unconfirmed() {
+  std::map<uint64_t, Bytes> by_request;
+  for_each_unconfirmed([&](uint64_t request, Bytes packet) { by_request[request] = packet; });
   rdm::Packets packets;
   for (const auto& [request, packet] : by_request)
     packets.emplace_back(packet.begin(), packet.end());
@@ -214,7 +235,7 @@ Status SendPath::write_copy(const Segment& to, Iovs from) noexcept {
 
 Status SendPath::read_copy(const Segment& from, std::byte*& staged) noexcept {
   const bool empty = from.length == 0;
-  if (!can_post()) return Status::kAgain;
+  if (!can_post() || !queue_.can_read()) return Status::kAgain;
   if (!empty && !can_take_buffer()) return wait_for_buffer();
   SendBuffer* buffer = empty ? nullptr : &rail_->send_buffers().take();
   staged = empty ? nullptr : buffer->data;

@@ -15,17 +15,13 @@ namespace weft::verbs::channel {
 // receiving, and keep what they have, leave enough for the others.
 class SendPath {
  public:
-  static size_t depth_on(const Device& device) noexcept {
-    return std::min({256, device.limits.max_qp_wr, device.limits.max_cqe / 2});
-  }
-
   SendPath() = default;
   SendPath(const SendPath&) = delete;
   SendPath& operator=(const SendPath&) = delete;
   ~SendPath() { give_back_buffers(UINT64_MAX); }
 
   // These two are for the connection thread. The second returns how many packets went.
-  void attach(Rail& rail, ibv_qp* qp, size_t eager_size) noexcept;
+  void attach(Rail& rail, ibv_qp* qp, Scratch* scratch, size_t eager_size) noexcept;
   size_t send_early(rdm::Packets packets) noexcept;
 
   Rail& rail() const noexcept { return *rail_; }
@@ -71,6 +67,7 @@ class SendPath {
   Status keep_alive(bool awaits) noexcept;
   Status drain() noexcept;
   rdm::Packets unconfirmed();
+  bool has_flushed() noexcept;
 
   // These call `ended` for each operation that they end. The second is for after the queue pair has
   // been destroyed.
@@ -83,6 +80,7 @@ class SendPath {
   template <class Fn>
   void abandon(Fn ended) {
     const uint64_t before = queue_.retired();
+    place_fault();
     queue_.abandon(Status::kCanceled, ended);
     release(before);
   }
@@ -97,6 +95,10 @@ class SendPath {
 
   template <class Fn>
   Status counting_posts(Fn post) noexcept;
+  // Gives `visit` the request's number and the bytes of each packet that may not have arrived.
+  template <class Fn>
+  void for_each_unconfirmed(Fn visit);
+  void place_fault() noexcept;
   void stage_early(Early& early) const;
   bool can_take_buffer() noexcept;
   bool has_place_for(size_t size) noexcept;

@@ -36,23 +36,23 @@ void Resolver::on_event(const CmEvent& event) {
 void Resolver::resolve(const Address& peer) {
   const std::lock_guard guard(cm_.mutex());
   Lookup& lookup = lookups_.emplace_back(*this, peer);
-  const Status status = attempt([&] {
-    lookup.id = CmId(cm_, device().api, lookup, dscp_, RDMA_PS_UDP);
-    lookup.id.resolve_address(name_.with_port(0), peer);
-  });
-  if (status != Status::kOk) complete(lookup, status, {});
+  const Status status =
+      attempt([&] { lookup.id = CmId(cm_, device().api, lookup, dscp_, RDMA_PS_UDP); });
+  if (status != Status::kOk) return complete(lookup, status, {});
+  const std::chrono::seconds timeout(domain_.settings().peer_timeout);
+  on_route(lookup, lookup.route.start(name_.with_port(0), peer, timeout));
 }
 
 void Resolver::on_lookup_event(Lookup& lookup, const CmEvent& event) {
-  Status status = Status::kOk;
-  switch (event.type) {
-    case RDMA_CM_EVENT_ADDR_RESOLVED: status = attempt([&] { lookup.id.resolve_route(); }); break;
-    case RDMA_CM_EVENT_ROUTE_RESOLVED:
-      status = attempt([&] { lookup.id.connect(device(), {}); });
-      break;
-    case RDMA_CM_EVENT_ESTABLISHED: return complete(lookup, status, event.datagrams);
-    default: status = event.cause();
-  }
+  if (RouteLookup::concerns(event)) return on_route(lookup, lookup.route.on_event(event));
+  if (event.type == RDMA_CM_EVENT_ESTABLISHED)
+    return complete(lookup, Status::kOk, event.datagrams);
+  complete(lookup, event.cause(), {});
+}
+
+void Resolver::on_route(Lookup& lookup, Status status) {
+  if (status == Status::kAgain) return;
+  if (status == Status::kOk) status = attempt([&] { lookup.id.connect(cm_, device(), {}); });
   if (status != Status::kOk) complete(lookup, status, {});
 }
 

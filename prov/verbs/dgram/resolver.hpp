@@ -4,6 +4,7 @@
 
 #include "prov/verbs/cm_id.hpp"
 #include "prov/verbs/domain.hpp"
+#include "prov/verbs/route_lookup.hpp"
 
 namespace weft::verbs::dgram {
 
@@ -37,16 +38,20 @@ class Resolver final : private CmHandler {
  private:
   struct Lookup final : CmHandler {
     Lookup(Resolver& owner, const Address& of) noexcept : resolver(owner), peer(of) {}
+    ~Lookup() { resolver.cm_.cancel_timer(*this); }
     void on_event(const CmEvent& event) override { resolver.on_lookup_event(*this, event); }
+    void on_timer() override { resolver.on_route(*this, route.on_timer()); }
 
     Resolver& resolver;
     Address peer;
     CmId id;
+    RouteLookup route{resolver.cm_, *this, id};
   };
 
   const Device& device() const noexcept { return domain_.protection().device; }
   void on_event(const CmEvent& event) override;
   void on_lookup_event(Lookup& lookup, const CmEvent& event);
+  void on_route(Lookup& lookup, Status status);
   void complete(Lookup& lookup, Status status, const rdma_ud_param& destination);
 
   Domain& domain_;

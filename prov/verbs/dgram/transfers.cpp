@@ -102,7 +102,8 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
     if (!backlog_.empty()) engine_.schedule_flush();
   } else if (!failed) {
     ReceiveBuffer& buffer = receive_buffers_[completion.wr_id >> 1];
-    buffer.size = completion.byte_len - sizeof(ibv_grh);
+    // Broadcom's driver may leave the VLAN tag in the upper half.
+    buffer.size = (completion.byte_len & 0xFFFF) - sizeof(ibv_grh);
     count_message(counters_.received_eager, buffer.size);
     buffer.cq_data.reset();
     if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) buffer.cq_data = be32toh(completion.imm_data);

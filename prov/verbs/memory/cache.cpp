@@ -18,11 +18,26 @@ constinit RegistrationCache* cache_at_fork = nullptr;
 // in mid-transfer, which breaks the connection. So each use checks what pinning would have checked.
 // That includes write access, which a NIC asks for even to read.
 bool is_accessible(const CachePartition& partition, const Range& range) noexcept {
-  if (partition.device->paging != Paging::kOnDemand) return true;
-  const Range pages = range.pages();
-  const bool writable = (partition.access & IBV_ACCESS_LOCAL_WRITE) != 0;
-  const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-  return madvise(pages.data(), pages.size(), advice) == 0;
+  return partition.device->paging != Paging::kOnDemand ||
+         range.populate((partition.access & IBV_ACCESS_LOCAL_WRITE) != 0);
+}
+
+// A page that is new to the process is missing from the NIC's table too. The NIC would fetch it in
+// mid-transfer, which drops packets, and on mlx5 sends a shared receive to the back of its queue.
+[[gnu::noinline]] void prefetch(const CachePartition& partition, CacheEntry& entry,
+                                const Range& range) noexcept {
+  constexpr size_t kMostAtOnce = 1 << 30;
+  const int64_t page_faults = count_page_faults();
+  if (entry.page_faults == page_faults) return;
+  if (range.covers(entry.range)) entry.page_faults = page_faults;
+  const auto advice = (partition.access & IBV_ACCESS_LOCAL_WRITE) != 0
+                          ? IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE
+                          : IBV_ADVISE_MR_ADVICE_PREFETCH;
+  for (uintptr_t at = range.start; at < range.end; at += kMostAtOnce) {
+    ibv_sge part{at, static_cast<uint32_t>(std::min(kMostAtOnce, range.end - at)),
+                 entry.region->lkey};
+    ibv_advise_mr(partition.pd, advice, IBV_ADVISE_MR_FLAG_FLUSH, &part, 1);
+  }
 }
 
 // The same for soft0, where the check is a tenth of a transfer's time. A buffer that has passed it
@@ -71,7 +86,8 @@ inline RegistrationCache::Entry* RegistrationCache::find(Partition& partition,
 
 // This and release() are not inlined, so that scripts/bench can count a hit's instructions.
 [[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::pin(Partition& partition,
-                                                                   const Range& range) {
+                                                                   const Range& range,
+                                                                   OnMiss on_miss) {
   const bool valid = range.start < range.end && is_accessible(partition, range);
   {
     const std::lock_guard guard(mutex_);
@@ -80,6 +96,7 @@ inline RegistrationCache::Entry* RegistrationCache::find(Partition& partition,
     if (entry != nullptr && partition.device->paging == Paging::kNone && !is_mapped(*entry, range))
       entry = nullptr;
     if (entry != nullptr) {
+      if (partition.device->paging == Paging::kOnDemand) prefetch(partition, *entry, range);
       ++hits_;
       entry->last_use = now_;
       if (entry->users++ == 0) idle_.remove(*entry);
@@ -88,7 +105,7 @@ inline RegistrationCache::Entry* RegistrationCache::find(Partition& partition,
     ++misses_;
     if (!valid || range.size() > max_bytes_ || max_entries_ == 0) return nullptr;
   }
-  return add(partition, range);
+  return add(partition, range, on_miss);
 }
 
 [[gnu::noinline]] void RegistrationCache::release(Entry& entry) noexcept {
@@ -122,8 +139,15 @@ void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcep
 // The buffer is the caller's until this returns, so it may be pinned before it is watched. That
 // order matters: the parts of a mapping that is split before its first page exists never merge.
 [[gnu::noinline]] RegistrationCache::Entry* RegistrationCache::add(Partition& partition,
-                                                                   const Range& range) {
+                                                                   const Range& range,
+                                                                   OnMiss on_miss) {
   const Device& device = *partition.device;
+  const bool keeps = !partition.pins_pages();
+  if (!keeps && on_miss == OnMiss::kRegisterToKeep) {
+    const std::lock_guard guard(mutex_);
+    now_ = coarse_time();
+    if (!is_reuse(partition, range)) return nullptr;
+  }
   auto entry = std::make_unique<Entry>();
   entry->range = range;
   entry->region = {register_memory(device, partition.pd, range, partition.access),
@@ -131,14 +155,21 @@ void RegistrationCache::add_statistics(fi_weft_counters& counters) const noexcep
   if (!entry->region) return nullptr;
   const std::lock_guard guard(mutex_);
   now_ = coarse_time();
-  if (!partition.pins_pages() || should_watch(partition, range)) retain(partition, *entry);
+  if (keeps ||
+      ((on_miss == OnMiss::kRegisterToKeep || is_reuse(partition, range)) && prepare_watch(range)))
+    retain(partition, *entry);
+  if (!keeps && entry->partition == nullptr && on_miss == OnMiss::kRegisterToKeep)
+    reuse_.pass_over(&partition, range, now_);
   return entry.release();
+}
+
+bool RegistrationCache::is_reuse(const Partition& partition, const Range& range) {
+  return can_watch_ && reuse_.is_reuse(&partition, range, {now_, count_page_faults()});
 }
 
 // Events from before the buffer was mapped are applied now. Later, one would evict the new entry
 // as unmapped, and leave its pages watched.
-bool RegistrationCache::should_watch(const Partition& partition, const Range& range) {
-  if (!can_watch_ || !reuse_.is_reuse(&partition, range, {now_, count_page_faults()})) return false;
+bool RegistrationCache::prepare_watch(const Range& range) {
   if (monitor_.running() && monitor_.check(range.pages()) == Monitor::State::kBusy) return false;
   apply_events();
   return start_watching();
@@ -202,7 +233,8 @@ ibv_mr* RegistrationCache::register_memory(const Device& device, ibv_pd* pd, con
                                            int access) noexcept {
   for (;;) {
     ibv_mr* region = device.api.reg_mr(pd, range.data(), range.size(), access);
-    if (region != nullptr || errno != ENOMEM) return region;
+    // Broadcom's driver says EIO when the NIC has no region left.
+    if (region != nullptr || (errno != ENOMEM && errno != EIO)) return region;
     std::unique_lock guard(mutex_);
     if (idle_.empty()) {
       guard.unlock();
@@ -213,6 +245,13 @@ ibv_mr* RegistrationCache::register_memory(const Device& device, ibv_pd* pd, con
     evict(idle_.front());
     while (!idle_.empty() && bytes_ > target) evict(idle_.front());
   }
+}
+
+bool RegistrationCache::evict_idle() noexcept {
+  const std::lock_guard guard(mutex_);
+  const bool any = !idle_.empty();
+  while (!idle_.empty()) evict(idle_.front());
+  return any;
 }
 
 void RegistrationCache::clear(Partition& partition) noexcept {

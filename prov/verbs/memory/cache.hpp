@@ -25,6 +25,11 @@ class RegistrationCache {
   using Entry = CacheEntry;
   using Partition = CachePartition;
 
+  enum class OnMiss : uint8_t {
+    kRegister,
+    kRegisterToKeep,  // only if the registration is likely to be used again
+  };
+
   RegistrationCache();
   ~RegistrationCache();
 
@@ -32,7 +37,7 @@ class RegistrationCache {
 
   // An entry that covers the range, until release(). Null if the range exceeds the cache's bounds,
   // or cannot be registered.
-  Entry* pin(Partition& partition, const Range& range);
+  Entry* pin(Partition& partition, const Range& range, OnMiss on_miss);
   void release(Entry& entry) noexcept;
   void add_statistics(fi_weft_counters& counters) const noexcept;
   // No entry of the partition may be in use.
@@ -41,6 +46,17 @@ class RegistrationCache {
   // ibv_reg_mr, after which it evicts and tries again if locked memory has run out.
   ibv_mr* register_memory(const Device& device, ibv_pd* pd, const Range& range,
                           int access) noexcept;
+  // The same for a call that makes a queue, and throws if it cannot.
+  template <class Fn>
+  auto making_room(Fn create) {
+    try {
+      return create();
+    } catch (const std::system_error& error) {
+      if (error.code().value() != ENOMEM || !evict_idle()) throw;
+    }
+    return create();
+  }
+
   // Unpins pages that the application has freed, without waiting for the sweeper.
   void tidy() noexcept {
     if (monitor_.has_events()) [[unlikely]] {
@@ -56,8 +72,11 @@ class RegistrationCache {
   static uint64_t key_of(const Range& range) noexcept { return range.start * 0x5BD1E995 >> 20; }
   Entry* find(Partition& partition, const Range& range) noexcept;
   Entry* revalidate(Partition& partition, const Range& range) noexcept;
-  Entry* add(Partition& partition, const Range& range);
-  bool should_watch(const Partition& partition, const Range& range);
+  Entry* add(Partition& partition, const Range& range, OnMiss on_miss);
+  bool is_reuse(const Partition& partition, const Range& range);
+  bool prepare_watch(const Range& range);
+  // Returns whether there were any.
+  bool evict_idle() noexcept;
   void retain(Partition& partition, Entry& entry);
   void insert(Partition& partition, Entry& entry);
   bool make_room(const Partition& partition, size_t bytes) noexcept;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstddef>
@@ -27,6 +28,11 @@ struct Range {
   Range pages() const noexcept {
     const uintptr_t mask = page_size() - 1;
     return {start & ~mask, (end + mask) & ~mask};
+  }
+  // Faults the pages in. False if one may not be used so, and before Linux 5.14.
+  bool populate(bool writable) const noexcept {
+    const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    return madvise(pages().data(), pages().size(), advice) == 0;
   }
 
   uintptr_t start = 0;

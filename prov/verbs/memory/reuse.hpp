@@ -34,11 +34,17 @@ class ReuseFilter {
   bool is_reuse(const void* partition, const Range& range, const Use& use) {
     if (last_use_.size() == kMaxRemembered) last_use_.clear();
     const auto [known, is_new] = last_use_.try_emplace({partition, range.start, range.end}, use);
+    if (use.time < known->second.time) return false;
     const Use previous = std::exchange(known->second, use);
     if (is_new || use.time - previous.time >= kReuseInterval) return false;
     if (use.page_faults != previous.page_faults) return false;
     last_use_.erase(known);
     return true;
+  }
+
+  // For a buffer that could not be watched: its uses do not count for a while.
+  void pass_over(const void* partition, const Range& range, std::chrono::nanoseconds now) {
+    last_use_[{partition, range.start, range.end}] = {now + kReuseInterval, 0};
   }
 
  private:

@@ -137,6 +137,7 @@ WindowSupport try_windows(const Device& device, ibv_qp* model) noexcept {
   constexpr unsigned kTypes = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   if (device.iwarp || (device.limits.device_cap_flags & kTypes) == 0) return WindowSupport::kNone;
   try {
+    if (const Handle<ibv_pd> pd = device.alloc_pd(); !Window(pd.get())) return WindowSupport::kNone;
     return WindowProbe(device, model).run();
   } catch (const std::exception& error) {
     Log().info("cannot try memory windows on %s: %s", device.name.c_str(), error.what());
@@ -148,13 +149,18 @@ WindowSupport try_windows(const Device& device, ibv_qp* model) noexcept {
 
 // Two threads that both find no answer both try, which does no harm.
 WindowSupport probe_windows(const Device& device, ibv_qp* model) noexcept {
-  std::atomic<int>& known = *device.window_support;
+  std::atomic<int>& known = device.probed->window_support;
   if (const int answer = known.load(std::memory_order_relaxed); answer >= 0)
     return static_cast<WindowSupport>(answer);
   const WindowSupport support = try_windows(device, model);
-  constexpr std::array kNames{"no memory windows", "memory windows, invalidated locally",
-                              "memory windows, invalidated remotely"};
-  Log().info("%s has %s", device.name.c_str(), kNames[static_cast<size_t>(support)]);
+  if (support == WindowSupport::kNone) {
+    Log().info(
+        "slow path: %s has no memory windows, so each large message is copied or registered anew",
+        device.name.c_str());
+  } else {
+    Log().info("%s has memory windows, invalidated %s", device.name.c_str(),
+               support == WindowSupport::kLocal ? "locally" : "remotely");
+  }
   known = static_cast<int>(support);
   return support;
 }

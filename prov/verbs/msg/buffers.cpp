@@ -5,9 +5,10 @@
 namespace weft::verbs::msg {
 
 Buffers::Buffers(Iovs iovs) noexcept {
-  for (const iovec& iov : iovs) {
-    if (iov.iov_len != 0) add(iov, 0);
-  }
+  const size_t size = total_size(iovs);
+  if (size == 0) return;
+  if (iovs.size() > 1) gather(joined_.data(), iovs);
+  add(iovs.size() > 1 ? joined_.data() : iovs[0].iov_base, size, 0);
 }
 
 // Without FI_MR_LOCAL the descriptors must be ignored, because the application may pass anything.
@@ -17,22 +18,21 @@ Buffers::Buffers(const Domain& domain, const Transfer& transfer, int access) {
     const iovec& iov = transfer.iovs[i];
     // A null receive buffer has no room, whatever its length. libfabric's own tests post such.
     if (iov.iov_len == 0 || (iov.iov_base == nullptr && (transfer.flags & FI_RECV) != 0)) continue;
+    // Only a receive buffer can be longer, and drivers misread a length of 2 GiB.
+    const size_t size =
+        std::min<size_t>({iov.iov_len, domain.protection().device.max_message, INT32_MAX});
     if (descriptors != nullptr && descriptors[i] != nullptr) {
-      add(iov, Mr::local_key(descriptors[i]));
+      add(iov.iov_base, size, Mr::local_key(descriptors[i]));
       continue;
     }
     if (!registrations) registrations = std::make_unique<Registrations>();
     registrations->regions[i] = domain.protection().pin(iov, access);
-    add(iov, registrations->regions[i]->lkey);
+    add(iov.iov_base, size, registrations->regions[i]->lkey);
   }
 }
 
-// The length is cut to the largest message of any device. Only a receive buffer can be longer than
-// that, and no message could reach the rest of it.
-void Buffers::add(const iovec& iov, uint32_t key) noexcept {
-  constexpr size_t kLargest = size_t{1} << 31;
-  sges_[count_++] = {reinterpret_cast<uintptr_t>(iov.iov_base),
-                     static_cast<uint32_t>(std::min(iov.iov_len, kLargest)), key};
+void Buffers::append(const ibv_mr& region, size_t most) noexcept {
+  if (count_ < most) add(region.addr, region.length, region.lkey);
 }
 
 }  // namespace weft::verbs::msg

@@ -8,6 +8,7 @@ namespace weft::verbs::msg {
 Connection::~Connection() {
   const std::lock_guard guard(mutex());
   if (state_ == State::kRequested) id_.reject({});
+  domain_.fabric().cm().cancel_timer(*this);
   id_ = {};
   if (eq_ != nullptr) eq_->withdraw(endpoint_);
 }
@@ -55,7 +56,9 @@ Address Connection::peer() const {
 
 ibv_qp* Connection::create_qp(const ibv_qp_init_attr& attr) {
   const std::lock_guard guard(mutex());
-  return id_.create_qp(device(), domain_.protection().pd.get(), attr);
+  id_.offer_scratch(domain_.protection().scratch());
+  return domain_.protection().cache().making_room(
+      [&] { return id_.create_qp(device(), domain_.protection().pd.get(), attr); });
 }
 
 void Connection::destroy_qp() noexcept {
@@ -68,7 +71,9 @@ void Connection::connect(const Address& peer, const ConnectionData& data, Eq& eq
   require_state(State::kIdle, "an endpoint connects only once, and not if opened for a request");
   request_data_ = data;
   begin_handshake(eq);
-  id_.resolve_address(id_.local(), peer);
+  const Status status =
+      lookup_.start(id_.local(), peer, std::chrono::seconds(domain_.settings().peer_timeout));
+  if (status != Status::kAgain) throw Error{status};
   state_ = State::kConnecting;
 }
 
@@ -104,6 +109,7 @@ void Connection::end() {
   id_.disconnect();
   if (!is_one_of(State::kConnected, State::kShuttingDown)) return;
   state_ = State::kEnded;
+  domain_.fabric().cm().start_timer(*this, Deadline(std::chrono::milliseconds(200)));
   eq_->push_connection_event(FI_SHUTDOWN, endpoint_);
 }
 
@@ -114,29 +120,59 @@ void Connection::on_event(const CmEvent& event) {
     // rdma_cm does not say which side disconnected, and both may have. So FI_SHUTDOWN is reported
     // after our own fi_shutdown too.
     case State::kShuttingDown:
-    case State::kConnected: return end();
+    case State::kConnected: return event.ends_connection() ? end() : void();
     case State::kRequested: state_ = State::kEnded; return;
     default: return;
   }
 }
 
-void Connection::on_handshake_event(const CmEvent& event) {
-  const Bytes data = state_ == State::kConnecting ? ConnectionData::from_wire(event.data) : Bytes();
-  Status status = Status::kOk;
-  switch (event.type) {
-    case RDMA_CM_EVENT_ADDR_RESOLVED: status = attempt([this] { id_.resolve_route(); }); break;
-    case RDMA_CM_EVENT_ROUTE_RESOLVED:
-      status = attempt([this] { id_.connect(device(), request_data_.wire()); });
-      break;
-    case RDMA_CM_EVENT_ESTABLISHED:
-      if (state_ == State::kConnecting) status = SendQueue::speak_first(device(), id_.qp());
-      if (status != Status::kOk) break;
-      id_.shorten_rnr_delay();
-      state_ = State::kConnected;
-      return eq_->push_connection_event(FI_CONNECTED, endpoint_, data);
-    default: return fail_handshake(event.cause(), event.status, data);
-  }
+void Connection::on_timer() {
+  if (state_ == State::kConnecting) return on_lookup(lookup_.on_timer());
+  if (state_ == State::kAccepting) return finish_accepting();
+  has_settled_ = true;
+  domain_.engine().schedule_reaping();
+}
+
+void Connection::on_lookup(Status status) {
+  if (status == Status::kAgain) return;
+  if (status == Status::kOk)
+    status = attempt([this] { id_.connect(domain_.fabric().cm(), device(), request_data_.wire()); });
   if (status != Status::kOk) fail_handshake(status, static_cast<int>(status), {});
+}
+
+void Connection::on_handshake_event(const CmEvent& event) {
+  if (RouteLookup::concerns(event)) return on_lookup(lookup_.on_event(event));
+  // Intel's iWARP driver gives our own request back when nobody listens.
+  const bool has_answer = state_ == State::kConnecting &&
+                          (event.type == RDMA_CM_EVENT_ESTABLISHED || !CmId::is_echo(event));
+  const Bytes data = has_answer ? ConnectionData::from_wire(event.data) : Bytes();
+  if (event.type != RDMA_CM_EVENT_ESTABLISHED) {
+    // A greeting may have come since the last look, and messages behind it.
+    if (greeting_deadline_.never() || id_.awaits_greeting())
+      return fail_handshake(event.cause(), event.status, data);
+    report_connected({});
+    return end();
+  }
+  if (state_ == State::kAccepting) {
+    greeting_deadline_ = Deadline(std::chrono::seconds(domain_.settings().peer_timeout));
+    return finish_accepting();
+  }
+  id_.learn_scratch(event);
+  const Status status = SendQueue::speak_first(id_.qp(), id_.scratch());
+  status == Status::kOk ? report_connected(data)
+                        : fail_handshake(status, static_cast<int>(status), {});
+}
+
+void Connection::finish_accepting() {
+  if (!id_.awaits_greeting()) return report_connected({});
+  if (greeting_deadline_.passed()) return fail_handshake(Status::kTimedOut, 0, {});
+  domain_.fabric().cm().start_timer(*this, Deadline(CmId::kGreetingPause));
+}
+
+void Connection::report_connected(Bytes data) {
+  id_.shorten_rnr_delay();
+  state_ = State::kConnected;
+  eq_->push_connection_event(FI_CONNECTED, endpoint_, data);
 }
 
 void Connection::fail_handshake(Status status, int device_error, Bytes data) {

@@ -2,6 +2,7 @@
 
 #include "prov/verbs/domain.hpp"
 #include "prov/verbs/msg/connection_data.hpp"
+#include "prov/verbs/route_lookup.hpp"
 
 namespace weft::verbs::msg {
 
@@ -30,6 +31,8 @@ class Connection final : private CmHandler {
 
   ibv_qp* create_qp(const ibv_qp_init_attr& attr);
   void destroy_qp() noexcept;
+  // It may be used while can_send().
+  Scratch* scratch() noexcept { return id_.scratch(); }
 
   // The outcome is reported to `eq`, which must outlive the connection.
   void connect(const Address& peer, const ConnectionData& data, Eq& eq);
@@ -42,6 +45,8 @@ class Connection final : private CmHandler {
 
   bool started() const noexcept { return !is_one_of(State::kIdle, State::kRequested); }
   bool in_handshake() const noexcept { return is_one_of(State::kConnecting, State::kAccepting); }
+  // Whether it ended so long ago that the device has flushed all that it will.
+  bool has_settled() const noexcept { return has_settled_.load(std::memory_order_relaxed); }
   bool established() const noexcept { return state_ == State::kConnected; }
   // The accepting side may receive a message, and reply to it, before its FI_CONNECTED event.
   bool can_send() const noexcept { return is_one_of(State::kConnected, State::kAccepting); }
@@ -58,7 +63,7 @@ class Connection final : private CmHandler {
   };
 
   bool is_one_of(State first, State second) const noexcept {
-    const State state = state_.load(std::memory_order_relaxed);
+    const State state = state_.load(std::memory_order_acquire);
     return state == first || state == second;
   }
   std::mutex& mutex() const noexcept { return domain_.fabric().cm().mutex(); }
@@ -69,6 +74,10 @@ class Connection final : private CmHandler {
   void require_state(State state, const char* otherwise) const;
   void begin_handshake(Eq& eq) noexcept;
   void on_event(const CmEvent& event) override;
+  void on_timer() override;
+  void finish_accepting();
+  void report_connected(Bytes data);
+  void on_lookup(Status status);
   void on_handshake_event(const CmEvent& event);
   void fail_handshake(Status status, int device_error, Bytes data);
   void end();
@@ -78,8 +87,11 @@ class Connection final : private CmHandler {
   uint8_t dscp_;
   Eq* eq_ = nullptr;  // Null until connect() or accept().
   std::atomic<State> state_{State::kIdle};
+  std::atomic<bool> has_settled_{false};
+  Deadline greeting_deadline_;
   ConnectionData request_data_;  // Kept until the route is resolved and the request can be sent.
   CmId id_;
+  RouteLookup lookup_{domain_.fabric().cm(), *this, id_};
 };
 
 }  // namespace weft::verbs::msg

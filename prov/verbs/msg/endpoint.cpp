@@ -28,7 +28,8 @@ constinit fi_ops_cm endpoint_cm_ops = [] {
 
 Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     : DirectEndpoint(domain, info, fid_ops<Endpoint>, context),
-      own_receives_(domain, info_->rx_attr->size),
+      own_receives_(domain, info_->rx_attr->size, info_->rx_attr->iov_limit,
+                    device().limits.max_sge),
       connection_(domain, fid, *dscp_of(info_->tx_attr->tclass)) {
   ops = &ep_ops<Endpoint>;
   cm = &endpoint_cm_ops;
@@ -109,13 +110,13 @@ void Endpoint::list_waits(Held& /*held*/) {
 void Endpoint::create_qp(Held& held) {
   const size_t size = info_->tx_attr->size * (needs_receipt(tx_.flags.defaults | FI_WRITE) ? 2 : 1);
   const size_t spare = SendQueue::signal_interval(2 * size) + SendQueue::kept_back(device());
-  const size_t depth = std::clamp<size_t>(size + spare, 4, device().limits.max_qp_wr);
+  const size_t depth = std::clamp<size_t>(size + spare, 4, device().max_send_depth());
   if ((info_->caps & FI_ATOMIC) != 0 && domain().has_device_atomics()) {
     atomics_.emplace(domain().protection(), depth);
   }
   const size_t receive_depth = shared_ ? 0 : own_receives_.depth();
   const auto send_sges = static_cast<uint32_t>(info_->tx_attr->iov_limit);
-  const auto receive_sges = static_cast<uint32_t>(shared_ ? 0 : info_->rx_attr->iov_limit);
+  const uint32_t receive_sges = shared_ ? 0 : own_receives_.sges();
   ibv_srq* srq = shared_ ? shared_->srq() : nullptr;
   cq_demand_ = {depth + receive_depth, srq, shared_ ? receives().depth() : 0};
   engine_.start_keep_alives(held, domain().fabric().cm(), domain().settings().tick());
@@ -135,7 +136,7 @@ void Endpoint::create_qp(Held& held) {
     engine_.release_cq(held, cq, cq_demand_);
     throw;
   }
-  sends_.attach(device(), qp_, depth);
+  sends_.attach(device(), qp_, depth, connection_.scratch());
   enabled_ = true;
 }
 

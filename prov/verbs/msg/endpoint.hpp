@@ -60,6 +60,11 @@ class Endpoint final : public DirectEndpoint {
   Status post_request(Held& held, Context& context, ibv_send_wr& request, unsigned flags,
                       bool receipt);
   void keep_alive(Held& held) override;
+  // Several drivers never flush what is posted once the connection has broken.
+  bool is_stranded() const noexcept override {
+    return connection_.has_settled() && (sends_.awaits_any() || own_receives_.count() != 0);
+  }
+  void reap(Held& held) override { destroy_qp(held); }
   void on_completion(Held& held, const ibv_wc& completion) override;
   void on_receive(Held& held, const ibv_wc& completion);
   void complete(Held& held, Context& context, int device_error = 0) noexcept;

@@ -46,7 +46,7 @@ void PassiveEndpoint::bind_address(const Address& address) {
   if (id_ && id_.local() == address) return;
   CmId id(fabric_->cm(), interface_.device->api, *this,
           dscp_of(info_->tx_attr->tclass).value_or(0));
-  id.bind(address);
+  if (!id.try_bind_tcp_port(*interface_.device, address)) id.bind(address);
   id_ = std::move(id);
 }
 

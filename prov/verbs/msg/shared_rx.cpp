@@ -7,8 +7,9 @@ namespace weft::verbs::msg {
 namespace {
 
 // The SRQ may fill at most half of a device CQ, because that CQ also takes an endpoint's sends.
+// Broadcom's driver refuses the size that it reports.
 size_t depth_for(const Device& device, const fi_rx_attr& attr) {
-  const size_t limit = std::min(device.limits.max_srq_wr, device.limits.max_cqe / 2);
+  const size_t limit = std::min(device.limits.max_srq_wr - 1, device.limits.max_cqe / 2);
   if (device.limits.max_srq == 0) {
     Log().fail(Status::kNotImplemented, "%s has no shared receive queues", device.name.c_str());
   }
@@ -21,10 +22,10 @@ size_t depth_for(const Device& device, const fi_rx_attr& attr) {
 
 SharedRx::SharedRx(Domain& domain, const fi_rx_attr& attr, void* context)
     : SharedRxBase(domain, attr, fid_ops<SharedRx>, context),
-      queue_(domain, depth_for(domain.protection().device, attr)) {
+      queue_(domain, depth_for(domain.protection().device, attr), kIovLimit,
+             domain.protection().device.limits.max_srq_sge) {
   const ProtectionDomain& rail = domain.protection();
-  srq_ = rail.device.create_srq(rail.pd.get(), queue_.depth(),
-                                std::min<size_t>(kIovLimit, rail.device.limits.max_srq_sge));
+  srq_ = rail.device.create_srq(rail.pd.get(), queue_.depth(), queue_.sges());
   ops = &ep_ops<SharedRx>;
   msg = &transfer_ops<fi_ops_msg, SharedRx, FI_RECV>;
 }

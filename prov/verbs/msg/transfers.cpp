@@ -19,7 +19,7 @@ Status Endpoint::send(Held& held, const Transfer& transfer) {
   return post_transfer(held, transfer, request, counters_.sent_eager);
 }
 
-// A region's key has 32 bits for each rail. MSG endpoints use the first rail, and so the low half.
+// The lower half of a region's key is the device's.
 Status Endpoint::access(Held& held, const Transfer& transfer, const Access& access) {
   if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
   if ((transfer.flags & FI_ATOMIC) != 0) return post_atomic(held, transfer, access);
@@ -50,6 +50,8 @@ bool Endpoint::needs_receipt(uint64_t flags) const noexcept {
 
 Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr& request,
                                fi_weft_traffic& traffic) {
+  const size_t iov_limit = info_->tx_attr->iov_limit;
+  if (transfer.iovs.size() > iov_limit) return refuse_iov_count(transfer, iov_limit);
   const bool observed = tx_sinks_.observes(transfer.flags);
   const bool receipt = observed && needs_receipt(transfer.flags);
   const size_t size = total_size(transfer.iovs);
@@ -57,11 +59,15 @@ Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr
       check_size(size, transfer.flags, info_->tx_attr->inject_size, device().max_message);
   if (status == Status::kOk) status = check_send_room(held, receipt ? 2 : 1);
   if (status != Status::kOk) return status;
-  if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0 && device().iwarp) {
+  const bool read = request.opcode == IBV_WR_RDMA_READ;
+  if (((read || receipt) && !sends_.can_read()) ||
+      ((transfer.flags & FI_FENCE) != 0 && !sends_.can_fence())) {
+    return engine_.poll(held), Status::kAgain;
+  }
+  if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0 && !device().has_immediates) {
     return Log().refuse(Status::kNotImplemented, "%s carries no CQ data", device().name.c_str());
   }
 
-  const bool read = request.opcode == IBV_WR_RDMA_READ;
   const bool in_line = !read && size <= device().max_inline;
   Buffers buffers = in_line ? Buffers(transfer.iovs)
                             : Buffers(domain(), transfer, read ? device().read_target_access() : 0);
@@ -110,6 +116,7 @@ Status Endpoint::post_request(Held& held, Context& context, ibv_send_wr& request
 Status Endpoint::receive(Held& held, const Transfer& transfer) {
   if (shared_) return refuse_own_receive();
   if (qp_ == nullptr || !rx_.bound) return refuse_transfer(rx_);
+  if (connection_.has_settled()) engine_.schedule_reaping();
   return own_receives_.post(held, transfer, qp_, ibv_post_recv);
 }
 
@@ -118,6 +125,8 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
     Log().warn("an operation failed, which ends the connection: %s",
                ibv_wc_status_str(completion.status));
     connection_.abort();
+  } else if (completion.status != IBV_WC_SUCCESS && connection_.established()) {
+    connection_.abort();  // until then, Intel's driver would not flush what is posted next
   }
   if (!SendQueue::is_send(completion)) return on_receive(held, completion);
   sends_.retire(completion, [&](Context& send) { complete(held, send, completion.status); });

@@ -59,7 +59,8 @@ suites += {'debug': entries}
 entries = {
   'an unknown profile is explained': {'run': ['unknown_profile_is_explained'], 'needs': ['fi_info']},
 }
-foreach profile : ['infiniband', 'iwarp', 'minimal', 'late']
+whole_faults = {}
+foreach profile : ['infiniband', 'iwarp', 'minimal', 'late', 'mlx5', 'bnxt_re', 'irdma', 'cxgb4']
   profiled = {'env': {'SOFTVERBS_PROFILE': profile} + on_soft0}
   # Only minimal changes how a message beyond 4 GiB is read.
   cases = profile == 'minimal' ? [] : ['--skip', 'rdm.huge']
@@ -68,9 +69,19 @@ foreach profile : ['infiniband', 'iwarp', 'minimal', 'late']
     f'@profile@, channels': profiled + {'run': ['rdm_tests', '[channel]'], 'depends': rdm_tests},
     f'@profile@, weft-fabtests': fabtests + profiled + {'run': ['profile_fabtests', cases]},
     f'@profile@, MPI, 2 ranks, threads': mpi_threads_on_soft0 + profiled,
+    f'@profile@, bad keys': faults + profiled + {'run': ['fault_tests', '*bad key*']},
+  }
+  whole_faults += {
+    f'@profile@, faults': faults + {'run': ['fault_tests'], 'env': profiled['env'] + unperturbed},
   }
 endforeach
-suites += {'profiles': entries}
+entries += {
+  'lookups that fail twice in three': fabtests + {
+    'run': ['fabtests', '--only', '*.forms', 'dgram.*sizes'],
+    'env': {'SOFTVERBS_FAULTS': 'lookups=2'} + on_soft0,
+  },
+}
+suites += {'profiles': entries, 'profiles-all': whole_faults}
 
 memory = {'depends': memory_tests, 'env': unperturbed, 'needs': ['ip'], 'alone': true}
 costs = memory + {'depends': cost_tests}
@@ -145,14 +156,19 @@ vm = {
   'timeout': 3000,
 }
 packages = mpi_job + {'timeout': 3000}
+siw = vm + {'env': unperturbed + {'RXE_VM_DRIVER': 'siw'}}
 suites += {
   'vm': {
     'Soft-RoCE, one host': vm + {'run': ['in_vm', 'one-host']},
     'Soft-RoCE, two hosts': vm + {'run': ['in_vm', 'two-hosts']},
+    'Soft-iWARP, one host': siw + {'run': ['in_vm', 'one-host']},
+    'Soft-iWARP, two hosts': siw + {'run': ['in_vm', 'two-hosts']},
   },
   'vm-all': {
     'all of Soft-RoCE, one host': vm + {'run': ['in_vm', 'one-host', 'all']},
     'all of Soft-RoCE, two hosts': vm + {'run': ['in_vm', 'two-hosts', 'all']},
+    'all of Soft-iWARP, one host': siw + {'run': ['in_vm', 'one-host', 'all']},
+    'all of Soft-iWARP, two hosts': siw + {'run': ['in_vm', 'two-hosts', 'all']},
   },
   'packages': {
     'the Debian package': packages + {'run': ['tool_tests', 'packages_test.py', '-k', 'debian']},

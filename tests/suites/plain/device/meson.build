@@ -8,7 +8,7 @@ entries = {
   'the installed command': {'run': ['installed_command'], 'needs': ['ibv_devices']},
   'the tests of rdma-core': {'run': ['isolated', 'rdma_core_tests'], 'needs': ['ip']},
 }
-foreach profile : ['infiniband', 'iwarp', 'minimal', 'late']
+foreach profile : ['infiniband', 'iwarp', 'minimal', 'late', 'mlx5', 'bnxt_re', 'irdma', 'cxgb4']
   entries += {
     f'the rules of @profile@': conforms + {
       'run': ['soft_conformance', f'[@profile@]'],
