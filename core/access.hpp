@@ -75,6 +75,9 @@ struct KeptAccess : Access {
   uint8_t flags;      // of the packet that announced a large message
   std::byte* staged;  // where a read's data arrives, if not in the application's buffers
   std::array<const void*, kIovLimit> descriptors;  // of the local buffers of RMA. Each may be null
+  // Of a transfer over several links: what the first of them moves, and where a piece has failed.
+  size_t head;
+  size_t first_missed;
   // What lets an RDM endpoint repeat it after its link has broken.
   uint64_t first_work;  // the range of its work on that link, or zeros
   uint64_t last_work;

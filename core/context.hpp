@@ -74,10 +74,11 @@ struct Context : ListHook<> {
   uint8_t iov_count;
   uint8_t state;  // in the state machine of its kind
   uint8_t pattern;
+  uint8_t pieces = 0;    // how many have it as their `whole`, of a transfer over several links
   bool indexed = false;  // true while PostedReceives has it in the index for cancelling
   std::unique_ptr<Attachment> attachment;
   KeptAccess* access = nullptr;  // of RMA, an atomic, or a large message under way
-  Context* whole = nullptr;      // the FI_MULTI_RECV buffer that this receive is a part of
+  Context* whole = nullptr;      // the FI_MULTI_RECV buffer, or the transfer, that it is a part of
   std::array<iovec, kIovLimit> iov;
   std::array<std::byte, kInjectSize> copy;
 };

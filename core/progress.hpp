@@ -57,6 +57,7 @@ class Progress {
       KeptAccess& kept = progress_.accesses_.take();
       static_cast<Access&>(kept) = access;
       kept.posted = kept.fetched = kept.first_work = kept.last_work = 0;
+      kept.first_missed = SIZE_MAX;
       kept.staged = nullptr;
       kept.descriptors = {};
       context.access = &kept;

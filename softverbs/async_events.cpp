@@ -6,6 +6,7 @@
 #include "softverbs/boundary.hpp"
 #include "softverbs/device.hpp"
 #include "softverbs/event_queue.hpp"
+#include "softverbs/nics.hpp"
 #include "softverbs/softverbs.hpp"
 #include "util/backoff.hpp"
 
@@ -41,10 +42,10 @@ ibv_context* open_device() noexcept {
     const ForkLock lock;
     if (own_events() != nullptr) return;
     events->inherited = async_events;
-    the_context()->async_fd = events->queue.fd();
+    context_of(0)->async_fd = events->queue.fd();
     async_events = events.release();
   });
-  return error == 0 ? the_context() : nullptr;
+  return error == 0 ? context_of(0) : nullptr;
 }
 
 void raise_event(ibv_event_type type, void* element) noexcept {

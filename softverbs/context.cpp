@@ -1,8 +1,10 @@
-// The device's one context, its operation table, and its limits.
+// The devices' contexts, their operation table, and their limits.
 
+#include <cstdio>
 #include <cstring>
 
 #include "softverbs/boundary.hpp"
+#include "softverbs/cable.hpp"
 #include "softverbs/faults.hpp"
 #include "softverbs/profile.hpp"
 #include "softverbs/qp.hpp"
@@ -54,9 +56,9 @@ void add_control_path(verbs_context& extended) noexcept {
     attr.device_cap_flags_ex = attr.orig_attr.device_cap_flags;
     return copy_out(attr, out, size);
   };
-  extended.alloc_td = [](ibv_context* /*context*/, ibv_td_init_attr* attr) -> ibv_td* {
+  extended.alloc_td = [](ibv_context* context, ibv_td_init_attr* attr) -> ibv_td* {
     if (!profile().thread_domains) return errno = EOPNOTSUPP, nullptr;
-    return attr->comp_mask == 0 ? create<Td>() : (errno = EINVAL, nullptr);
+    return attr->comp_mask == 0 ? create<Td>(context) : (errno = EINVAL, nullptr);
   };
   extended.dealloc_td = destroy_if_unused<Td, ibv_td>;
   extended.alloc_parent_domain = [](ibv_context* /*context*/,
@@ -73,29 +75,41 @@ void add_control_path(verbs_context& extended) noexcept {
   };
 }
 
-verbs_context make_context() noexcept {
+struct Contexts {
+  Contexts() noexcept;
+
+  std::array<ibv_device, 1 + kMostNics> devices{};
+  std::array<verbs_context, 1 + kMostNics> extended{};
+  std::array<ibv_context*, 2 + kMostNics> list{};
+};
+
+Contexts::Contexts() noexcept {
   const bool iwarp = profile().iwarp;
-  static ibv_device device{.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA,
-                           .transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB};
-  std::strncpy(device.name, kDeviceName, sizeof device.name - 1);
-  verbs_context extended{.sz = sizeof extended,
-                         .context = {.device = &device,
-                                     .cmd_fd = -1,
-                                     .async_fd = -1,
-                                     .num_comp_vectors = 1,
-                                     .abi_compat = __VERBS_ABI_IS_EXTENDED}};
-  add_data_path(extended.context.ops);
-  add_posting_faults(extended.context.ops);
-  add_control_path(extended);
-  return extended;
+  for (size_t i = 0; i <= nics().size(); ++i) {
+    devices[i] = {.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA,
+                  .transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB};
+    std::snprintf(devices[i].name, sizeof devices[i].name, "soft%zu", i);
+    extended[i] = {.sz = sizeof extended[i],
+                   .context = {.device = &devices[i],
+                               .cmd_fd = -1,
+                               .async_fd = -1,
+                               .num_comp_vectors = 1,
+                               .abi_compat = __VERBS_ABI_IS_EXTENDED}};
+    list[i] = &extended[i].context;
+    add_data_path(list[i]->ops);
+    add_posting_faults(list[i]->ops);
+    add_control_path(extended[i]);
+  }
+}
+
+Contexts& contexts() noexcept {
+  static Contexts all;
+  return all;
 }
 
 }  // namespace
 
-ibv_context* the_context() noexcept {
-  static verbs_context extended = make_context();
-  return &extended.context;
-}
+ibv_context* context_of(size_t number) noexcept { return contexts().list[number]; }
 
 const char* device_problem() noexcept {
   static_assert(NodeSegment::kLeastSize <= 3 << 20);
@@ -105,10 +119,14 @@ const char* device_problem() noexcept {
 }
 
 ibv_context** get_devices(int* count) noexcept {
-  static std::array<ibv_context*, 2> list{the_context()};
-  const bool present = device_problem() == nullptr;
-  if (count != nullptr) *count = present ? 1 : 0;
-  return &list[present ? 0 : 1];
+  const size_t present = device_problem() == nullptr ? 1 + nics().size() : 0;
+  if (count != nullptr) *count = static_cast<int>(present);
+  return present != 0 ? contexts().list.data() : &contexts().list.back();
+}
+
+std::optional<Placement> placement_of(const ibv_context* context) noexcept {
+  const Nic* nic = nic_of(context);
+  return nic != nullptr ? std::optional(Placement{nic->subnet, nic->numa_node}) : std::nullopt;
 }
 
 void free_devices(ibv_context** /*list*/) noexcept {}
@@ -159,11 +177,15 @@ int query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) noexc
   return 0;
 }
 
-int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noexcept {
+int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) noexcept {
   constexpr uint8_t kPolling = 2;
   constexpr uint8_t kLinkUp = 5;
   if (port != 1) return errno = EINVAL;
-  *attr = {.state = port_is_down() ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+  const Condition condition = condition_of(context);
+  if (condition == Condition::kGone) return errno = EIO;
+  const bool is_down = port_is_down() || condition == Condition::kDown;
+  const Nic* nic = nic_of(context);
+  *attr = {.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
            .max_mtu = IBV_MTU_4096,
            .active_mtu = IBV_MTU_4096,
            .gid_tbl_len = 1,
@@ -172,9 +194,9 @@ int query_port(ibv_context* /*context*/, uint8_t port, ibv_port_attr* attr) noex
            .lid = kLid,
            .sm_lid = kLid,
            .max_vl_num = 1,
-           .active_width = 1,
-           .active_speed = 1,
-           .phys_state = port_is_down() ? kPolling : kLinkUp,
+           .active_width = nic != nullptr ? nic->width : uint8_t{1},
+           .active_speed = nic != nullptr ? nic->speed : uint8_t{1},
+           .phys_state = is_down ? kPolling : kLinkUp,
            .link_layer = static_cast<uint8_t>(profile().ethernet ? IBV_LINK_LAYER_ETHERNET
                                                                  : IBV_LINK_LAYER_INFINIBAND)};
   return 0;

@@ -29,11 +29,8 @@ void for_each_bit(uint64_t bits, Fn visit) {
 
 }  // namespace
 
-Cq::Cq(int entries, void* user_context, CompChannel* events)
-    : Extensible({.context = the_context(),
-                  .channel = events,
-                  .cq_context = user_context,
-                  .cqe = entries}),
+Cq::Cq(ibv_context* of, int entries, void* user_context, CompChannel* events)
+    : Extensible({.context = of, .channel = events, .cq_context = user_context, .cqe = entries}),
       device_(per_process<Device>()),
       channel_use_(events),
       locked_(nullptr, cq_bytes(entries)),

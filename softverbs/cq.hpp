@@ -22,7 +22,7 @@ class Sender;
 
 class CompChannel : public ibv_comp_channel, public Users {
  public:
-  CompChannel() : ibv_comp_channel{.context = the_context()} { fd = events.fd(); }
+  explicit CompChannel(ibv_context* of) : ibv_comp_channel{.context = of} { fd = events.fd(); }
 
   EventQueue<Cq*> events;
 };
@@ -34,7 +34,7 @@ enum class Caller { kPoller, kAgent };
 // their messages. Its lock also guards their senders (send CQ) and receivers (receive CQ).
 class alignas(kCacheLine) Cq : public Extensible<ibv_cq, ibv_cq_ex>, public Users {
  public:
-  Cq(int entries, void* user_context, CompChannel* events);
+  Cq(ibv_context* of, int entries, void* user_context, CompChannel* events);
   ~Cq();
 
   Spinlock& lock() noexcept { return lock_; }

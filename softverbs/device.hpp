@@ -21,10 +21,7 @@ class Cq;
 class Link;
 class Mw;
 
-// The one context of soft0. As in librdmacm, it lasts as long as the process.
-ibv_context* the_context() noexcept;
-
-// What a process's soft0 objects share. It lasts while any of them does.
+// What a process's objects share, on all of its devices. It lasts while any of them does.
 //
 // Lock order: the device's mutex, then one CQ's lock, then the window lock or a receive queue's,
 // then an event queue's.

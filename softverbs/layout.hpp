@@ -12,7 +12,7 @@
 // that are never touched cost nothing. A change here needs a new kLayoutVersion.
 namespace weft::softverbs {
 
-inline constexpr uint32_t kLayoutVersion = 5;
+inline constexpr uint32_t kLayoutVersion = 6;
 
 inline constexpr uint32_t kKeyIndexBits = 18;
 inline constexpr uint32_t kKeyGenerationBits = 32 - kKeyIndexBits;

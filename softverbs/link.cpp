@@ -31,6 +31,7 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
   if (info.doorbell >= kMaxCqs) throw_errno(EPROTO, "a peer's doorbell");
   peer_node_ = device_.map_peer(node_file);
   peer_qp_ = info;
+  if (cable_) cable_->limit_speed(info.gigabits);
   if (severed()) own_.down = peer_.down = 1;
 }
 
@@ -46,7 +47,7 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
 
 Link::Copy Link::copy(bool write, Iovs local, const RemoteRange& remote) noexcept {
   const uint32_t access = write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
-  const iovec far{reinterpret_cast<void*>(remote.address), remote.length};
+  const iovec far{reinterpret_cast<void*>(remote.address), total_size(local)};
   Copy result = Copy::kRefused;
   if ((peer_.access & access) == 0) return result;
   use_key(**peer_node_, peer_qp_, remote, access, own_.copying,

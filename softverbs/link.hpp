@@ -3,7 +3,9 @@
 #include <infiniband/verbs.h>
 
 #include <memory>
+#include <optional>
 
+#include "softverbs/cable.hpp"
 #include "softverbs/device.hpp"
 #include "util/bytes.hpp"
 
@@ -15,6 +17,7 @@ struct QpInfo {
   uint32_t pd;
   uint32_t doorbell;  // of its receive CQ
   uint32_t member;    // its bit in that doorbell
+  uint32_t gigabits;  // of its NIC, or zero
 };
 
 // One end of a connection: a socket to the peer's agent, the two lanes, and the peer's node.
@@ -32,9 +35,13 @@ class Link : public ListHook<> {
   Lane& peer() const noexcept { return peer_; }
   const QpInfo& peer_qp() const noexcept { return peer_qp_; }
 
-  // Whether either end is offline.
+  // For a connection from a NIC. Call it before set_peer().
+  void lay_cable(const Nic& own, const Address& far) noexcept { cable_.emplace(own, far); }
+  Cable* cable() noexcept { return cable_ ? &*cable_ : nullptr; }
+  bool is_cut() const noexcept { return cable_ && cable_->is_cut(); }
+  // Whether that is so, or either end is offline.
   bool severed() const noexcept {
-    return device_.node().offline != 0 || (peer_node_ && (*peer_node_)->offline != 0);
+    return device_.node().offline != 0 || (peer_node_ && (*peer_node_)->offline != 0) || is_cut();
   }
 
   // Has a peer that does not poll this ring look at it.
@@ -45,7 +52,8 @@ class Link : public ListHook<> {
 
   enum class Copy { kDone, kRefused, kFault, kPeerDown, kForbidden };
   bool can_copy() const noexcept { return can_copy_.load(std::memory_order_relaxed); }
-  // RDMA without the target's help. kForbidden means that the kernel does not allow it.
+  // RDMA without the target's help. It copies the start of the range, as far as `local` goes.
+  // kForbidden means that the kernel does not allow it.
   Copy copy(bool write, Iovs local, const RemoteRange& remote) noexcept;
 
   // Calls `copy` if one of this process's keys gives the peer `access` to the range.
@@ -85,6 +93,7 @@ class Link : public ListHook<> {
   QpInfo peer_qp_{};
   pid_t peer_pid_;
   std::atomic<bool> can_copy_;
+  std::optional<Cable> cable_;
 };
 
 // Where a chunk starts in a lane's data ring. Chunks never wrap, and both ends compute the place.

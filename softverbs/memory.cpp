@@ -1,5 +1,6 @@
 #include "softverbs/memory.hpp"
 
+#include "softverbs/cable.hpp"
 #include "softverbs/quirks.hpp"
 #include "util/per_process.hpp"
 
@@ -41,19 +42,20 @@ void check_writable(const void* address, size_t size) {
 
 }  // namespace
 
-Pd::Pd() : ibv_pd{.context = the_context()}, device_(per_process<Device>()) {
+Pd::Pd(ibv_context* of) : ibv_pd{.context = of}, device_(per_process<Device>()) {
   count_call(Call::kAllocPd);
   const std::lock_guard guard(device_->mutex());
   handle = device_->next_pd_number();
 }
 
 Pd::Pd(const ibv_parent_domain_init_attr& attr)
-    : ibv_pd{.context = the_context()},
+    : ibv_pd{},
       device_(per_process<Device>()),
       original_(static_cast<Pd*>(attr.pd)),
       thread_domain_(static_cast<Td*>(attr.td)) {
   if (attr.pd == nullptr) throw_errno(EINVAL, "a parent domain without a PD");
   if (attr.comp_mask != 0) throw_errno(EOPNOTSUPP, "allocators");
+  context = attr.pd->context;
   handle = attr.pd->handle;
 }
 
@@ -63,6 +65,7 @@ Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
       device_(domain.device()),
       locked_(address, size) {
   count_call(Call::kRegMr);
+  if (condition_of(context) == Condition::kGone) throw_errno(EIO, "the device is gone");
   check_access(access);
   check_mapped(address, size);
   if ((access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0) check_writable(address, size);

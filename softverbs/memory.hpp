@@ -12,12 +12,12 @@ namespace weft::softverbs {
 
 // It switches no lock off, because the agent shares every queue with the application.
 struct Td : ibv_td, Users {
-  Td() noexcept : ibv_td{the_context()} {}
+  explicit Td(ibv_context* of) noexcept : ibv_td{of} {}
 };
 
 class Pd : public ibv_pd, public Users {
  public:
-  Pd();
+  explicit Pd(ibv_context* of);
   // A parent domain. It has the handle of the domain that it stands for.
   explicit Pd(const ibv_parent_domain_init_attr& attr);
 

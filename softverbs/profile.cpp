@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "softverbs/faults.hpp"
+#include "softverbs/nics.hpp"
 #include "util/words.hpp"
 
 namespace weft::softverbs {
@@ -97,7 +98,7 @@ bool apply(Profile& profile, std::string_view name) noexcept {
 }
 
 Profile read_profile() noexcept {
-  Profile profile{.problem = faults_problem()};
+  Profile profile{.problem = nics_problem() != nullptr ? nics_problem() : faults_problem()};
   for_each_word(std::getenv("SOFTVERBS_PROFILE"), [&](std::string_view name) {
     if (!apply(profile, name)) {
       profile.problem =

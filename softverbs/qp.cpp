@@ -19,6 +19,7 @@ ibv_qp describe(Pd& domain, const ibv_qp_init_attr& init) {
   if (init.qp_type != IBV_QPT_RC && (init.qp_type != IBV_QPT_UD || !profile().datagrams)) {
     throw_errno(EOPNOTSUPP, "queue pair type");
   }
+  if (condition_of(domain.context) == Condition::kGone) throw_errno(EIO, "the device is gone");
   for (const ibv_cq* cq : {init.send_cq, init.recv_cq}) {
     if (cq == nullptr || cq->context != domain.context) throw_errno(EINVAL, "a queue pair's CQ");
   }
@@ -112,7 +113,9 @@ void Qp::reset() {
 }
 
 QpInfo Qp::info() const noexcept {
-  return {qp_num, pd->handle, receive_side().doorbell_index(), receive_member_};
+  const Nic* nic = nic_of(context);
+  return {qp_num, pd->handle, receive_side().doorbell_index(), receive_member_,
+          nic != nullptr ? nic->gigabits : 0};
 }
 
 int Qp::post_singly(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {

@@ -49,7 +49,10 @@ class alignas(kCacheLine) Qp : public Extensible<ibv_qp, ibv_qp_ex> {
   void fail_and_flush() noexcept;
 
   // And these are called under the device's mutex too.
-  void set_rnr_retries(uint8_t count) noexcept { attr_.rnr_retry = count % 8; }
+  void set_retries(uint8_t count, uint8_t rnr_count) noexcept {
+    attr_.retry_cnt = count % 8;
+    attr_.rnr_retry = rnr_count % 8;
+  }
   void connect(std::shared_ptr<Link> link) noexcept;  // straight to RTS
   void deliver(const Datagram::Header& header, Bytes payload) noexcept;
 

@@ -89,8 +89,9 @@ bool Sender::start_now(const ibv_send_wr& wr, uint64_t length) noexcept {
 }
 
 int Sender::post(ibv_send_wr* wr, ibv_send_wr** bad) noexcept {
-  const Link* link = transmitter_.outbox().link();
-  const bool doomed = qp_.failed() || link == nullptr || link->peer().down != 0;
+  Link* link = transmitter_.outbox().link();
+  if (link != nullptr && link->cable() != nullptr && !has_deferred()) link->cable()->rest();
+  const bool doomed = qp_.failed() || link == nullptr || link->peer().down != 0 || link->is_cut();
   int error = 0;
   for (uint64_t length = 0; wr != nullptr && (error = check(*wr, length)) == 0; wr = wr->next) {
     // A request that fails outright is deferred too, and fails again when it is its turn.
@@ -114,6 +115,10 @@ void Sender::advance(Caller caller) noexcept {
   Outbox& outbox = transmitter_.outbox();
   Link* link = outbox.link();
   if (link == nullptr) return fail(qp_.failed() ? IBV_WC_WR_FLUSH_ERR : IBV_WC_RETRY_EXC_ERR);
+  if (link->is_cut()) [[unlikely]] {
+    return wait_out_cut();
+  }
+  if (link->peer().ready != 0) peer_deadline_ = Deadline();
   if (caller == Caller::kAgent && busy()) link->own().wants_kick = 1;
 
   // In this order: whatever the peer consumed before it went down has succeeded.
@@ -128,11 +133,18 @@ void Sender::advance(Caller caller) noexcept {
     return fail(refusal != 0 && refusal <= IBV_WC_GENERAL_ERR ? static_cast<ibv_wc_status>(refusal)
                                                               : IBV_WC_RETRY_EXC_ERR);
   }
-  if (link->peer().ready == 0 && peer_never_came()) return fail(IBV_WC_RETRY_EXC_ERR);
+  if (link->peer().ready == 0 && is_out_of_patience()) return fail(IBV_WC_RETRY_EXC_ERR);
   if (busy()) hurry_peer(caller);
 }
 
-bool Sender::peer_never_came() noexcept {
+// Nothing goes out, and no acknowledgement comes back.
+void Sender::wait_out_cut() noexcept {
+  transmitter_.outbox().link()->cable()->rest();
+  if (qp_.failed()) return fail(IBV_WC_WR_FLUSH_ERR);
+  if (is_out_of_patience()) fail(IBV_WC_RETRY_EXC_ERR);
+}
+
+bool Sender::is_out_of_patience() noexcept {
   if (peer_deadline_.never() && patience_.count() != 0) peer_deadline_ = Deadline(patience_);
   return peer_deadline_.passed();
 }

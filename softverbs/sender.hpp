@@ -21,7 +21,7 @@ class Sender : public ListHook<> {
 
   void attach(Link& link) noexcept { transmitter_.outbox().attach(link); }
 
-  // Enters RTS. A peer that is not ready after `patience` (unless zero) counts as absent.
+  // Enters RTS. A peer that is not ready, or is cut off, for `patience` (unless zero) is absent.
   void start(std::chrono::nanoseconds patience) noexcept;
   void reset() noexcept;
 
@@ -54,7 +54,8 @@ class Sender : public ListHook<> {
 
   void record(const ibv_send_wr& wr, uint64_t length) noexcept;
   bool has_finished(const Request& request) noexcept;
-  bool peer_never_came() noexcept;
+  bool is_out_of_patience() noexcept;
+  void wait_out_cut() noexcept;
   bool start_now(const ibv_send_wr& wr, uint64_t length) noexcept;
   void run_deferred() noexcept;
   void retire_consumed() noexcept;

@@ -3,6 +3,10 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
+#include <optional>
+
+#include "util/subnet.hpp"
+
 // The control calls of soft0, a verbs device in user space that reaches the same user's processes
 // on this host. Each has the signature and error convention of its namesake in libibverbs or
 // librdmacm. The data path is the inline ibv_post_send, ibv_post_recv, ibv_post_srq_recv,
@@ -14,8 +18,14 @@ inline constexpr const char* kDeviceName = "soft0";
 // Why get_devices() lists nothing, or null.
 const char* device_problem() noexcept;
 ibv_context** get_devices(int* count) noexcept;
+// Where a device of SOFTVERBS_NICS is. Nothing for soft0, which has every other address.
+struct Placement {
+  Subnet subnet;
+  int numa_node;  // or -1
+};
+std::optional<Placement> placement_of(const ibv_context* context) noexcept;
 void free_devices(ibv_context** list) noexcept;
-// The process's one context, with its asynchronous events turned on. It is never closed.
+// The context of soft0, with its asynchronous events turned on. It is never closed.
 ibv_context* open_device() noexcept;
 int get_async_event(ibv_context* context, ibv_async_event* event);
 void ack_async_event(ibv_async_event* event) noexcept;

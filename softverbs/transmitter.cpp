@@ -85,6 +85,7 @@ Transmitter::Result Transmitter::send(const ibv_send_wr& wr, uint64_t length) no
     Slot* slot = outbox_.reserve();
     if (slot == nullptr) return std::nullopt;
     const uint32_t size = next_chunk_length(length - done_);
+    if (!may_move(size, false)) return std::nullopt;
     std::byte* to = size <= Slot::kPayload ? slot->payload.data() : outbox_.take_chunk(size);
     if (to == nullptr) return std::nullopt;
     read_sges(sges_of(wr), done_, to, size);
@@ -106,21 +107,34 @@ Transmitter::Result Transmitter::rdma(const ibv_send_wr& wr, uint64_t length, bo
   return done_ == length ? IBV_WC_SUCCESS : copy_directly(wr, length, write);
 }
 
+// A cable carries it in slices, so that it can be cut amid a request.
 Transmitter::Result Transmitter::copy_directly(const ibv_send_wr& wr, uint64_t length,
                                                bool write) noexcept {
+  constexpr uint64_t kSlice = 128 << 10;
   Link& link = *outbox_.link();
-  const RemoteRange remote{wr.wr.rdma.remote_addr, length, wr.wr.rdma.rkey};
-  std::array<iovec, kMaxSges> local{};
-  size_t count = 0;
-  for (const ibv_sge& sge : sges_of(wr)) local[count++] = {memory_of(sge), sge.length};
-  switch (link.copy(write, {local.data(), count}, remote)) {
-    case Link::Copy::kDone: done_ = length; return IBV_WC_SUCCESS;
-    case Link::Copy::kFault: return IBV_WC_REM_OP_ERR;
-    case Link::Copy::kPeerDown: return IBV_WC_RETRY_EXC_ERR;
-    case Link::Copy::kRefused:  // the target must refuse it too, as that fails its queue pair
-    case Link::Copy::kForbidden: break;
+  while (done_ < length) {
+    const uint64_t size = std::min(length - done_, link.cable() != nullptr ? kSlice : length);
+    if (!may_move(size, !write)) return std::nullopt;
+    std::array<iovec, kMaxSges> local{};
+    size_t count = 0;
+    uint64_t skip = done_;
+    uint64_t lacking = size;
+    for (const ibv_sge& sge : sges_of(wr)) {
+      const uint64_t skipped = std::min<uint64_t>(skip, sge.length);
+      local[count] = {memory_of(sge) + skipped, std::min(sge.length - skipped, lacking)};
+      skip -= skipped;
+      lacking -= local[count++].iov_len;
+    }
+    const RemoteRange rest{wr.wr.rdma.remote_addr + done_, length - done_, wr.wr.rdma.rkey};
+    switch (link.copy(write, {local.data(), count}, rest)) {
+      case Link::Copy::kDone: done_ += size; break;
+      case Link::Copy::kFault: return IBV_WC_REM_OP_ERR;
+      case Link::Copy::kPeerDown: return IBV_WC_RETRY_EXC_ERR;
+      case Link::Copy::kRefused:  // the target must refuse it too, as that fails its queue pair
+      case Link::Copy::kForbidden: return stage(wr, length);
+    }
   }
-  return stage(wr, length);
+  return IBV_WC_SUCCESS;
 }
 
 // Writes stream through the data ring. A read has one chunk out at a time, as it must collect it.
@@ -136,7 +150,8 @@ Transmitter::Result Transmitter::stage(const ibv_send_wr& wr, uint64_t length) n
     }
     Slot* slot = outbox_.reserve();
     const uint32_t size = next_chunk_length(length - done_);
-    std::byte* chunk = slot != nullptr ? outbox_.take_chunk(size) : nullptr;
+    std::byte* chunk =
+        slot != nullptr && may_move(size, !write) ? outbox_.take_chunk(size) : nullptr;
     if (chunk == nullptr) return std::nullopt;
     put_range(*slot, wr, done_, length);
     if (write) {

@@ -54,6 +54,10 @@ class Transmitter {
   Result stage(const ibv_send_wr& wr, uint64_t length) noexcept;
   Result change_window(const ibv_send_wr& wr) noexcept;
   bool may_speak() noexcept;
+  bool may_move(size_t bytes, bool inward) noexcept {
+    Cable* cable = outbox_.link()->cable();
+    return cable == nullptr || cable->carries(bytes, inward);
+  }
   Result notify_write(const ibv_send_wr& wr, uint64_t length) noexcept;
 
   Outbox outbox_;

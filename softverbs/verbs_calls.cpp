@@ -8,7 +8,7 @@
 
 namespace weft::softverbs {
 
-ibv_pd* alloc_pd(ibv_context* /*context*/) noexcept { return create<Pd>(); }
+ibv_pd* alloc_pd(ibv_context* context) noexcept { return create<Pd>(context); }
 
 int dealloc_pd(ibv_pd* pd) noexcept { return destroy_if_unused<Pd>(pd); }
 
@@ -18,18 +18,19 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, int access) noexcept {
 
 int dereg_mr(ibv_mr* mr) noexcept { return destroy_if_unused<Mr>(mr); }
 
-ibv_comp_channel* create_comp_channel(ibv_context* /*context*/) noexcept {
-  return create<CompChannel>();
+ibv_comp_channel* create_comp_channel(ibv_context* context) noexcept {
+  return create<CompChannel>(context);
 }
 
 int destroy_comp_channel(ibv_comp_channel* channel) noexcept {
   return destroy_if_unused<CompChannel>(channel);
 }
 
-ibv_cq* create_cq(ibv_context* /*context*/, int entries, void* cq_context,
-                  ibv_comp_channel* channel, int vector) noexcept {
-  if (vector != 0) return errno = EINVAL, nullptr;
-  return create<Cq>(entries, cq_context, static_cast<CompChannel*>(channel));
+ibv_cq* create_cq(ibv_context* context, int entries, void* cq_context, ibv_comp_channel* channel,
+                  int vector) noexcept {
+  if (vector != 0 || (channel != nullptr && channel->context != context))
+    return errno = EINVAL, nullptr;
+  return create<Cq>(context, entries, cq_context, static_cast<CompChannel*>(channel));
 }
 
 // Like libibverbs, this waits for the events that were taken to be acknowledged.

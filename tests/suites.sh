@@ -120,10 +120,10 @@ netpipe() {
     (($(grep -c 'Integrity check passed' <<<"$output") >= 30))
 }
 
-# in_vm one-host|two-hosts [all]
+# in_vm one-host|two-hosts|two-cables [all]
 in_vm() {
     local hosts=()
-    [[ $1 == one-host ]] || hosts=(--two-hosts)
+    [[ $1 == one-host ]] || hosts=("--$1")
     RXE_VM_TIMEOUT=3000 scripts/rxe-vm "${hosts[@]}" env "WEFT_BUILD=$built" tests/in-vm "$@"
 }
 

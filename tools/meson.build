@@ -5,6 +5,7 @@ weft_sources = files(
   'bench/plot.cpp',
   'doctor/command.cpp',
   'doctor/host.cpp',
+  'doctor/port_choice.cpp',
   'doctor/ports.cpp',
   'doctor/transfer.cpp',
   'environment.cpp',

@@ -13,7 +13,7 @@
 // an abstract unix socket. Any change needs a new kVersion.
 namespace weft::stat_wire {
 
-inline constexpr uint32_t kVersion = 2;
+inline constexpr uint32_t kVersion = 3;
 // The socket's name goes on with the process's id, a dash and anything.
 inline constexpr std::string_view kPrefix = "weft-stat-";
 
@@ -41,6 +41,17 @@ struct Wait {
   uint64_t tag;  // of the oldest
 };
 
+// A port that an RDM endpoint may use. The bytes are of large messages, and of its own RMA.
+struct Port {
+  Name device;
+  uint8_t number;
+  uint8_t is_up;
+  uint16_t gigabits;
+  uint32_t links;
+  uint64_t bytes_in;
+  uint64_t bytes_out;
+};
+
 // Asks for the first endpoint whose id is `from` or higher, and has it list its waits anew.
 struct Question {
   uint32_t version;
@@ -58,6 +69,8 @@ struct Answer {
   Name device;
   Name address;
   fi_weft_counters counters;
+  uint64_t port_count;
+  std::array<Port, 15> ports;
   uint64_t listings;    // how often it has listed its waits, which only progress does
   uint64_t wait_count;  // may exceed what follows
   std::array<Wait, 128> waits;

@@ -13,7 +13,7 @@ Association::Association(const Shared& shared, Channel& channel, const PeerName&
       eager_(flow_, reporter_, ids_),
       rendezvous_sender_(flow_, reporter_, ids_),
       rendezvous_receiver_(flow_, reporter_),
-      rma_(flow_, reporter_, shared.orders_writes),
+      rma_(flow_, reporter_, shared.order),
       requester_(flow_, reporter_),
       responder_(flow_, reporter_, shared.target) {}
 
@@ -27,6 +27,7 @@ void Association::attach(Held& held, const Event& event) noexcept {
   event.link->user = this;
   flow_.attach(*event.link, event.sent_early);
   recovery_.on_link(event.association);
+  if (flow_.limits().needs_introduction) owes_introduction_ = true;
   for (size_t sent = std::min(event.sent_early, backlog_.take_early_count()); sent != 0; --sent) {
     Context& inject = *backlog_.pop_front();
     count_message(reporter_.counters.sent_eager, inject.capacity);
@@ -36,11 +37,27 @@ void Association::attach(Held& held, const Event& event) noexcept {
 }
 
 void Association::on_link_closed(Held& held, Link& link) noexcept {
+  if (Stripes* stripes = flow_.stripes()) stripes->on_closed(held, link), flow_.drop_stripes();
   if (!flow_.on_closed(link)) return;
   const Outcome outcome = link.outcome();
   work_ended_ += rma_.on_link_closed(held, outcome) ? 1 : 0;
   work_ended_ += rendezvous_receiver_.on_link_closed(outcome) ? 1 : 0;
   rendezvous_sender_.on_link_closed(held);
+}
+
+void Association::on_side_event(Held& held, const Event& event) {
+  Stripes* stripes = flow_.stripes();
+  if (stripes == nullptr) return;
+  if (event.kind == Event::Kind::kBroken) stripes->on_broken(*event.link);
+  if (event.kind == Event::Kind::kClosed) stripes->on_closed(held, *event.link);
+  if (event.kind == Event::Kind::kPacket &&
+      (event.packet.size() < sizeof(Header) ||
+       !stripes->on_offer(*event.link, Header::of(event.packet),
+                          event.packet.subspan(sizeof(Header))))) {
+    flow_.reject("a malformed offer");
+  }
+  flow_.heed_stripes();
+  flow_.schedule();
 }
 
 void Association::relink() noexcept {
@@ -75,7 +92,7 @@ bool Association::start_rma(Held& held, Context& operation) noexcept {
   rma_.prepare(operation);
   if (operation.status != Status::kOk) return reporter_.finish(held, operation), true;
   if (operation.kind == OpKind::kServed) return requester_.start(operation);
-  if (!rma_.start(operation)) {
+  if (!rma_.start(held, operation)) {
     flow_.open_fast_path(false);
     flow_.scheduler().add_and_wake(*this);
   }
@@ -133,6 +150,10 @@ void Association::on_packet(Held& held, const Header& header, Bytes payload) {
     case Op::kThrottle: return eager_.on_throttle(header), open_fast_path();
     case Op::kBye: return recovery_.on_bye();
     case Op::kVoid: return;
+    case Op::kPorts:
+      return recovery_.channel().on_introduction(flow_.peer(), recovery_.id(), payload);
+    case Op::kSideClosed:
+      return flow_.stripes() != nullptr ? flow_.stripes()->on_closed_by_peer(header.id) : void();
     default: flow_.reject("a malformed packet");
   }
 }
@@ -151,6 +172,8 @@ void Association::on_completed(Held& held, Context& operation, bool done) noexce
     case OpKind::kRendezvousSend: return rendezvous_sender_.on_completed(held, operation);
     case OpKind::kReceive: return rendezvous_receiver_.on_completed(operation, done);
     case OpKind::kRdma: return rma_.on_completed(held, operation, done);
+    case OpKind::kPiece:
+      return flow_.stripes()->on_completed(held, operation, done), flow_.heed_stripes();
     case OpKind::kEagerSend:
       return done ? eager_.on_completed(held, operation) : unconfirmed_.push_back(operation);
     default:
@@ -188,16 +211,26 @@ void Association::repair(Held& held) noexcept {
 
 // What the peer is waiting for comes first.
 bool Association::flush_protocols(Held& held) noexcept {
-  bool done = flush_confirmations();
+  bool done = flush_introduction();
+  done = flush_confirmations() && done;
   flow_.flush_control();
   done = responder_.flush() && done;
   done = eager_.flush(held) && done;
   if (uses_buffers_) done = rendezvous_receiver_.flush(held) && done;
-  done = rendezvous_sender_.flush() && done;
-  done = rma_.flush() && done;
+  done = rendezvous_sender_.flush(held) && done;
+  done = rma_.flush(held) && done;
   done = flush_backlog(held) && done;
   if (uses_buffers_) done = rendezvous_sender_.flush_data() && done;
+  if (uses_buffers_) done = flow_.flush_stripes() && done;
   return flush_close(held) && done;
+}
+
+bool Association::flush_introduction() noexcept {
+  if (!owes_introduction_) return true;
+  const Bytes ports = recovery_.channel().introduction();
+  const iovec payload = make_iov(ports.data(), ports.size());
+  owes_introduction_ = !flow_.send({{.op = Op::kPorts}, {&payload, 1}, ports.size()});
+  return !owes_introduction_;
 }
 
 bool Association::flush_confirmations() noexcept {
@@ -276,6 +309,7 @@ void Association::leave_buffers_alone() noexcept {
 bool Association::on_tick() noexcept {
   const bool can_ask = flow_.phase() >= Flow::Phase::kResuming;
   const bool quiet = can_ask && flow_.check(flow_.link().keep_alive(waits_for_peer()));
+  if (Stripes* stripes = flow_.stripes()) stripes->on_tick();
   recovery_.on_tick(quiet);
   return !quiet;
 }

@@ -31,7 +31,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
     Scheduler& scheduler;
     Reporter& reporter;
     Responder::Target& target;
-    bool orders_writes;  // whether the endpoint has promised that
+    uint64_t order;  // the msg_order that the endpoint has promised
   };
 
   // The name and the source must outlast it.
@@ -47,6 +47,8 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   // Gives it the link of a kConnected.
   void attach(Held& held, const Event& event) noexcept;
   void on_link_closed(Held& held, Link& link) noexcept;
+  // For a kPacket, kBroken or kClosed of a side link. It throws only if memory has run out.
+  void on_side_event(Held& held, const Event& event);
   // For when it has no link left, open or closing.
   void relink() noexcept;
 
@@ -111,6 +113,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   void on_completed(Held& held, Context& operation, bool done) noexcept;
   void repair(Held& held) noexcept;
   bool flush_protocols(Held& held) noexcept;
+  bool flush_introduction() noexcept;
   bool flush_confirmations() noexcept;
   bool flush_backlog(Held& held) noexcept;
   std::vector<std::byte> make_handover();
@@ -121,6 +124,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   const Source& source_;
   State state_ = State::kConnecting;
   bool uses_buffers_ = true;
+  bool owes_introduction_ = false;
   Backlog backlog_;
   Reporter& reporter_;
   Recovery recovery_;

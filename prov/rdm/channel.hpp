@@ -31,6 +31,12 @@ struct Packet {
   std::optional<uint64_t> revokes{};
 };
 
+// A link that carries an association's packets is its main link. A medium with several ports may
+// add side links to it, which carry only pieces of the large transfers of the end that asked for
+// them. They break when it does, at the peer's end before the peer can have its next main link.
+enum class Side : uint8_t { kNo, kOurs, kPeers };
+inline constexpr size_t kMostSideLinks = 3;
+
 // What the two ends of a link have agreed on.
 struct LinkLimits {
   size_t largest_payload() const noexcept { return std::max(eager_size, long_size); }
@@ -51,6 +57,12 @@ struct LinkLimits {
   uint32_t weight = 1;
   // If it is above the eager size: the largest payload of a message if takes_long_packet().
   size_t long_size = 0;
+  // If it may have side links: the least that is worth giving to one. It is above the eager size.
+  uint32_t least_stripe = 0;
+  uint32_t side_name = 0;  // the same at both ends of a side link
+  uint16_t speed = 1;      // in any unit, as long as its side links have the same
+  Side side = Side::kNo;
+  bool needs_introduction = false;  // whether the peer has yet to be sent Channel::introduction()
 };
 
 // What a peer needs to read the buffers of a send.
@@ -112,10 +124,16 @@ class Link {
   // link cannot reach them, so that the data has to travel in packets, or if it has set the status
   // because one is bad. A receive has FI_RECV, and RMA has FI_READ or FI_WRITE.
   virtual bool pin(Context& operation) noexcept = 0;
-  // These move the Access's bytes. After kAgain a part may be under way, and the next call goes on.
-  // A read takes the operation, and a write does if `last` is set, even if they set its status.
+  // These move the Access's bytes from `posted` on. After kAgain a part may be under way, and the
+  // next call goes on. A read takes the operation, and a write does if `last` is set, even if they
+  // set its status.
   virtual Status read(Context& operation) noexcept = 0;
   virtual Status write(Context& operation, bool last) noexcept = 0;
+  // Whether read() and write() of this RMA would not have to wait for the keys of its regions on
+  // the peer's port. If they would, it asks for those.
+  virtual bool knows_keys(const Access& /*rma*/) noexcept { return true; }
+  // Asks for whatever side links it could have and lacks. It may be called for each large transfer.
+  virtual void widen() noexcept {}
   // Takes the operation, and completes it once all earlier writes are in the peer's memory.
   virtual Status confirm(Context& operation) noexcept = 0;
 
@@ -133,7 +151,8 @@ class Link {
   // kOk if all that was sent has reached the peer's host. Otherwise kAgain: poll, and ask again.
   virtual Status drain() noexcept = 0;
   // Ends the link, broken or not. The channel's polls say `more` until they have reported the
-  // packets that had arrived, every operation that the link had taken, and lastly kClosed.
+  // packets that had arrived, every operation that the link had taken, and lastly kClosed. Links
+  // end in the order of these calls.
   virtual void close() noexcept = 0;
 
   // These two are for the kClosed event. The second gives the last packets that were sent, from the
@@ -161,6 +180,7 @@ struct Event {
     kClosed,     // the last event of `link`, which is gone after release()
     // The rest are about `peer` and `association`.
     kConnected,    // the first event of `link`, whichever side asked for it
+    kSideLink,     // the first event of `link`, before the kClosed of its main link
     kUnreachable,  // connect(), with no association, or reconnect() has failed with `status`
     kHandedOver,   // the peer has what reconnect() was to hand over
     kHandover,     // the peer has closed its endpoint, and has handed over the bytes in `packet`
@@ -249,6 +269,15 @@ class Channel {
   // The association has ended, and its links have closed. A link for it that was already on its way
   // is still reported.
   virtual void forget(const PeerName& peer, AssociationId association) noexcept = 0;
+
+  // What a peer has to know to reach this channel by other ports, and the same from a peer. The
+  // second is untrusted.
+  virtual Bytes introduction() const noexcept { return {}; }
+  virtual void on_introduction(const PeerName& /*peer*/, AssociationId /*association*/,
+                               Bytes /*introduction*/) {}
+  // Polls may overlook side links that are not closing, unless this has had more trues than falses.
+  // After a false they are looked at once more.
+  virtual void watch_side_links(bool /*watch*/) noexcept {}
 
   // The events, and their packets, stay valid until release(), which must follow unless there are
   // none. One that is about a peer comes alone, with `more`, and again if it is not released.

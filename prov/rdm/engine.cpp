@@ -86,22 +86,26 @@ void Engine::flush(Held& held) {
 }
 
 // A link still has packets and operations to give. Those may schedule other associations, which
-// the flush under way can miss.
+// the flush under way can miss, and may end this one while it has a link left.
 void Engine::close_broken_links(Held& held, Association& association) {
   while (association.flow().close_broken_link()) {
     poll_channels(held);
+    if (association.has_ended()) association.flow().fail(Status::kConnectionReset);
     wake();
   }
 }
 
 [[gnu::noinline]] void Engine::on_event(Held& held, Channel& channel, const Event& event) {
   using Kind = Event::Kind;
+  const bool is_link_event = event.kind < Kind::kConnected && event.kind != Kind::kCompleted;
+  if (is_link_event && event.link->limits().side != Side::kNo) return on_side_event(held, event);
   switch (event.kind) {
     case Kind::kPacket: return take_packet(held, association_of(event), event.link, event.packet);
     case Kind::kCompleted: return association_of(event).on_completed(held, *event.link);
     case Kind::kBroken: return association_of(event).flow().on_broken(*event.link, event.status);
     case Kind::kClosed: return on_closed(held, association_of(event), *event.link);
     case Kind::kConnected: return router_.on_connected(held, channel, event);
+    case Kind::kSideLink: return router_.on_side_link(channel, event);
     case Kind::kUnreachable: return router_.on_unreachable(held, channel, event);
     case Kind::kHandedOver:
     case Kind::kHandover: break;
@@ -111,6 +115,11 @@ void Engine::close_broken_links(Held& held, Association& association) {
   event.kind == Kind::kHandover
       ? on_handover(held, *association, event.packet)
       : association->recovery().on_unreachable(Status::kConnectionRefused);
+}
+
+// An offer that finds no memory is only one that has not come.
+void Engine::on_side_event(Held& held, const Event& event) noexcept {
+  static_cast<void>(attempt([&] { association_of(event).on_side_event(held, event); }));
 }
 
 void Engine::on_closed(Held& held, Association& association, Link& link) {
@@ -144,7 +153,8 @@ void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes pa
   if (packet.size() < sizeof(Header)) return flow.reject("a short packet");
   const Header header = Header::of(packet);
   Bytes payload = packet.subspan(sizeof header);
-  Rts copy;  // it is parsed again later, and the peer might change the original
+  std::array<std::byte, Rts::kMostBytes>
+      copy;  // it is parsed again later, and the peer might change the original
   if (link == nullptr && payload.size() > flow.limits().largest_payload())
     return flow.reject("a long packet");
   if (!flow.admit(link, header) || !(uses_buffers_ || payload.empty())) return;
@@ -152,10 +162,11 @@ void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes pa
   if (header.op == Op::kEager) {
     count_message(reporter_.counters.received_eager, payload.size());
   } else if (header.op == Op::kRts) {
+    if (payload.size() > copy.size()) return flow.reject("a malformed RTS");
+    payload = {copy.begin(), std::ranges::copy(payload, copy.begin()).out};
     const std::optional<Rts> rts = Rts::parse(payload);
     if (!rts) return flow.reject("a malformed RTS");
-    copy = *rts;
-    payload = bytes_of(copy.segments).first(payload.size());
+    if (rts->head != 0 && flow.stripes() != nullptr) flow.stripes()->paths().look_at_sides();
     count_message(reporter_.counters.received_rendezvous, rts->length);
   } else {
     return from.on_packet(held, header, payload);
@@ -167,7 +178,7 @@ Engine::Engine(const EngineOptions& options, Regions& regions, Observed& observe
     : own_progress_(options.lock),
       reporter_(options.caps),
       target_{regions, options.serves_atomics, options.counts_writes},
-      router_({scheduler_, reporter_, target_, options.orders_writes}, peers_, channels_,
+      router_({scheduler_, reporter_, target_, options.order}, peers_, channels_,
               options.most_associations),
       observer_(observer) {}
 

@@ -12,7 +12,7 @@ struct EngineOptions {
   size_t most_associations;
   bool serves_atomics;
   bool counts_writes;
-  bool orders_writes;
+  uint64_t order;  // msg_order
 };
 
 // The progress loop of an RDM endpoint: it polls the channels, hands each event to the part that it
@@ -61,6 +61,7 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   void dispatch(Held& held, Channel& channel, Events events);
   bool flush_and_poll_again(Held& held);
   void close_broken_links(Held& held, Association& association);
+  static void on_side_event(Held& held, const Event& event) noexcept;
   void on_closed(Held& held, Association& association, Link& link);
   void on_handover(Held& held, Association& association, Bytes packets);
   void on_last_link_closed(Held& held, Association& association);

@@ -29,13 +29,35 @@ void Flow::on_broken(const Link& link, Status cause) noexcept {
 }
 
 bool Flow::close_broken_link() noexcept {
-  if (phase_ != Phase::kBroken) return false;
-  leave_link();
-  return true;
+  if (phase_ == Phase::kBroken) return leave_link(), true;
+  const std::optional<uint32_t> side = stripes_ ? stripes_->close_broken_side() : std::nullopt;
+  if (side)
+    static_cast<void>(attempt([&] { queue_control({.op = Op::kSideClosed, .id = *side}); }));
+  return side.has_value();
+}
+
+// One that has no place is closed at once. Its events are then ignored.
+void Flow::attach_side(Channel& channel, Link& side) {
+  if (phase_ <= Phase::kBroken || open_links_ != 1) return side.close();
+  if (!stripes_) stripes_ = std::make_unique<Stripes>(channel, *link_, scheduler_, task_);
+  stripes_->paths().sides().emplace_back(side);
+}
+
+bool Flow::flush_stripes() noexcept {
+  if (!stripes_) return true;
+  const bool done = is_up() && stripes_->flush();
+  heed_stripes();
+  return done;
+}
+
+void Flow::heed_stripes() noexcept {
+  Paths& paths = stripes_->paths();
+  if (paths.main_status() != Status::kOk) on_broken(paths.main().link, paths.main_status());
 }
 
 void Flow::leave_link() noexcept {
   if (link_ == sent_on_) acknowledged_ = credits_.acknowledged();
+  if (stripes_) stripes_->close_sides();
   std::exchange(link_, nullptr)->close();
   phase_ = Phase::kDown;
   peer_position_.reset();

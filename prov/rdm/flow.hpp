@@ -4,6 +4,7 @@
 #include "prov/rdm/inlet.hpp"
 #include "prov/rdm/resend_queue.hpp"
 #include "prov/rdm/scheduler.hpp"
+#include "prov/rdm/stripes/stripes.hpp"
 #include "util/ring.hpp"
 
 namespace weft::rdm {
@@ -44,13 +45,28 @@ class Flow {
   void attach(Link& link, size_t sent_early) noexcept;
   // The first cause stands. The next flush closes the link, as this may be amid a poll.
   void on_broken(const Link& link, Status cause) noexcept;
-  // Returns whether there was such a link. The channel has to be polled for its last events.
+  // Returns whether there was such a link, which may be a side link.
+  // The channel has to be polled for its last events.
   bool close_broken_link() noexcept;
   // Returns whether the link was the one that we sent on.
   bool on_closed(Link& link) noexcept;
   bool has_open_links() const noexcept { return open_links_ != 0; }
   uint64_t links_had() const noexcept { return links_had_; }
   Status cause_of_break() const noexcept { return cause_of_break_; }
+
+  // Null unless the link, or the one that is closing, has had a side link.
+  Stripes* stripes() const noexcept { return stripes_.get(); }
+  // The same for a transfer of this size, which gets null too if it is too small to gain from them.
+  Stripes* stripes_for(size_t size) noexcept {
+    if (limits_.least_stripe == 0 || size / 2 < limits_.least_stripe) return nullptr;
+    return link_->widen(), stripes();
+  }
+  void attach_side(Channel& channel, Link& side);
+  // Call after any use of the stripes. Returns whether they have nothing left to post.
+  bool flush_stripes() noexcept;
+  // For after their events: gives up the link if they have found that it must go.
+  void heed_stripes() noexcept;
+  void drop_stripes() noexcept { stripes_.reset(); }
 
   // The fast path sends a small message without an operation. Its association opens it while
   // nothing is queued, and a break closes it.
@@ -161,6 +177,7 @@ class Flow {
   LinkLimits limits_{};
   ResendQueue resends_;
   std::unique_ptr<Ring<Header>> control_;  // most flows never need it
+  std::unique_ptr<Stripes> stripes_;
   Scheduler& scheduler_;
   Scheduler::Task& task_;
   const PeerName& peer_;

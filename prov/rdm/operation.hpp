@@ -19,6 +19,7 @@ enum class OpKind : uint8_t {
 
   kReceive,
   kMultiReceive,  // a buffer, of which each message gets a kReceive
+  kPiece,         // a part of a large transfer, on one of several links
   kClose,         // an association's own wait for its kClose packet to arrive
 };
 

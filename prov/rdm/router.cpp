@@ -76,6 +76,13 @@ void Router::on_connected(Held& held, Channel& channel, const Event& event) {
   upkeep_.add(association);
 }
 
+void Router::on_side_link(Channel& channel, const Event& event) {
+  Association* association = find(channel, event);
+  WEFT_ASSERT(association != nullptr, "a side link came after its main link had closed");
+  event.link->user = association;
+  association->flow().attach_side(channel, *event.link);
+}
+
 void Router::on_unreachable(Held& held, Channel& channel, const Event& event) {
   const bool first = event.association == 0;
   Peer& peer = peers_.at(*event.peer);

@@ -18,8 +18,9 @@ class Router {
 
   // Gives a peer that has no current association one, over the first channel that leads to it.
   Status connect(Peer& peer);
-  // These three change nothing if they throw.
+  // These change nothing if they throw.
   void on_connected(Held& held, Channel& channel, const Event& event);
+  void on_side_link(Channel& channel, const Event& event);
   void on_unreachable(Held& held, Channel& channel, const Event& event);
   // The association that an event about a peer is for, or null.
   Association* find(const Channel& channel, const Event& event);

@@ -53,6 +53,7 @@ class Transport {
   // For `weft stat`. Any thread may call them.
   virtual std::string devices() const = 0;
   virtual void add_statistics(fi_weft_counters& counters) const noexcept = 0;
+  virtual void describe_ports(uint16_t /*context*/, stat_wire::Answer& /*answer*/) const {}
 };
 
 // Gives an endpoint of this domain its transport, which is bound to the info's address.

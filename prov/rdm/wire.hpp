@@ -37,20 +37,23 @@ enum class Op : uint8_t {
   kWriteNotice,  // the RDMA write of `tag` bytes just before had the CQ data `data`
   kRequest,      // a Request and its operands
 
-  kAck,       // the eager message `id` has ended with the Verdict `data`
-  kFin,       // so has the large message `id`
-  kCts,       // clear to send: asks for the first `data` bytes of the large message `id` as kData
-  kData,      // the next bytes for the oldest kCts
-  kCancel,    // asks that the message `id` be dropped, if it has not met a receive
-  kReply,     // what a request fetched; `data` is nonzero if its operation has been refused
-  kClose,     // its sender will start no more operations on this association
-  kThrottle,  // while `data` is nonzero, every message but an inject is to be sent as a kRts
-  kVoid,      // takes the place of a kWriteNotice whose write has failed
+  kAck,         // the eager message `id` has ended with the Verdict `data`
+  kFin,         // so has the large message `id`
+  kCts,         // clear to send: asks for the first `data` bytes of the large message `id` as kData
+  kData,        // the next bytes for the oldest kCts
+  kCancel,      // asks that the message `id` be dropped, if it has not met a receive
+  kReply,       // what a request fetched; `data` is nonzero if its operation has been refused
+  kClose,       // its sender will start no more operations on this association
+  kThrottle,    // while `data` is nonzero, every message but an inject is to be sent as a kRts
+  kVoid,        // takes the place of a kWriteNotice whose write has failed
+  kPorts,       // the payload is its sender's Channel::introduction()
+  kSideClosed,  // its sender has lost the side link whose name is `id`
 
   // These concern one link. They cost no credit, have no number, and are never resent.
   kCredit,  // only `credits`
   kResume,  // the next packet has the number `tag`, and this one's sender has taken `data` packets
   kBye,     // its sender is closing its endpoint, so the end of the link needs no repair
+  kOffer,   // on a side link alone: Segments that hold the large message `id`, from byte `tag` on
 };
 
 // Each direction of an association numbers its other packets from 0. Links are ordered, so only
@@ -117,11 +120,18 @@ struct Header {
 };
 static_assert(sizeof(Header) == 24);
 
-// The payload of a kRts: as many segments as it has bytes for.
+// The payload of a kRts or a kOffer: as many segments as it has bytes for. Then a kRts may have the
+// size of the message's head, if the rest is offered on side links too.
 struct Rts {
+  static constexpr size_t kMostBytes = kIovLimit * sizeof(Segment) + sizeof(uint64_t);
+
   // Nothing if the payload is malformed.
   static std::optional<Rts> parse(Bytes payload) noexcept {
     Rts rts{};
+    if (payload.size() % sizeof(Segment) == sizeof rts.head) {
+      std::memcpy(&rts.head, payload.last(sizeof rts.head).data(), sizeof rts.head);
+      payload = payload.first(payload.size() - sizeof rts.head);
+    }
     if (payload.size() > sizeof rts.segments || payload.size() % sizeof(Segment) != 0) return {};
     copy_bytes(rts.segments.data(), payload.data(), payload.size());
     for (const Segment& segment : rts.segments) {
@@ -133,6 +143,7 @@ struct Rts {
 
   std::array<Segment, kIovLimit> segments;
   size_t length;
+  uint64_t head;  // or zero
 };
 
 // The length of the message in a well-formed kEager or kRts.

@@ -9,13 +9,12 @@ namespace {
 constexpr std::chrono::milliseconds kPatience{100};
 
 EngineOptions engine_options(const Options& options, LockKind lock, const fi_info& info) noexcept {
-  const bool orders_writes = (info.tx_attr->msg_order & FI_ORDER_RMA_WAW) != 0;
   return {lock,
           info.caps,
           options.most_associations,
           options.serves_atomics,
           options.counts_writes,
-          orders_writes};
+          info.tx_attr->msg_order};
 }
 
 }  // namespace
@@ -176,6 +175,7 @@ void Worker::fill_in(stat_wire::Answer& answer) {
   answer.device = stat_wire::name_of(transport_.devices());
   answer.address = stat_wire::name_of(PeerName{transport_.name(), number_}.text());
   answer.counters = counters();
+  transport_.describe_ports(number_, answer);
 }
 
 }  // namespace weft::rdm

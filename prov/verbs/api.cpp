@@ -144,6 +144,11 @@ constinit const char* const kSoftName = softverbs::kDeviceName;
 
 bool nics_belong_to_parent() noexcept { return nic_user != 0 && nic_user != getpid(); }
 
+SoftPlacement soft_placement(const ibv_context* context) noexcept {
+  const auto placement = softverbs::placement_of(context);
+  return placement ? SoftPlacement{placement->subnet, placement->numa_node} : SoftPlacement{};
+}
+
 const char* soft_device_problem() noexcept {
   const char* problem = softverbs::device_problem();
   return problem != nullptr ? problem : "it could not be opened";

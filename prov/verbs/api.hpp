@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "util/fd.hpp"
+#include "util/subnet.hpp"
 
 namespace weft::verbs {
 
@@ -62,6 +63,12 @@ extern const Api kSoftApi;
 bool nics_belong_to_parent() noexcept;
 
 extern const char* const kSoftName;
+// Where a device of kSoftApi is. soft0 has no subnet: it has every address that the others lack.
+struct SoftPlacement {
+  std::optional<Subnet> subnet;
+  int numa_node = -1;
+};
+SoftPlacement soft_placement(const ibv_context* context) noexcept;
 // Why kSoftApi lists no device.
 const char* soft_device_problem() noexcept;
 

@@ -146,7 +146,7 @@ rdma_conn_param CmId::parameters(const Device& device, Bytes data,
   if (scratch_.ours.exists()) {
     copy_bytes(room.data(), data.data(), data.size());
     std::memcpy(&room[kMaxData], &scratch_.ours, sizeof scratch_.ours);
-    data = room;
+    data = Bytes(room).first(std::max(data.size(), kAfterGap));
   }
   const auto at_most = [](uint8_t wanted, int limit) {
     return static_cast<uint8_t>(std::min<int>(wanted, limit));

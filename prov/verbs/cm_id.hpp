@@ -13,6 +13,9 @@ class CmId {
  public:
   // What a connection request can carry on InfiniBand and RoCE, which is the least anywhere.
   static constexpr size_t kMaxData = 56;
+  // A reply can carry more. It has to leave a gap after those bytes, for iWARP's ScratchOffer.
+  static constexpr size_t kAfterGap = kMaxData + sizeof(ScratchOffer);
+  static constexpr size_t kMaxReplyData = 196;
 
   CmId() = default;
   CmId(CmService& service, const Api& api, CmHandler& handler, uint8_t dscp,
@@ -70,8 +73,7 @@ class CmId {
   void fail_qp() noexcept;
 
  private:
-  // iWARP carries more, and there the ScratchOffer follows the caller's data.
-  using PrivateData = std::array<std::byte, kMaxData + sizeof(ScratchOffer)>;
+  using PrivateData = std::array<std::byte, kMaxReplyData>;
 
   rdma_conn_param parameters(const Device& device, Bytes data, PrivateData& room) const noexcept;
 

@@ -23,6 +23,10 @@ class CompletionChannel {
     ibv_cq* cq = nullptr;
     void* unused = nullptr;
     while (api_.get_cq_event(get(), &cq, &unused) == 0) api_.ack_cq_events(cq, 1);
+    if (errno != EIO) return;
+    // That of a removed device stays readable, and would keep every sleeper awake.
+    const Fd quiet(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (quiet) dup3(quiet.get(), fd(), O_CLOEXEC);
   }
 
  private:

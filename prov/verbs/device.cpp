@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <bit>
 #include <list>
 #include <mutex>
 
@@ -85,7 +86,7 @@ Device query(const Api& api, ibv_context* context, uint8_t port) {
   }
   if (const int error = api.query_port(context, port, &device.link))
     throw_errno(error, "ibv_query_port");
-  prepare_soft_iwarp(device);
+  if (device.is_soft_iwarp()) prepare_soft_iwarp(device.api, device.context);
   // Whatever they report, drivers keep a length in an int.
   device.max_message = std::min<uint32_t>(device.link.max_msg_sz, INT32_MAX);
   device.max_inline = probe_inline(device);
@@ -113,9 +114,18 @@ const Device& Device::of(const Api& api, ibv_context* context, uint8_t port) {
   return known.devices.emplace_back(query(api, context, port));
 }
 
-const Device* Device::soft() {
-  ibv_context** list = kSoftApi.get_devices(nullptr);
-  return list != nullptr && *list != nullptr ? &of(kSoftApi, *list, 1) : nullptr;
+ibv_event_type Device::condition() const noexcept {
+  ibv_port_attr now{};
+  if (api.query_port(context, port, &now) != 0) return IBV_EVENT_DEVICE_FATAL;
+  return now.state >= IBV_PORT_ACTIVE ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR;
+}
+
+// Both codes are single bits.
+uint16_t Device::gigabits() const noexcept {
+  constexpr std::array<uint16_t, 9> kLanes{1, 4, 8, 12, 2};
+  constexpr std::array<uint16_t, 9> kGigabits{2, 4, 8, 10, 14, 25, 50, 100};
+  return static_cast<uint16_t>(kLanes[std::countr_zero(link.active_width)] *
+                               kGigabits[std::countr_zero(link.active_speed)]);
 }
 
 // soft0 locks nothing, unless it plays some vendor's NIC.

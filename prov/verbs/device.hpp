@@ -24,8 +24,6 @@ inline constexpr uint8_t kReadsInFlight = 16;
 struct Device {
   // Reads the limits on first use. Throws if the device does not answer.
   static const Device& of(const Api& api, ibv_context* context, uint8_t port);
-  // Null if there is none.
-  static const Device* soft();
 
   Handle<ibv_pd> alloc_pd() const;
   // A CQ with a channel starts out armed, since a sleeper may be waiting for its engine already.
@@ -47,6 +45,10 @@ struct Device {
     return std::max(limits.max_qp_wr / (max_inline != 0 ? 8 : 1), std::min(limits.max_qp_wr, 2048));
   }
   bool is_soft_iwarp() const noexcept { return limits.vendor_id == 0x626d74; }
+  // Asks the device. The answer is one of IBV_EVENT_PORT_ACTIVE, _PORT_ERR and _DEVICE_FATAL.
+  ibv_event_type condition() const noexcept;
+  // Of data, without the line code.
+  uint16_t gigabits() const noexcept;
   size_t mtu() const noexcept { return size_t{128} << link.active_mtu; }
 
   const Api& api;

@@ -17,19 +17,30 @@ Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* con
                           interface_.device->limits.atomic_cap != IBV_ATOMIC_NONE),
       serves_rma_(!uses_provider_keys_ || (info.caps & FI_RMA_EVENT) != 0),
       protection_(*interface_.device, settings_),
+      ports_(endpoint_type() == FI_EP_RDM ? choose_ports(interface_, settings_)
+                                          : std::vector{ChosenPort{interface_}}),
       engine_(protection_, lock_kind()) {
   constexpr std::array kLockNames{"no-op", "mutex", "spin"};
   Log().info("opened device %s at %s, with the %s lock", name().c_str(),
              interface_.address.host_text().c_str(), kLockNames[static_cast<size_t>(lock_kind())]);
   if (endpoint_type() == FI_EP_RDM && settings_.uses_shared_memory() && !serves_rma_)
     shared_keys_.emplace();
+  for (auto other = ports_.begin() + 1; other != ports_.end();) {
+    const auto open = [&] { other_protections_.emplace_back(*other->interface.device, settings_); };
+    other = attempt(open) == Status::kOk ? other + 1 : ports_.erase(other);
+  }
+  if (ports_.size() > 1 && !serves_rma_) region_keys_.emplace();
   add_source(engine_);
 }
 
 Info Domain::offer(fi_ep_type type) const { return make_offer(interface_, type); }
 
 std::unique_ptr<Attachment> Domain::watch_port(Eq& eq, struct fid& about) {
-  return std::make_unique<PortWatch>(fabric_->cm(), *interface_.device, eq, about);
+  std::vector<const Device*> devices;
+  for (const ChosenPort& port : ports_) {
+    if (port.role != Role::kReach) devices.push_back(port.interface.device);
+  }
+  return std::make_unique<PortWatch>(fabric_->cm(), devices, eq, about);
 }
 
 void Domain::bind(struct fid* object, uint64_t flags) {

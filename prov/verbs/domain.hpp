@@ -2,11 +2,14 @@
 
 #include <rdma/fi_atomic.h>
 
+#include <deque>
+
 #include "core/domain_base.hpp"
 #include "prov/shm/key_table.hpp"
 #include "prov/verbs/domain_engine.hpp"
 #include "prov/verbs/fabric.hpp"
-#include "prov/verbs/interfaces.hpp"
+#include "prov/verbs/port_choice.hpp"
+#include "prov/verbs/region_keys.hpp"
 
 namespace weft::verbs {
 
@@ -30,6 +33,13 @@ class Domain final : public DomainBase {
   bool serves_rma() const noexcept { return serves_rma_; }
 
   const ProtectionDomain& protection() const noexcept { return protection_; }
+  // Those of its RDM endpoints, starting with its own.
+  const std::vector<ChosenPort>& ports() const noexcept { return ports_; }
+  const ProtectionDomain& protection(size_t port) const noexcept {
+    return port == 0 ? protection_ : other_protections_[port - 1];
+  }
+  // Null unless peers may reach the domain's regions through other ports.
+  RegionKeys* region_keys() noexcept { return region_keys_ ? &*region_keys_ : nullptr; }
   // Null unless peers on this host may reach the domain's regions by themselves.
   shm::KeyTable* shared_keys() noexcept { return shared_keys_ ? &*shared_keys_ : nullptr; }
   DomainEngine& engine() noexcept { return engine_; }
@@ -56,6 +66,9 @@ class Domain final : public DomainBase {
   bool has_device_atomics_;
   bool serves_rma_;
   ProtectionDomain protection_;
+  std::vector<ChosenPort> ports_;
+  std::deque<ProtectionDomain> other_protections_;
+  std::optional<RegionKeys> region_keys_;
   std::optional<shm::KeyTable> shared_keys_;
   DomainEngine engine_;
   Use<Eq> eq_;

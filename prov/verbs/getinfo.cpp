@@ -51,17 +51,21 @@ std::optional<Address> first_where(const std::vector<Address>& list, Predicate s
 }
 
 // Gives the offer its addresses, or returns false if the interface is not between these ends.
-bool place(fi_info& offer, const Address& own, const Ends& ends) {
+bool place(fi_info& offer, const Interface& interface, const Ends& ends) {
+  const Address& own = interface.address;
+  // The kernel knows nothing of the addresses of soft NICs.
+  const bool is_soft_nic = interface.device->host_only && !interface.is_fallback();
   const std::optional<Address> source = first_where(ends.sources, [&](const Address& wanted) {
-    return wanted.family() == own.family() && (wanted.is_wildcard() || wanted.same_host(own) ||
-                                               (wanted.is_loopback() && own.is_loopback()));
+    return wanted.family() == own.family() &&
+           (wanted.is_wildcard() || wanted.same_host(own) ||
+            (wanted.is_loopback() && own.is_loopback() && !is_soft_nic));
   });
   if (!source && !ends.sources.empty()) return false;
   if (source) set_source(offer, *source);
   if (ends.destinations.empty()) return true;
   const std::optional<Address> destination = first_where(ends.destinations, [&](const Address& to) {
     if (source && !source->is_wildcard()) return to.family() == own.family();
-    return to.route_source() == own;
+    return is_soft_nic ? interface.subnet().contains(to) : to.route_source() == own;
   });
   if (destination) set_destination(offer, *destination);
   return destination.has_value();
@@ -70,7 +74,7 @@ bool place(fi_info& offer, const Address& own, const Ends& ends) {
 Info match(const Interface& interface, fi_ep_type type, const Ends& ends, const fi_info* hints) {
   if (hints != nullptr && !has_format(interface.address, hints->addr_format)) return nullptr;
   Info offer = make_offer(interface, type);
-  if (!offer || !place(*offer, interface.address, ends)) return nullptr;
+  if (!offer || !place(*offer, interface, ends)) return nullptr;
   const char* unmet = apply_hints(*offer, default_queue_size(type), hints);
   if (unmet == nullptr) {
     offer->nic = describe_nic(interface);
@@ -105,10 +109,10 @@ Info find_offers(uint32_t api_version, const char* node, const char* service, ui
   const std::vector<Interface> interfaces = find_interfaces(settings);
   Info list;
   fi_info* last = nullptr;
-  for (const bool host_only : {false, true}) {
+  for (const bool fallback : {false, true}) {
     for (const fi_ep_type type : {FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM}) {
       for (const Interface& interface : interfaces) {
-        if (interface.device->host_only != host_only) continue;
+        if (interface.is_fallback() != fallback) continue;
         fi_info* offer = match(interface, type, *ends, hints).release();
         if (offer == nullptr) continue;
         last != nullptr ? void(last->next = offer) : list.reset(offer);

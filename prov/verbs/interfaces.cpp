@@ -8,22 +8,17 @@
 #include <bit>
 #include <filesystem>
 #include <fstream>
+#include <map>
 
 #include "core/info.hpp"
 #include "core/log.hpp"
+#include "prov/verbs/locality.hpp"
 
 namespace weft::verbs {
 namespace {
 
-std::string subnet_text(const Address& address, const Address& mask) {
-  std::array<std::byte, sizeof(in6_addr)> network{};
-  int prefix = 0;
-  for (size_t i = 0; i < mask.host().size(); ++i) {
-    network[i] = address.host()[i] & mask.host()[i];
-    prefix += std::popcount(static_cast<uint8_t>(mask.host()[i]));
-  }
-  return Address::from_host({network.data(), mask.host().size()}, 0).host_text() + "/" +
-         std::to_string(prefix);
+Interface interface_at(const Subnet& subnet, const Device* device = nullptr) {
+  return {device, subnet.address, subnet.prefix, subnet.text()};
 }
 
 // A link-local address is left out: it means nothing to a peer without our interface's number.
@@ -42,7 +37,9 @@ std::vector<Interface> host_addresses() {
     const std::optional<Address> address = Address::parse(entry->ifa_addr);
     const std::optional<Address> mask = Address::parse(entry->ifa_netmask);
     if (!address || !mask || (entry->ifa_flags & IFF_UP) == 0 || is_link_local(*address)) continue;
-    found.push_back({nullptr, *address, subnet_text(*address, *mask)});
+    int prefix = 0;
+    for (const std::byte bits : mask->host()) prefix += std::popcount(static_cast<uint8_t>(bits));
+    found.push_back(interface_at({*address, static_cast<uint8_t>(prefix)}));
   }
   std::stable_sort(found.begin(), found.end(), [](const Interface& a, const Interface& b) {
     return std::pair(a.address.is_loopback(), a.address.family()) <
@@ -61,6 +58,13 @@ bool has_real_devices() {
   return list != nullptr && *list != nullptr;
 }
 
+bool is_active(const Api& api, ibv_context* context, uint8_t number) {
+  ibv_port_attr port{};
+  if (api.query_port(context, number, &port) == 0 && port.state == IBV_PORT_ACTIVE) return true;
+  Log().info("skipping %s: port %u is not active", context->device->name, number);
+  return false;
+}
+
 // rdma_cm names the device of an address when an id is bound to it.
 const Device* real_device_at(const Address& address, const Settings& settings) {
   rdma_cm_id* id = nullptr;
@@ -75,11 +79,7 @@ const Device* real_device_at(const Address& address, const Settings& settings) {
   // Under softverbs-run the system has a soft0 too. Ours reaches the same peers.
   const std::string name = id->verbs->device->name;
   if (!settings.allows(name) || name == kSoftName) return nullptr;
-  ibv_port_attr port{};
-  if (kSystemApi.query_port(id->verbs, id->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE) {
-    Log().info("skipping %s: port %u is not active", id->verbs->device->name, id->port_num);
-    return nullptr;
-  }
+  if (!is_active(kSystemApi, id->verbs, id->port_num)) return nullptr;
   const Device* device = nullptr;
   static_cast<void>(attempt([&] { device = &Device::of(kSystemApi, id->verbs, id->port_num); }));
   return device;
@@ -108,9 +108,31 @@ void warn_of_unaddressed_infiniband(const Settings& settings) {
 
 const Device* soft_device(const Settings& settings) {
   if (!settings.allows(kSoftName)) return nullptr;
-  const Device* device = Device::soft();
-  if (device == nullptr) Log().warn("there is no %s: %s", kSoftName, soft_device_problem());
-  return device;
+  if (ibv_context* first = *kSoftApi.get_devices(nullptr)) return &Device::of(kSoftApi, first, 1);
+  Log().warn("there is no %s: %s", kSoftName, soft_device_problem());
+  return nullptr;
+}
+
+void add_soft_nics(std::vector<Interface>& found, const Settings& settings) {
+  for (ibv_context** next = kSoftApi.get_devices(nullptr); *next != nullptr; ++next) {
+    const std::optional<Subnet> subnet = soft_placement(*next).subnet;
+    if (subnet && settings.allows((*next)->device->name) && is_active(kSoftApi, *next, 1))
+      found.push_back(interface_at(*subnet, &Device::of(kSoftApi, *next, 1)));
+  }
+}
+
+// One port alone needs no distance.
+void rank(std::vector<Interface>& ports) {
+  std::map<int, unsigned> distances;
+  for (Interface& port : ports) {
+    port.numa_node = numa_node_of(*port.device);
+    const auto [known, is_new] = distances.try_emplace(port.numa_node);
+    if (is_new && ports.size() > 1) known->second = distance_to(port.numa_node);
+    port.distance = known->second;
+  }
+  std::ranges::stable_sort(ports, {}, [](const Interface& port) {
+    return std::pair(-port.device->gigabits(), port.distance);
+  });
 }
 
 void warn_of_missing(const std::vector<Interface>& found, const Settings& settings) {
@@ -133,14 +155,15 @@ std::vector<Interface> find_interfaces(const Settings& settings) {
   for (const Interface& entry : addresses) {
     if (!nics || !is_routed(entry)) continue;
     if (const Device* device = real_device_at(entry.address, settings)) {
-      found.push_back({device, entry.address, entry.fabric});
+      found.push_back(interface_at(entry.subnet(), device));
     }
   }
   if (found.empty()) warn_of_unaddressed_infiniband(settings);
+  add_soft_nics(found, settings);
+  rank(found);
   if (const Device* soft = soft_device(settings)) {
-    for (const Interface& entry : addresses) {
-      found.push_back({soft, entry.address, soft->name + "-" + entry.fabric});
-    }
+    for (const Interface& entry : addresses)
+      found.push_back({soft, entry.address, entry.prefix, soft->name + "-" + entry.fabric});
   }
   warn_of_missing(found, settings);
   return found;

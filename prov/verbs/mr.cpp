@@ -77,23 +77,34 @@ Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
   if (shm::KeyTable* table = domain.shared_keys()) {
     key = table->grant(region_->rkey, iov, rights);
     shared_ = {table, {key}};
+  } else if (RegionKeys* keys = domain.region_keys()) {
+    key |= keys->next_serial();
   }
   listed_ = domain.regions().add(
       key, {static_cast<std::byte*>(iov.iov_base), address, iov.iov_len, rights});
   if (!listed_) Log().fail(Status::kNoKey, "key %#" PRIx64 " is in use", key);
+  RegionKeys* keys = domain.region_keys();
+  const Status status =
+      keys != nullptr ? attempt([&] { keys->add(key, iov, rights_); }) : Status::kOk;
+  if (status == Status::kOk) return;
+  domain.regions().remove(key);
+  throw Error{status};
 }
 
-std::optional<uint32_t> Mr::key_for(const void* descriptor, const iovec& buffer,
-                                    int rights) noexcept {
+std::optional<uint32_t> Mr::key_for(const void* descriptor, const iovec& buffer, int rights,
+                                    const ProtectionDomain& port) noexcept {
   const auto* mr = static_cast<const Mr*>(descriptor);
   if (mr == nullptr || !mr->region_ || (rights & ~mr->rights_) != 0) return std::nullopt;
+  if (mr->region_->pd != port.pd.get()) return std::nullopt;
   const Range registered = Range::of(mr->region_->addr, mr->region_->length);
   if (!registered.covers(Range::of(buffer.iov_base, buffer.iov_len))) return std::nullopt;
   return mr->local_key_;
 }
 
 Mr::~Mr() {
-  if (listed_) domain_->regions().remove(key);
+  if (!listed_) return;
+  domain_->regions().remove(key);
+  if (RegionKeys* keys = domain_->region_keys()) keys->remove(key);
 }
 
 void Mr::bind(struct fid* object, uint64_t flags) {

@@ -6,7 +6,7 @@
 namespace weft::verbs {
 
 // A memory region. Its descriptor is the object itself. Its key has the device's in the lower half,
-// and its place in the domain's shm::KeyTable in the upper.
+// and its place in the domain's shm::KeyTable, or a serial number, in the upper.
 // Where the application chooses the keys, peers reach it only through the CPU.
 class Mr : public Object<fid_mr> {
  public:
@@ -19,9 +19,9 @@ class Mr : public Object<fid_mr> {
   static uint32_t local_key(const void* descriptor) noexcept {
     return static_cast<const Mr*>(descriptor)->local_key_;
   }
-  // The same if there is a descriptor, and its region covers the buffer with these rights.
-  static std::optional<uint32_t> key_for(const void* descriptor, const iovec& buffer,
-                                         int rights) noexcept;
+  // The same if there is a descriptor, and its region covers the buffer with these rights there.
+  static std::optional<uint32_t> key_for(const void* descriptor, const iovec& buffer, int rights,
+                                         const ProtectionDomain& port) noexcept;
 
  private:
   struct Revoker {

@@ -1,6 +1,5 @@
 // What fi_info::nic says of an interface.
 
-#include <bit>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -27,14 +26,6 @@ fi_bus_attr bus_of(const Device& device) {
   return fields == 4 ? fi_bus_attr{FI_BUS_PCI, {pci}} : fi_bus_attr{};
 }
 
-// Both codes are single bits. The rates are of data, without the line code.
-size_t bits_per_second(const ibv_port_attr& port) noexcept {
-  constexpr std::array<size_t, 9> kLanes{1, 4, 8, 12, 2};
-  constexpr std::array<size_t, 9> kGigabits{2, 4, 8, 10, 14, 25, 50, 100};
-  return kLanes[std::countr_zero(port.active_width)] *
-         kGigabits[std::countr_zero(port.active_speed)] * 1'000'000'000;
-}
-
 std::string hex(uint32_t value) {
   std::array<char, 16> text{};
   std::snprintf(text.data(), text.size(), "0x%04x", value);
@@ -55,8 +46,8 @@ fid_nic* describe_nic(const Interface& interface) {
       {name.data(), hex(limits.vendor_part_id).data(), std::to_string(limits.hw_ver).data(),
        hex(limits.vendor_id).data(), link_target(device, "/device/driver").data(), firmware.data()},
       bus_of(device),
-      {interface.address.host_text().data(), device.mtu(), bits_per_second(device.link), FI_LINK_UP,
-       network.data()});
+      {interface.address.host_text().data(), device.mtu(),
+       device.gigabits() * size_t{1'000'000'000}, FI_LINK_UP, network.data()});
 }
 
 }  // namespace weft::verbs

@@ -18,7 +18,8 @@
 // And the accepting side may not send until the connecting side has, though no event says when. A
 // NIC holds its requests back, but on Soft-iWARP they ruin the handshake. So the connecting side's
 // first request is a greeting: it writes a byte that the other is watching. Soft-iWARP overlooks
-// one that comes during rdma_accept, until more follows, so the other waits for two seconds at most.
+// one that comes during rdma_accept, until more follows, so the other waits for two seconds at
+// most.
 namespace weft::verbs {
 
 // What a side says of its page when it connects or accepts.
@@ -39,7 +40,8 @@ class ScratchPage {
 
   // `register_memory` is given its address and size.
   template <class Register>
-  explicit ScratchPage(Register register_memory) : region_(register_memory(page_.data(), kSize)) {
+  explicit ScratchPage(Register register_memory) {
+    region_ = register_memory(page_.data(), kSize);
     *page_.data() = std::byte{1};
   }
 
@@ -67,7 +69,9 @@ struct Scratch {
     const bool moves_byte = request.opcode != IBV_WR_SEND && theirs.exists();
     request.sg_list = moves_byte ? &own_byte : &empty;
     request.num_sge = 1;
-    if (moves_byte) request.wr.rdma = {theirs.address, theirs.key};
+    if (request.opcode == IBV_WR_SEND) return;
+    // For no bytes, Chelsio takes any key but 0.
+    request.wr.rdma = {theirs.address, moves_byte ? theirs.key : 1};
   }
 
   bool awaits_greeting() const noexcept {

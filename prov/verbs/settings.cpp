@@ -27,7 +27,8 @@ struct Text {
 constexpr std::array kTexts{
     Text{"DEVICE", "names, separated by commas", "all",
          "Devices to use, such as mlx5_0,soft0. Naming one alone also keeps RDM peers of this host "
-         "on it. In a longer list, soft0 permits shared memory"},
+         "on it. In a longer list, soft0 permits shared memory, and RDM stripes over all the "
+         "others"},
     Text{"LOCK", "mutex or spin", "none under FI_THREAD_DOMAIN, otherwise mutex",
          "The lock of the progress engine. Automatic progress always has one"},
 };
@@ -87,6 +88,9 @@ constexpr std::array kNumbers{
            "MiB of unexpected messages past which an RDM endpoint has senders keep the payloads"},
     Number{"CONNECTIONS", &Settings::connections, 1, 16384, 1 << 24,
            "Connections past which an RDM endpoint closes idle ones"},
+    Number{"PORTS", &Settings::ports, 0, 0, 4,
+           "The most ports that an RDM endpoint uses, with its domain's own. 0 lets it use any of "
+           "the host's, and four at a time for one peer"},
     Number{"CACHE_ENTRIES", &Settings::cache_entries, 0, 4096, 1 << 24,
            "Memory registrations that the process's registration cache keeps for reuse"},
     Number{"CACHE_MEGABYTES", &Settings::cache_megabytes, 0, 4096, 1 << 24,

@@ -47,6 +47,7 @@ struct Settings {
   uint32_t peer_timeout = 0;  // seconds
   uint32_t unexpected_megabytes = 0;
   uint32_t connections = 0;
+  uint32_t ports = 0;
 };
 
 }  // namespace weft::verbs

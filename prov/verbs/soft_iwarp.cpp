@@ -29,17 +29,16 @@ int post_send_without_sigpipe(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** re
 
 // Its library takes a queue that the kernel maps at offset 0x90000 for a failure, and the kernel
 // always gives the lowest offset that is free. A CQ that is never destroyed covers that one.
-void cover_unusable_offset(const Device& device) noexcept {
+void cover_unusable_offset(const Api& api, ibv_context* context) noexcept {
   constexpr int kEntries = 32768;
-  device.api.create_cq(device.context, kEntries, nullptr, nullptr, 0);
+  api.create_cq(context, kEntries, nullptr, nullptr, 0);
 }
 
 }  // namespace
 
-void prepare_soft_iwarp(const Device& device) noexcept {
-  if (!device.is_soft_iwarp()) return;
-  cover_unusable_offset(device);
-  auto& post_send = device.context->ops.post_send;
+void prepare_soft_iwarp(const Api& api, ibv_context* context) noexcept {
+  cover_unusable_offset(api, context);
+  auto& post_send = context->ops.post_send;
   if (drivers_post_send == nullptr) drivers_post_send = post_send;
   post_send = post_send_without_sigpipe;
 }

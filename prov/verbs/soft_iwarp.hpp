@@ -1,11 +1,11 @@
 #pragma once
 
-#include "prov/verbs/device.hpp"
+#include "prov/verbs/api.hpp"
 
 namespace weft::verbs {
 
-// If the device is the kernel's Soft-iWARP, this works around two faults that no other has. Call it
-// once, before the first queue pair is made.
-void prepare_soft_iwarp(const Device& device) noexcept;
+// Works around two faults that only the kernel's Soft-iWARP has. Call it once for such a device,
+// before the first queue pair is made.
+void prepare_soft_iwarp(const Api& api, ibv_context* context) noexcept;
 
 }  // namespace weft::verbs

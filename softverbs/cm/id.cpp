@@ -14,6 +14,14 @@ void put_data(CmMessage& message, Bytes data, size_t limit) {
   copy_bytes(message.data.data(), data.data(), data.size());
 }
 
+constexpr std::chrono::seconds kUnansweredRequest{10};
+
+Address source_for(const Address& destination) noexcept {
+  const auto near = std::ranges::find_if(
+      nics(), [&](const Nic& nic) { return nic.subnet.contains(destination); });
+  return near != nics().end() ? near->subnet.address : destination;
+}
+
 bool concerns(const rdma_cm_event& event, const rdma_cm_id& id) noexcept {
   return event.id == &id || event.listen_id == &id;
 }
@@ -79,7 +87,7 @@ void CmId::require(State state) const {
 void CmId::set_source(const Address& address) noexcept {
   std::memcpy(&route.addr.src_storage, address.data(), address.size());
   if (address.is_wildcard()) return;
-  verbs = the_context();
+  verbs = context_at(address);
   port_num = 1;
 }
 
@@ -87,8 +95,12 @@ void CmId::set_destination(const Address& address) noexcept {
   std::memcpy(&route.addr.dst_storage, address.data(), address.size());
 }
 
+void CmId::lay_cable() noexcept {
+  if (const Nic* nic = nic_of(verbs)) link_->lay_cable(*nic, *Address::parse(&route.addr.dst_addr));
+}
+
 void CmId::connect_qp() noexcept {
-  static_cast<Qp*>(qp)->set_rnr_retries(peer_.rnr_retries);
+  static_cast<Qp*>(qp)->set_retries(peer_.retries, peer_.rnr_retries);
   static_cast<Qp*>(qp)->connect(link_);
 }
 
@@ -115,12 +127,16 @@ void CmId::resolve_address(const std::optional<Address>& source, const Address& 
   require(State::kIdle);
   if (!destination.is_local()) throw_errno(EHOSTUNREACH, "soft0 reaches only this host");
   if (source && source->port() != 0 && !port_.socket) bind(*source);
-  const Address wanted =
-      Address::parse(&route.addr.src_addr).value_or(source.value_or(destination.with_port(0)));
+  const Address wanted = Address::parse(&route.addr.src_addr)
+                             .value_or(source.value_or(Address::wildcard(destination.family())));
   const Address target =
       destination.is_wildcard() ? destination.route_source().value_or(destination) : destination;
-  set_source((wanted.is_wildcard() ? target : wanted).with_port(wanted.port()));
+  set_source((wanted.is_wildcard() ? source_for(target) : wanted).with_port(wanted.port()));
   set_destination(target.with_port(destination.port()));
+  if (const Nic* nic = nic_of(verbs); nic != nullptr && (!nic->subnet.contains(target) ||
+                                                         condition_of(verbs) >= Condition::kDown)) {
+    return report(RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+  }
   if (lookup_fails()) return report(RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
   report(RDMA_CM_EVENT_ADDR_RESOLVED);
   state_ = State::kAddressResolved;
@@ -144,13 +160,15 @@ CmMessage CmId::offer(CmMessage::Kind kind, const rdma_conn_param& param, size_t
     throw_errno(EINVAL, "the id has no queue pair");
   // A queue pair that is connected by hand is known by its number alone.
   const QpInfo info = qp != nullptr ? static_cast<Qp*>(qp)->info() : QpInfo{param.qp_num};
-  CmMessage message{.kind = kind,
-                    .source = *Address::parse(&route.addr.src_addr),
-                    .destination = *Address::parse(&route.addr.dst_addr),
-                    .qp = info,
-                    .responder_resources = reads(param.responder_resources),
-                    .initiator_depth = reads(param.initiator_depth),
-                    .rnr_retries = std::min(param.rnr_retry_count, kEndlessRnrRetries)};
+  CmMessage message{
+      .kind = kind,
+      .source = *Address::parse(&route.addr.src_addr),
+      .destination = *Address::parse(&route.addr.dst_addr),
+      .qp = info,
+      .responder_resources = reads(param.responder_resources),
+      .initiator_depth = reads(param.initiator_depth),
+      .retries = kind == CmMessage::Kind::kRequest ? param.retry_count : peer_.retries,
+      .rnr_retries = std::min(param.rnr_retry_count, kEndlessRnrRetries)};
   put_data(message, {static_cast<const std::byte*>(param.private_data), param.private_data_len},
            limit);
   return message;
@@ -160,6 +178,11 @@ void CmId::connect(const rdma_conn_param& param) {
   require(State::kRouteResolved);
   const CmMessage request = offer(CmMessage::Kind::kRequest, param, CmMessage::kRequestData);
   if (device().node().offline != 0) return report(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+  if (const Nic* nic = nic_of(verbs); nic != nullptr && Cable(*nic, request.destination).is_cut()) {
+    delay_ = std::make_unique<Delay>(*this, kUnansweredRequest, &CmId::on_no_answer);
+    state_ = State::kAwaitingReply;
+    return;
+  }
   if (datagrams()) return look_up(request);
   if (request_is_stale()) return hang_up(), report(RDMA_CM_EVENT_REJECTED, kStaleConnection);
   Fd socket = open_socket();
@@ -168,6 +191,7 @@ void CmId::connect(const rdma_conn_param& param) {
   if (peer) {
     const Fd segment = Segment<LinkSegment>::create_file();
     link_ = std::make_shared<Link>(device(), std::move(socket), *peer, segment, true);
+    lay_cable();
     if (send_message(connection(), request, {device().node_file().get(), segment.get()})) {
       device().agent().watch(connection(), *this);
       state_ = State::kAwaitingReply;

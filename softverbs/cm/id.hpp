@@ -35,6 +35,7 @@ struct Terms {
   uint32_t qp_number = 0;  // zero until it has spoken
   uint8_t responder_resources = 0;
   uint8_t initiator_depth = 0;
+  uint8_t retries = 0;
   uint8_t rnr_retries = 0;
   bool by_hand = false;  // its application connects the queue pair, with ibv_modify_qp
 };
@@ -101,16 +102,17 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Watcher {
     kClosed,
   };
 
-  // Holds ESTABLISHED back, as when the last packet of the handshake is lost and sent again.
+  // Calls a member of the id after a while. That has to destroy it.
   class Delay final : Watcher {
    public:
-    explicit Delay(CmId& id);
+    Delay(CmId& id, std::chrono::milliseconds time, void (CmId::*then)());
     ~Delay() { id_.device().agent().unwatch(timer_.get()); }
 
    private:
     void on_readable() override;
 
     CmId& id_;
+    void (CmId::*then_)();
     Fd timer_;
   };
 
@@ -142,6 +144,8 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Watcher {
   void on_ready();
   void on_established();
   void on_end();
+  void on_no_answer();
+  void lay_cable() noexcept;
 
   // lookup.cpp
   void look_up(const CmMessage& request);

@@ -25,18 +25,20 @@ bool serves(const CmId& listener, const Address& wanted) noexcept {
 
 }  // namespace
 
-CmId::Delay::Delay(CmId& id)
+CmId::Delay::Delay(CmId& id, std::chrono::milliseconds time, void (CmId::*then)())
     : id_(id),
+      then_(then),
       timer_(Fd::close_on_fork(
           [] { return timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC); }, "timerfd")) {
-  constexpr itimerspec kDelay{.it_value = {.tv_nsec = 20'000'000}};
-  if (timerfd_settime(timer_.get(), 0, &kDelay, nullptr) != 0) throw_errno(errno, "timerfd");
+  const itimerspec end{.it_value = Deadline(time).on_monotonic_clock()};
+  if (timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &end, nullptr) != 0)
+    throw_errno(errno, "timerfd");
   id.device().agent().watch(timer_.get(), *this);
 }
 
 void CmId::Delay::on_readable() {
   uint64_t expiries = 0;
-  if (read(timer_.get(), &expiries, sizeof expiries) > 0) id_.on_established();
+  if (read(timer_.get(), &expiries, sizeof expiries) > 0) (id_.*then_)();
 }
 
 void CmId::report(rdma_cm_event_type type, int status, const CmMessage* message) {
@@ -118,15 +120,16 @@ void CmId::on_request(Incoming& incoming) {
       !source || !destination || !serves(*listener_, *destination)) {
     return;
   }
+  set_source(*destination);
+  set_destination(*source);
   device().agent().unwatch(connection());
   if (!datagrams()) {
     link_ =
         std::make_shared<Link>(device(), std::move(socket_), peer_pid_, incoming.files[1], false);
+    lay_cable();
     take_terms(incoming);
     device().agent().watch(connection(), *this);
   }
-  set_source(*destination);
-  set_destination(*source);
   state_ = State::kRequested;
   report(RDMA_CM_EVENT_CONNECT_REQUEST, 0, &request);
   static_cast<void>(ended.release());
@@ -155,6 +158,7 @@ void CmId::take_terms(const Incoming& incoming) {
   peer_ = {.qp_number = message.qp.number,
            .responder_resources = message.responder_resources,
            .initiator_depth = message.initiator_depth,
+           .retries = message.retries,
            .rnr_retries = message.rnr_retries,
            .by_hand = message.qp.pd == 0};
 }
@@ -164,7 +168,8 @@ void CmId::on_ready() {
   if (state_ != State::kAwaitingReady) return on_end();
   if (!profile().established_late) return on_established();
   try {
-    delay_ = std::make_unique<Delay>(*this);
+    // As when the last packet of the handshake is lost, and sent again.
+    delay_ = std::make_unique<Delay>(*this, std::chrono::milliseconds(20), &CmId::on_established);
   } catch (const std::exception&) {
     on_established();
   }
@@ -176,10 +181,16 @@ void CmId::on_established() {
   report(RDMA_CM_EVENT_ESTABLISHED);
 }
 
+void CmId::on_no_answer() {
+  hang_up();
+  report(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+}
+
 // As on InfiniBand, the queue pair stays out of the error state until it sends or disconnects.
 void CmId::on_end() {
   if (delay_) on_established();
   if (state_ == State::kEstablished && link_->severed()) {
+    link_->peer().down = 1;
     return device().agent().unwatch(connection());
   }
   const State was = std::exchange(state_, State::kClosed);

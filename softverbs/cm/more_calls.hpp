@@ -23,7 +23,7 @@ int establish(rdma_cm_id* id) noexcept;
 
 // In resources.cpp. These supply the protection domain and the CQs that the caller leaves out.
 ibv_pd* default_pd() noexcept;
-int use_default_pd(rdma_cm_id* id) noexcept;  // if the id has a device and no domain
+int use_default_pd(rdma_cm_id* id) noexcept;  // if the id is on soft0 and has no domain
 int equip_qp(rdma_cm_id* id, ibv_pd* pd, ibv_qp_init_attr* attr) noexcept;
 int equip_qp_ex(rdma_cm_id* id, ibv_qp_init_attr_ex* attr) noexcept;
 void unequip_qp(rdma_cm_id* id) noexcept;

@@ -14,6 +14,7 @@ ibv_pd* choose_pd(rdma_cm_id* id, ibv_pd* asked) noexcept {
     return nullptr;
   }
   if (asked != nullptr) return asked;
+  if (id->verbs != context_of(0) && id->pd == nullptr) return errno = EINVAL, nullptr;
   return use_default_pd(id) == 0 ? id->pd : nullptr;
 }
 
@@ -72,13 +73,13 @@ ibv_pd* default_pd() noexcept {
   static ibv_pd* pd = nullptr;
   static pid_t owner = 0;
   const std::lock_guard guard(mutex);
-  if (pd == nullptr || owner != getpid()) pd = alloc_pd(the_context());
+  if (pd == nullptr || owner != getpid()) pd = alloc_pd(context_of(0));
   owner = getpid();
   return pd;
 }
 
 int use_default_pd(rdma_cm_id* id) noexcept {
-  if (id->verbs == nullptr || id->pd != nullptr) return 0;
+  if (id->verbs != context_of(0) || id->pd != nullptr) return 0;
   id->pd = default_pd();
   return id->pd != nullptr ? 0 : -1;
 }

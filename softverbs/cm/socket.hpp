@@ -31,6 +31,7 @@ struct CmMessage {
   uint32_t wanted_qp = 0;  // of an offer to a queue pair that is connected by hand
   uint8_t responder_resources = 0;
   uint8_t initiator_depth = 0;
+  uint8_t retries = 0;  // a request's holds for both sides
   uint8_t rnr_retries = 0;
   uint8_t data_size = 0;
   std::array<std::byte, kReplyData> data{};

@@ -29,7 +29,9 @@ struct End {
     hints->fabric_attr->prov_name = strdup("weft");
     hints->domain_attr->threading = threading;
     fi_info* info = nullptr;
-    check(fi_getinfo(FI_VERSION(1, 17), "127.0.0.1", nullptr, FI_SOURCE, hints, &info),
+    const char* address = std::getenv("WEFT_TEST_ADDRESS");
+    check(fi_getinfo(FI_VERSION(1, 17), address != nullptr ? address : "127.0.0.1", nullptr,
+                     FI_SOURCE, hints, &info),
           "fi_getinfo");
     fid_fabric* fabric = nullptr;
     fid_domain* domain = nullptr;

@@ -56,7 +56,8 @@ struct Board {
     std::atomic<uint64_t> key;
   };
 
-  uint64_t round = 0;  // from 1
+  uint64_t round = 0;       // from 1
+  size_t largest = kLarge;  // of a message
   std::array<Seat, kSeats> seats{};
   std::array<Journal, kSeats + 1> journals;  // the last is the replacement's
 };

@@ -53,10 +53,12 @@ OwnedInfo find_info(const Shape& shape) {
   hints->caps = FI_MSG | (shape.type != FI_EP_DGRAM ? FI_RMA : 0) |
                 (shape.type == FI_EP_RDM ? FI_TAGGED | FI_DIRECTED_RECV | FI_ATOMIC : 0);
   hints->rx_attr->size = shape.receives;
+  hints->tx_attr->msg_order = shape.order;
   hints->mode = FI_RX_CQ_DATA;
   hints->fabric_attr->prov_name = strdup("weft");
   fi_domain_attr& domain = *hints->domain_attr;
-  domain.name = strdup(device_name().c_str());
+  // With several NICs, the address says which is the domain's.
+  if (std::getenv("SOFTVERBS_NICS") == nullptr) domain.name = strdup(device_name().c_str());
   domain.mr_mode = shape.served ? 0 : FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   domain.threading = FI_THREAD_DOMAIN;
   domain.data_progress = shape.automatic ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
@@ -164,7 +166,8 @@ std::optional<Event> Node::poll_event() {
   }
   succeed(size, "fi_eq_read");
   if (type == FI_CONNREQ) request.reset(entry.info);
-  return Event{.type = type, .about = entry.fid};
+  const uint64_t data = type == FI_NOTIFY ? reinterpret_cast<const fi_eq_entry&>(entry).data : 0;
+  return Event{.type = type, .about = entry.fid, .data = data};
 }
 
 Event Node::next_event() {

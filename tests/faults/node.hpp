@@ -32,12 +32,14 @@ struct Shape {
   size_t window = kLarge;
   size_t receives = 0;    // the default
   size_t lock_limit = 0;  // if set, ulimit -l in bytes, with no exemption for root
+  uint64_t order = 0;
 };
 
 struct Event {
   uint32_t type = 0;
   int error = 0;
   const fid* about = nullptr;
+  uint64_t data = 0;  // of FI_NOTIFY
 };
 
 using OwnedInfo = std::unique_ptr<fi_info, void (*)(fi_info*)>;

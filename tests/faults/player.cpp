@@ -37,8 +37,8 @@ void Player::cancel(Ticket ticket) {
   node_.ledger.cancel(node_.ep, ticket);
 }
 
-size_t Player::most_bytes(uint64_t tag) {
-  return tag >= kLargeTag ? kLarge : tag >= kMediumTag ? 10000 : 256;
+size_t Player::most_bytes(uint64_t tag) const {
+  return tag >= kLargeTag ? board_.largest : tag >= kMediumTag ? 10000 : 256;
 }
 
 Operation Player::pick_envelope(Kind kind) {
@@ -74,7 +74,7 @@ void Player::access() {
   const Board::Seat& target = board_.seats[seat];
   Window stripe = Window{target.address, target.key}.at(journal_.seat * kStripe);
   if (journal_.faulty && below(20) == 0) stripe.address += kBadOffset;
-  const size_t size = below(below(20) == 0 ? 20000 : 200);
+  const size_t size = below(below(20) == 0 ? board_.largest / 5 : 200);
   const size_t half = kStripe / 2;  // a replacement keeps off what its predecessor wrote
   if (below(2) == 0 || written_[seat] + size + 8 > half) {
     post({.kind = Kind::kAdd, .peer = seat, .window = stripe});

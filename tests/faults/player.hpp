@@ -10,7 +10,7 @@ namespace weft::faults {
 // the next.
 class Player {
  public:
-  static constexpr size_t kStripe = 1 << 19;  // each seat's part of every window
+  static constexpr size_t kStripe = 1 << 20;  // each seat's part of every window
 
   Player(Node& node, Board& board, size_t journal, uint64_t seed);
 
@@ -25,7 +25,7 @@ class Player {
   Ticket post(Operation operation);
   void cancel(Ticket ticket);
   // What a receive for this tag must have room for.
-  static size_t most_bytes(uint64_t tag);
+  size_t most_bytes(uint64_t tag) const;
   Operation pick_envelope(Kind kind);
   void send();
   void receive();

@@ -98,7 +98,7 @@ TEST_CASE("datagrams are offered exactly when the device has them") {
 }
 
 TEST_CASE("MSG offers a feature exactly when the device has it") {
-  const softverbs::Profile& device = softverbs::profile();
+  const softverbs::Profile device = usable_profile();
   const OwnedInfo hints = make_hints(FI_EP_MSG);
   bool expected = true;
   SECTION("resource management") {
@@ -123,7 +123,7 @@ TEST_CASE("MSG offers a feature exactly when the device has it") {
 }
 
 TEST_CASE("MSG has the device's limits") {
-  const softverbs::Profile& device = softverbs::profile();
+  const softverbs::Profile device = usable_profile();
   const OwnedInfo info = query(make_hints(FI_EP_MSG).get());
   REQUIRE(info != nullptr);
   CHECK(info->domain_attr->resource_mgmt == (device.iwarp ? FI_RM_DISABLED : FI_RM_ENABLED));
@@ -187,7 +187,7 @@ TEST_CASE("libfabric lists the settings") {
                                           "RELAXED_ORDERING", "EAGER_SIZE", "COPY_SIZE",
                                           "PIPELINE_SIZE", "CREDITS", "RECEIVE_BUFFERS", "LINGER",
                                           "PEER_TIMEOUT", "UNEXPECTED_MEGABYTES", "CONNECTIONS",
-                                          "CACHE_ENTRIES", "CACHE_MEGABYTES"});
+                                          "PORTS", "CACHE_ENTRIES", "CACHE_MEGABYTES"});
 }
 
 }  // namespace weft::test

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "softverbs/profile.hpp"
 #include "tests/support/soft_peer.hpp"
 
 // What weft does beyond the man pages, through the public API, on soft0 and loopback.
@@ -65,5 +66,16 @@ class Rdm : public Stack {
   fid_av* av = nullptr;
   fid_ep* ep = nullptr;
 };
+
+// soft0's profile, less the features that its driver gets wrong.
+inline softverbs::Profile usable_profile() {
+  softverbs::Profile usable = softverbs::profile();
+  usable.shared_receives = usable.shared_receives && !usable.dies_on_srq_flush;
+  usable.atomics = usable.atomics && !usable.adds_swap_operand;
+  usable.immediates = usable.immediates && !usable.hides_write_immediate;
+  usable.max_inline = usable.garbles_inline_data ? 0 : usable.max_inline / 16 * 16;
+  usable.max_message = std::min<decltype(usable.max_message)>(usable.max_message, INT32_MAX);
+  return usable;
+}
 
 }  // namespace weft::test

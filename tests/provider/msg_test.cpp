@@ -38,7 +38,7 @@ fid_ep* connect_to(SoftPeer& peer, Stack& stack, fid_eq* eq) {
 
 // Where the device has none, it checks that weft says so.
 bool has_shared_receives(const Stack& stack) {
-  if (softverbs::profile().shared_receives) return true;
+  if (usable_profile().shared_receives) return true;
   const CapturedErrors log;
   fid_ep* shared = nullptr;
   CHECK(stack.info->domain_attr->max_ep_srx_ctx == 0);
@@ -117,7 +117,7 @@ TEST_CASE("CQ data is carried, or else refused without harm to the connection") 
   fid_ep* ep = connect_to(peer, stack, add_eq(stack));
   const CapturedErrors log;
   REQUIRE(peer.receive(peer.piece(0, 8)) == 0);
-  const bool carried = softverbs::profile().immediates;
+  const bool carried = usable_profile().immediates;
   REQUIRE(fi_injectdata(ep, nullptr, 0, 7, 0) == (carried ? 0 : -FI_ENOSYS));
   if (!carried) REQUIRE(fi_inject(ep, nullptr, 0, 0) == 0);
   const ibv_wc arrival = peer.completion();

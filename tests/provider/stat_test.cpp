@@ -1,14 +1,11 @@
 // The counters of <weft/fi_ext_weft.h>, and who may have them. tests/tools/ has `weft stat` itself.
 
-#include <poll.h>
 #include <sys/wait.h>
 
-#include <fstream>
 #include <set>
 
 #include "tests/provider/fixture.hpp"
-#include "util/fd.hpp"
-#include "util/stat_wire.hpp"
+#include "tests/support/stat_socket.hpp"
 
 namespace weft::test {
 namespace {
@@ -25,32 +22,16 @@ fi_weft_counters counters_of(fid_ep* ep) {
   return counters;
 }
 
-std::string own_stat_socket() {
-  const std::string start = "@" + std::string(stat_wire::kPrefix) + std::to_string(getpid()) + "-";
-  std::ifstream table("/proc/net/unix");
-  std::string word;
-  while (table >> word && !word.starts_with(start)) {
-  }
-  REQUIRE(word.starts_with(start));
-  return word.substr(1);
-}
-
 // The exit status of a child that asks as this user: the outcome, or 100 and up for a failure.
 int ask_as(uid_t user, stat_wire::SocketAddress address) {
   const pid_t child = fork();
   if (child == 0) {
-    const int on = 1;
-    const int line = socket(AF_UNIX, SOCK_DGRAM, 0);
-    const stat_wire::Question question{stat_wire::kVersion};
-    stat_wire::Answer answer{};
-    pollfd ready{line, POLLIN};
     if (setresuid(user, user, user) != 0) _exit(100);
-    setsockopt(line, SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
-    sendto(line, &question, sizeof question, 0, address.data(), address.size);
-    if (poll(&ready, 1, 30000) != 1 || recv(line, &answer, sizeof answer, 0) < 0) _exit(101);
-    const bool told = answer.address[0] != 0;
-    _exit(told == (answer.outcome == stat_wire::Answer::Outcome::kEndpoint)
-              ? static_cast<int>(answer.outcome)
+    const std::optional<stat_wire::Answer> answer = ask_stat(address);
+    if (!answer) _exit(101);
+    const bool told = answer->address[0] != 0;
+    _exit(told == (answer->outcome == stat_wire::Answer::Outcome::kEndpoint)
+              ? static_cast<int>(answer->outcome)
               : 102);
   }
   int status = 0;

@@ -99,7 +99,8 @@ TEST_CASE("an RTS with a false key fails its receive") {
   send_packet(stranger, {{.op = Op::kRts, .flags = Header::kTagged},
                          {.address = 4096, .length = 100, .key = 12345},
                          sizeof(Header) + sizeof(Segment)});
-  CHECK(rdm.next().err == FI_EACCES);
+  // On iWARP the key only ends the connection, and the stranger takes no other.
+  CHECK(rdm.next().err == (softverbs::profile().iwarp ? FI_ECONNRESET : FI_EACCES));
   check_still_works(rdm);
 }
 
@@ -136,11 +137,12 @@ TEST_CASE("a peer that has restarted, or lost its connection, replaces the old o
 
   Hello restarted = kGoodHello;
   SECTION("restarted") { ++restarted.instance; }
-  SECTION("lost") { restarted.alone = 1; }
+  SECTION("lost") { restarted.flags = Hello::kAlone; }
   SoftPeer after;
   join(after, rdm, restarted);
   REQUIRE(after.receive(after.piece(0, 1000)) == 0);
-  if (restarted.alone != 0) REQUIRE(eventually([&] { return rdm.drive(), before.has_event(); }));
+  if (restarted.has(Hello::kAlone))
+    REQUIRE(eventually([&] { return rdm.drive(), before.has_event(); }));
   // With no progress in between, and still it must not go down the old connection.
   REQUIRE(fi_tinject(rdm.ep, "abcd", 4, peer, 0) == 0);
   before.expect(RDMA_CM_EVENT_DISCONNECTED);
@@ -150,6 +152,7 @@ TEST_CASE("a peer that has restarted, or lost its connection, replaces the old o
 // The stranger's port decides whose address is the lower.
 TEST_CASE("of two crossed connections, the one from the lower address stands") {
   const bool ours_is_lower = GENERATE(true, false);
+  const bool iwarp = softverbs::profile().iwarp;
   SoftPeer listener;
   const Address address = listener.listen();
   const Rdm rdm(static_cast<uint16_t>(address.port() + (ours_is_lower ? -16000 : 17000)));
@@ -164,12 +167,13 @@ TEST_CASE("of two crossed connections, the one from the lower address stands") {
     const auto answer = Hello::parse(caller.expect(RDMA_CM_EVENT_REJECTED));
     CHECK(answer.value_or(Hello{}).answer == Hello::Answer::kRetry);
     REQUIRE(softverbs::reject(listener.id, nullptr, 0) == 0);
+    if (iwarp) listener.stop_listening();  // there, a bare rejection may be a busy kernel's
     const CapturedErrors log;
     CHECK(rdm.next().err == FI_ECONNREFUSED);
   } else {
     REQUIRE(caller.receive(caller.piece(0, 1000)) == 0);  // the inject is not retried
     caller.expect(RDMA_CM_EVENT_ESTABLISHED);
-    listener.expect(RDMA_CM_EVENT_REJECTED);
+    if (!iwarp) listener.expect(RDMA_CM_EVENT_REJECTED);  // iWARP cannot withdraw a request
     caller.speak_first();
     CHECK(caller.completion().byte_len == sizeof(Header) + 3);
   }

@@ -45,7 +45,7 @@ bool FakeChannel::send_early(const PeerName& peer, std::vector<std::byte> packet
 void FakeChannel::reconnect(const PeerName& peer, AssociationId association,
                             std::vector<std::byte> handover) {
   const bool has_link = std::ranges::any_of(network_.links_, [&](const FakeLink& link) {
-    return link.association == association && !link.is_breaking();
+    return link.association == association && !link.is_breaking() && link.main == nullptr;
   });
   if (has_link || !associations.contains(association)) return;
   FakeNetwork::Dial* dial = dial_to(peer, association);

@@ -22,6 +22,8 @@ class FakeLink final : public Link {
   bool pin(Context& /*operation*/) noexcept override { return network_.pins; }
   Status read(Context& operation) noexcept override;
   Status write(Context& operation, bool last) noexcept override;
+  bool knows_keys(const Access& /*rma*/) noexcept override { return network_.knows_keys; }
+  void widen() noexcept override;
   Status confirm(Context& operation) noexcept override;
   List<Context>& pending() noexcept override { return pending_; }
   uint64_t work_count() const noexcept override { return work_count_; }
@@ -42,11 +44,18 @@ class FakeLink final : public Link {
   // The other end finds out at once, or else when it next has work.
   void sever(Status cause, bool tells_other_end = true);
 
+  void become_side(FakeLink& of, Side whose, uint32_t name);
+
   FakeChannel& channel;
   const PeerName peer;
   const AssociationId association;
   FakeLink* other_end = nullptr;  // null once either end has broken
   size_t unread_packets = 0;
+  FakeLink* main = nullptr;  // of a side link, until that breaks
+  bool wants_side = false;
+  // A write that was on its way here when the other end broke unheard. It may land until this
+  // breaks.
+  std::function<void()> stray_write;
 
  private:
   struct Work {
@@ -54,6 +63,7 @@ class FakeLink final : public Link {
     Context* operation;
     bool completes;  // otherwise the link has not taken the operation yet
     std::vector<std::byte> packet{};
+    std::function<std::function<void()>()> make_stray{};  // of a write
   };
   struct Keys;
 
@@ -95,6 +105,7 @@ class FakeChannel final : public Channel {
   void reconnect(const PeerName& peer, AssociationId association,
                  std::vector<std::byte> handover) override;
   void forget(const PeerName& peer, AssociationId association) noexcept override;
+  void watch_side_links(bool watch) noexcept override { network_.side_watchers += watch ? 1 : -1; }
   Events poll() override;
   void release() noexcept override;
   std::vector<int> descriptors() const override { return {}; }

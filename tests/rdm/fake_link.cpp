@@ -21,6 +21,18 @@ FakeLink::FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to,
   limits_ = network.limits;
 }
 
+void FakeLink::become_side(FakeLink& of, Side whose, uint32_t name) {
+  main = &of;
+  limits_.side = whose;
+  limits_.side_name = name;
+  limits_.speed = network_.side_speed;
+}
+
+void FakeLink::widen() noexcept {
+  wants_side = true;
+  network_.run_unless_delayed();
+}
+
 Status FakeLink::admit() {
   if (is_breaking()) return Status::kConnectionReset;
   if (std::exchange(promised_room_, false) || network_.refusals == 0) return Status::kOk;
@@ -38,7 +50,7 @@ void FakeLink::queue_packet(std::vector<std::byte> bytes, Context* completes,
                             std::optional<uint64_t> revokes) {
   const auto arrive = [this, bytes, revokes] {
     if (revokes) network_.keys_.erase(*revokes);
-    if (++other_end->unread_packets > limits_.send_credits + kMostFreePackets)
+    if (++other_end->unread_packets > limits_.send_credits + kMostFreePackets && main == nullptr)
       network_.overrun = true;
     other_end->channel.add({.kind = Event::Kind::kPacket, .link = other_end, .packet = bytes});
     return Status::kOk;
@@ -100,20 +112,31 @@ Status FakeLink::revoke(Context& send) noexcept {
 
 Status FakeLink::queue_access(Context& operation, bool reads, bool completes) {
   if (const Status status = admit(); status != Status::kOk) return status;
-  const auto move_bytes = [this, &operation, reads] {
-    size_t offset = 0;
-    for (const Segment& segment : operation.access->remote.all()) {
-      std::byte* remote = network_.reach(segment);
+  const Access access = *operation.access;
+  const size_t first = operation.access->posted;
+  (main != nullptr ? network_.bytes_on_sides : network_.bytes_on_mains) += access.size - first;
+  const auto move_bytes = [&network = network_, access, first, reads](Iovs buffers) {
+    for (size_t offset = first; offset < access.size;) {
+      const Segment segment = access.remote_from(offset);
+      std::byte* remote = network.reach(segment);
       if (remote == nullptr) return Status::kNoAccess;
-      const SmallVector<iovec> local = slice(operation.iovs(), offset, segment.length);
+      const SmallVector<iovec> local = slice(buffers, offset, segment.length);
       reads ? static_cast<void>(scatter(local.all(), {remote, segment.length}))
             : static_cast<void>(gather(remote, local.all()));
       offset += segment.length;
-      if (!reads && network_.on_write) network_.on_write(segment);
+      if (!reads && network.on_write) network.on_write(segment);
     }
     return Status::kOk;
   };
-  queue({move_bytes, &operation, completes});
+  Work work{[=, &operation] { return move_bytes(operation.iovs()); }, &operation, completes};
+  if (!reads) {
+    work.make_stray = [=, &operation]() -> std::function<void()> {
+      std::vector<std::byte> data(operation.capacity);
+      gather(data.data(), operation.iovs());
+      return [=] { static_cast<void>(move_bytes(std::array{make_iov(data.data(), data.size())})); };
+    };
+  }
+  queue(std::move(work));
   network_.run_unless_delayed();
   return Status::kOk;
 }
@@ -168,6 +191,14 @@ void FakeLink::acknowledge_next() {
 
 void FakeLink::sever(Status cause, bool tells_other_end) {
   if (breaking_.exchange(true)) return;
+  stray_write = nullptr;
+  for (FakeLink& side : network_.links_) {
+    if (side.main == this) side.sever(cause, tells_other_end);
+  }
+  if (std::exchange(main, nullptr) != nullptr && other_end != nullptr && has_work() &&
+      work_[carried_out_].make_stray) {
+    other_end->stray_write = work_[carried_out_].make_stray();
+  }
   for (Work& work : std::exchange(work_, {})) {
     if (!work.packet.empty()) lost_.push_back(std::move(work.packet));
   }
@@ -186,7 +217,7 @@ void FakeLink::sever(Status cause, bool tells_other_end) {
 
 void FakeLink::close() noexcept {
   if (std::exchange(closed_, true)) return;
-  sever(Status::kCanceled);
+  sever(Status::kCanceled, main == nullptr);
   channel.add({Event::Kind::kClosed, this});
 }
 

@@ -62,16 +62,53 @@ std::byte* FakeNetwork::reach(const Segment& segment) const {
 }
 
 bool FakeNetwork::step(size_t choice) {
-  const size_t busy = std::ranges::count_if(links_, &FakeLink::has_work) +
-                      std::ranges::count_if(links_, &FakeLink::awaits_acknowledgement);
+  const size_t busy =
+      std::ranges::count_if(links_, &FakeLink::has_work) +
+      std::ranges::count_if(links_, &FakeLink::awaits_acknowledgement) +
+      std::ranges::count_if(links_, &FakeLink::wants_side) +
+      std::ranges::count_if(links_, [](const FakeLink& link) { return bool(link.stray_write); });
   if (busy == 0 && dials_.empty()) return false;
   choice %= busy + (dials_.empty() ? 0 : 1);
   for (FakeLink& link : links_) {
     if (link.has_work() && choice-- == 0) return link.do_next_work(), true;
     if (link.awaits_acknowledgement() && choice-- == 0) return link.acknowledge_next(), true;
+    if (link.wants_side && choice-- == 0) return add_side_links(link), true;
+    if (link.stray_write && choice-- == 0) return std::exchange(link.stray_write, nullptr)(), true;
   }
   answer_first_dial();
   return true;
+}
+
+void FakeNetwork::add_side_links(FakeLink& main) {
+  main.wants_side = false;
+  size_t count = std::ranges::count_if(links_, [&](const FakeLink& link) {
+    return link.main == &main && link.limits().side == Side::kOurs;
+  });
+  for (; main.other_end != nullptr && count < side_links; ++count) {
+    const auto add = [this](FakeLink& beside, Side whose) -> FakeLink& {
+      FakeLink& link = links_.emplace_back(*this, beside.channel, beside.peer, beside.association);
+      link.become_side(beside, whose, last_side_name_);
+      link.channel.add({.kind = Event::Kind::kSideLink,
+                        .link = &link,
+                        .peer = link.peer,
+                        .association = link.association});
+      return link;
+    };
+    ++last_side_name_;
+    FakeLink& ours = add(main, Side::kOurs);
+    ours.other_end = &add(*main.other_end, Side::kPeers);
+    ours.other_end->other_end = &ours;
+  }
+}
+
+bool FakeNetwork::break_side_link(size_t choice, bool tells_other_end) {
+  std::vector<FakeLink*> sides;
+  for (FakeLink& link : links_) {
+    if (link.main != nullptr) sides.push_back(&link);
+  }
+  if (!sides.empty())
+    sides[choice % sides.size()]->sever(Status::kConnectionReset, tells_other_end);
+  return !sides.empty();
 }
 
 void FakeNetwork::answer_first_dial() {

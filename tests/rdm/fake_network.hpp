@@ -37,6 +37,7 @@ class FakeNetwork final : public Medium {
   // Breaks the end of a link that `choice` picks, and loses its work and acknowledgements. False if
   // there is none.
   bool break_link(size_t choice = 0, bool tells_other_end = true);
+  bool break_side_link(size_t choice = 0, bool tells_other_end = true);
   size_t open_links() const;  // each end counts
   size_t open_keys() const { return keys_.size(); }
 
@@ -58,12 +59,18 @@ class FakeNetwork final : public Medium {
   bool takes_handovers = true;
   bool exposes = true;
   bool pins = true;
+  size_t side_links = 0;  // that each end of a main link gets, if `limits` has a least_stripe
+  uint16_t side_speed = 1;
+  bool knows_keys = true;
   Revocation revocation = Revocation::kAtOnce;
 
   // Is shown each packet as a poll hands it over.
   std::function<void(const PeerName& from, const PeerName& to, const Header& header)> tap;
   std::function<void(const Segment& written)> on_write;
   size_t keep_alives = 0;
+  size_t bytes_on_mains = 0;  // that reads and writes were asked to move
+  size_t bytes_on_sides = 0;
+  int side_watchers = 0;
   bool overrun = false;  // a link has had more packets waiting than its credits allow
 
  private:
@@ -82,6 +89,7 @@ class FakeNetwork final : public Medium {
     if (!delayed) run();
   }
   void answer_first_dial();
+  void add_side_links(FakeLink& main);
   // Removes the attempt in the other direction, if there is one.
   Dial take_crossing(const Dial& dial);
   void connect(std::array<Dial, 2> sides);
@@ -93,6 +101,7 @@ class FakeNetwork final : public Medium {
   std::list<FakeLink> links_;
   std::map<uint64_t, std::span<std::byte>> keys_;
   uint64_t last_key_ = 0;
+  uint32_t last_side_name_ = 0;
   AssociationId last_association_ = 0;
   uint16_t last_port_ = 0;
 };

@@ -21,6 +21,8 @@ rdm_tests = executable(
   'replay_test.cpp',
   'ring_test.cpp',
   'shm_channel_test.cpp',
+  'routes_test.cpp',
+  'stripes_test.cpp',
   'verbs_channel_test.cpp',
   objects: plugin.extract_all_objects(recursive: false),
   cpp_args: ['-DWEFT_CATCH_MAJOR=' + catch_major, '-DWEFT_WRAPPED="@0@"'.format(wrapped)],

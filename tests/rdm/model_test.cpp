@@ -12,24 +12,30 @@ namespace {
 
 class Schedule {
  public:
-  Schedule(uint64_t seed, bool breaks) : random_(seed), breaks_(breaks) {
+  Schedule(uint64_t seed, bool breaks, bool stripes)
+      : random_(seed), breaks_(breaks), largest_(stripes ? kArea : 700) {
     network_.delayed = true;
     network_.exposes = !one_in(4);
     network_.pins = !one_in(4);
     network_.revocation = static_cast<FakeNetwork::Revocation>(below(3));
     network_.limits.completes_on_arrival = !one_in(4);
     if (one_in(3)) network_.options.most_associations = 1;
+    if (stripes) {
+      network_.limits.least_stripe = 320;
+      network_.side_links = 1 + below(kMostSideLinks);
+      network_.side_speed = static_cast<uint16_t>(1 + below(2));
+    }
     network_.tap = [this](const PeerName& from, const PeerName& to, const Header& header) {
       if (!model_error_) try_model([&] { model_.on_packet(from, to, header); });
     };
-    while (nodes_.size() < 3) nodes_.push_back(&owned_.emplace_back(network_));
+    while (nodes_.size() < 3) nodes_.push_back(&owned_.emplace_back(network_, FI_ORDER_RMA_RAW));
     for (size_t i = 0; i < nodes_.size(); ++i)
       windows_[i] = nodes_[i]->share(network_, memories_[i]);
   }
   ~Schedule() { network_.tap = nullptr; }
 
   void run() {
-    for (int steps = 0; steps < 120; ++steps) {
+    for (int steps = 0; steps < (is_striped() ? 300 : 120); ++steps) {
       act(*nodes_[below(nodes_.size())]);
       if (steps % 8 == 0) model_.check_progress();
     }
@@ -39,6 +45,14 @@ class Schedule {
     if (network_.overrun) throw std::logic_error("a sender exceeded its credits");
     if (network_.open_keys() != nodes_.size())
       throw std::logic_error("a key outlived its transfer");
+    if (network_.side_watchers != 0) throw std::logic_error("side links are still watched");
+    for (size_t from = 0; from < nodes_.size(); ++from) {
+      for (size_t to = 0; to < nodes_.size(); ++to) {
+        if (!std::ranges::equal(areas_[from][to].content,
+                                std::span(memories_[to]).subspan(area_of(from), kArea)))
+          throw std::logic_error("a write was lost, or landed late");
+      }
+    }
     for (Node* node : nodes_) {
       if (node->has_unexpected()) throw std::logic_error("a message came twice");
       if (!node->without_context.empty())
@@ -51,8 +65,10 @@ class Schedule {
                                std::to_string(call->entry.err));
     }
   }
+  size_t bytes_on_sides() const { return network_.bytes_on_sides; }
 
  private:
+  bool is_striped() const { return network_.side_links != 0; }
   size_t below(size_t bound) { return random_() % bound; }
   bool one_in(size_t count) { return below(count) == 0; }
   template <class T>
@@ -71,6 +87,7 @@ class Schedule {
   }
 
   void act(Node& node) {
+    if (is_striped() && one_in(3)) return act_on_stripes();
     const size_t luck = below(100);
     if (luck < 20) return send(node, *nodes_[below(nodes_.size())]);
     if (luck < 35) return receive(node, one_in(2) ? nullptr : nodes_[below(nodes_.size())]);
@@ -92,12 +109,47 @@ class Schedule {
     }
   }
 
+  // Most of it is between two of the nodes, so that their side links come up in time to be used.
+  void act_on_stripes() {
+    const size_t luck = below(100);
+    if (luck < 15) return access_area(0, 1);
+    if (luck < 25) return send(*nodes_[0], *nodes_[1]);
+    if (luck < 35) return receive(*nodes_[1], nodes_[0]);
+    if (luck < 60) return static_cast<void>(nodes_[below(2)]->poll());
+    if (luck < 92) {
+      for (size_t steps = 1 + below(12); steps != 0; --steps) network_.step(random_());
+    } else if (luck < 94) {
+      network_.knows_keys = !one_in(3);
+    } else if (breaks_ && network_.break_side_link(random_(), one_in(2))) {
+      model_.links_broke = true;
+    }
+  }
+
+  // Each initiator has an area in each window, where its writes overlap. A read is not promised to
+  // miss later writes, so none is made while one is under way.
+  void access_area(size_t from, size_t to) {
+    Area& area = areas_[from][to];
+    const size_t size = one_in(3) ? 8 : kArea - below(kArea / 2);
+    const size_t offset = below(kArea - size + 1);
+    const auto part = std::span(area.content).subspan(offset, size);
+    const bool writes = (area.last_read == nullptr || area.last_read->ended) && !one_in(3);
+    if (writes) std::ranges::copy(pattern(size, random_()), part.begin());
+    const Buffer expected(part.begin(), part.end());
+    const Call& call = nodes_[from]->access(
+        *nodes_[to], FI_RMA | (writes ? FI_WRITE : FI_READ), writes ? expected : Buffer(size),
+        {windows_[to].address + area_of(from) + offset, size, windows_[to].key});
+    if (!writes) area.last_read = &call;
+    accesses_.push_back({&call, 0, expected});
+  }
+  static size_t area_of(size_t initiator) { return 8 * kWords + initiator * kArea; }
+
   void send(Node& from, const Node& to) {
     const auto flags = one_of<uint64_t>({0, 0, FI_INJECT, FI_INJECT, FI_MORE, FI_TRANSMIT_COMPLETE,
                                          FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE});
     const auto size = flags == FI_INJECT
                           ? one_of<size_t>({0, 8, kInjectSize})
-                          : one_of<size_t>({0, 8, 100, kLeastEagerSize, kLeastEagerSize + 1, 700});
+                          : one_of<size_t>({0, 8, 100, kLeastEagerSize, kLeastEagerSize + 1, 700,
+                                            largest_, largest_});
     // An inject waits, by the clock, for a closing link to deliver.
     if (flags == FI_INJECT && network_.options.most_associations == 1) {
       network_.delayed = false;
@@ -109,7 +161,7 @@ class Schedule {
   }
 
   void receive(Node& at, const Node* from) {
-    post(at, {&at, from, one_of<size_t>({700, 700, 300, 4}), below(4),
+    post(at, {&at, from, one_of<size_t>({largest_, largest_, largest_ * 3 / 4, 300, 4}), below(4),
               one_of<uint64_t>({0, 0, 1, UINT64_MAX})});
   }
 
@@ -165,7 +217,7 @@ class Schedule {
     for (settle(network_, nodes_); !model_.unexpected().empty(); settle(network_, nodes_)) {
       while (!model_.unexpected().empty()) {
         Node& at = own(model_.unexpected().front()->to);
-        post(at, {&at, nullptr, 700, 0, UINT64_MAX});
+        post(at, {&at, nullptr, largest_, 0, UINT64_MAX});
       }
     }
     while (!model_.posted().empty()) {
@@ -181,14 +233,21 @@ class Schedule {
     Buffer fetched;
   };
   static constexpr size_t kWords = 32;
+  static constexpr size_t kArea = 3000;
+  struct Area {
+    Buffer content = Buffer(kArea);
+    const Call* last_read = nullptr;
+  };
 
   std::mt19937_64 random_;
-  std::vector<Buffer> memories_{3, Buffer(8 * kWords)};
+  std::vector<Buffer> memories_{3, Buffer(area_of(3))};
+  std::array<std::array<Area, 3>, 3> areas_;
   std::array<Segment, 3> windows_{};
   std::array<std::array<uint64_t, 3>, 3> sums_{};
   size_t last_word_ = 3;
   std::vector<Accessed> accesses_;
   bool breaks_;
+  size_t largest_;
   Model model_;
   std::exception_ptr model_error_;
   FakeNetwork network_;
@@ -196,15 +255,20 @@ class Schedule {
   std::vector<Node*> nodes_;
 };
 
-void run_schedules(bool breaks) {
+// Returns how many bytes took side links.
+size_t run_schedules(bool breaks, bool stripes = false) {
+  size_t on_sides = 0;
   const char* seed = getenv("WEFT_TEST_SEED");
   const char* rounds = getenv("WEFT_TEST_ROUNDS");
   const uint64_t first = seed != nullptr ? std::stoull(seed) : 1;
   const uint64_t count = seed != nullptr ? 1 : rounds != nullptr ? std::stoull(rounds) : 1500;
   for (uint64_t next = first; next < first + count; ++next) {
     INFO("WEFT_TEST_SEED=" << next);
-    REQUIRE_NOTHROW(Schedule(next, breaks).run());
+    Schedule schedule(next, breaks, stripes);
+    REQUIRE_NOTHROW(schedule.run());
+    on_sides += schedule.bytes_on_sides();
   }
+  return on_sides;
 }
 
 }  // namespace
@@ -215,6 +279,10 @@ TEST_CASE("every message meets the receive that the model gives it", "[model]") 
 
 TEST_CASE("so it does where links break, and only a bad key fails", "[model]") {
   run_schedules(true);
+}
+
+TEST_CASE("so it does over several links, which break amid a stripe too", "[model]") {
+  CHECK(run_schedules(GENERATE(false, true), true) != 0);
 }
 
 }  // namespace weft::rdm::test

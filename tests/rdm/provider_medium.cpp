@@ -19,6 +19,7 @@ class ProviderMedium final : public Medium {
         (setenv("FI_WEFT_DEVICE", "soft0", 0), getenv("FI_WEFT_DEVICE"));
     shared_memory ? unsetenv("FI_WEFT_DEVICE") : setenv("FI_WEFT_DEVICE", device.c_str(), 1);
     setenv("WEFT_TEST_ADDRESS", "127.0.0.1", 0);
+    setenv("FI_WEFT_PIPELINE_SIZE", "1", 1);  // or a buffer might be copied, and never exposed
     const Info hints(fi_allocinfo());
     hints->caps = FI_MSG | FI_RMA;
     hints->ep_attr->type = FI_EP_RDM;

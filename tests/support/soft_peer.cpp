@@ -58,7 +58,9 @@ void SoftPeer::start_connecting(const Address& to, Bytes data) {
   REQUIRE(softverbs::connect(id, &param) == 0);
 }
 
-void SoftPeer::stop_listening() { destroy_id(std::exchange(listener_, nullptr)); }
+void SoftPeer::stop_listening() {
+  if (listener_ != nullptr) destroy_id(std::exchange(listener_, nullptr));
+}
 
 void SoftPeer::accept(Bytes data) {
   expect(RDMA_CM_EVENT_CONNECT_REQUEST);
@@ -115,6 +117,7 @@ int SoftPeer::rdma(ibv_wr_opcode opcode, ibv_sge sge, const void* remote, uint32
 
 void SoftPeer::speak_first() const {
   ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
+  request.wr.rdma.rkey = 1;  // Chelsio takes any but 0
   ibv_send_wr* refused = nullptr;
   REQUIRE(ibv_post_send(id->qp, &request, &refused) == 0);
 }

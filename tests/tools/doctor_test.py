@@ -97,9 +97,22 @@ class Software(Case):
         self.expect(found, "ok", "transfer", "RMA .* on RDM and MSG")
         self.assertNotIn("slow path", [finding["check"] for finding in self.doctor(0)])
 
+    def test_the_choice_of_ports_has_its_reasons(self):
+        found = self.doctor(0, SOFTVERBS_NICS="127.1.0.1/24:4,127.2.0.1/24:100:999,"
+                                              "127.3.0.1/24:100,127.4.0.1/24:50")
+        for reason in ("soft3 is offered first", r"soft4 at 127.4.0.1 \(50 Gb/s\) shares",
+                       "soft2 .*NUMA node 999.* failover, as it is farther", "soft1 .* slow"):
+            self.expect(found, "ok", "ports", reason)
+        self.assertNotIn("ports", [finding["check"] for finding in self.doctor(0)])
+
+    def test_bad_soft_nics_are_explained(self):
+        for nics in ("127.1.0.1", "127.1.0.1/24:3", "192.0.2.1/24:8", "127.1.0.1/24:8:x",
+                     "127.1.0.1/24:8,127.1.0.1/24:8"):
+            self.assertIn("SOFTVERBS_NICS takes", str(self.doctor(1, SOFTVERBS_NICS=nics)), nics)
+
     def test_failed_transfer(self):
         self.expect(self.doctor(1, SOFTVERBS_FAULTS="memlock=65536"), "problem", "transfer",
-                    "soft0 at 127.0.0.1 failed: .*cannot register.*ulimit -l")
+                    "soft0 at 127.0.0.1 failed on RDM endpoints: .*cannot register.*ulimit -l")
 
 
 class Mpi(Case):

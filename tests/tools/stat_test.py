@@ -2,11 +2,12 @@
 """`weft stat` on real jobs."""
 import json
 import os
+import re
 import signal
 import subprocess
 import time
 
-from simulator import DEADLINE, run_tests
+from simulator import DEADLINE, run, run_tests, weft
 from support import AS_ROOT, Case
 
 # Rank 0 waits for a tag that never comes, with a large send that rank 1 never receives. Rank 1
@@ -99,6 +100,23 @@ class Stat(Case):
         self.assertTrue(any(line.endswith(" 0.0 MB/s\n") for line in watcher.stdout))
         job.terminate()
         self.finish(watcher, 0)
+
+    def test_each_port_of_a_benchmark_shows_its_bytes_and_state(self):
+        self.start("bench", "--all-ports", "--sizes", "1M", "--iterations", "1000000",
+                   SOFTVERBS_NICS="127.1.0.1/24:8,127.2.0.1/24:2", SOFTVERBS_SWITCHES=self.folder)
+
+        def await_line(pattern):
+            deadline = time.monotonic() + DEADLINE
+            while not re.search(pattern, text := run(weft(), "stat").stdout):
+                self.assertLess(time.monotonic(), deadline, text)
+
+        await_line(r"soft2 port 1: up, 2 Gb/s, links 2, large transfers [1-9]\d* bytes in, [1-9]")
+        (self.folder / "127.1.0.1.down").touch()
+        await_line("soft1 port 1: down, 8 Gb/s, links 0")
+        processes = json.loads(self.weft(0, "stat", "--json").stdout)["processes"]
+        first, second = processes[-1]["endpoints"][0]["ports"]
+        self.assertEqual((first["up"], second["up"], second["device"]), (False, True, "soft2"))
+        self.assertGreater(first["bytes_in"], 0)
 
     def test_nothing_to_show(self):
         self.assertIn("no process of yours", self.weft(1, "stat").stderr)

@@ -26,6 +26,7 @@ struct Options {
       .sizes = {8, 32, 128, 512, 2 << 10, 8 << 10, 32 << 10, 128 << 10, 512 << 10, 2 << 20}};
   std::string format;
   std::string output;
+  bool all_ports = false;
   bool progress = false;
 };
 
@@ -35,7 +36,7 @@ int measure_and_write(Options options) {
   std::vector<size_t>& sizes = options.run.sizes;
   std::sort(sizes.begin(), sizes.end());
   sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
-  const Results results = measure(options.run, options.progress);
+  const Results results = measure(options.run, options.all_ports, options.progress);
   if (options.output.empty()) {
     format.write(std::cout, results);
   } else {
@@ -82,6 +83,9 @@ void add_bench_command(CLI::App& app, Action& action) {
   CLI::App& command = *app.add_subcommand("bench", "Measure latency, message rate and bandwidth");
   bench::add_work_options(command, options->run);
   bench::add_place_options(command, options->run);
+  command
+      .add_flag("--all-ports", options->all_ports, "Use the host's other ports too, as a job does")
+      ->excludes("--device");
   command.add_option("-f,--format", options->format, "Default: by the output's name, or table")
       ->check(CLI::IsMember(names_of(bench::kFormats)))
       ->type_name("NAME");
@@ -91,6 +95,7 @@ void add_bench_command(CLI::App& app, Action& action) {
   command.footer(
       "Examples:\n"
       "  weft bench --sizes 8,4K,1M\n"
+      "  weft bench --all-ports --sizes 16M\n"
       "  weft bench --listen node01:7471                       on node01\n"
       "  weft bench --connect node01:7471 --output plot.svg    on node02\n"
       "\nExit status: 0 if all was measured, 2 for a failure.\n");

@@ -8,8 +8,9 @@
 namespace weft::tools::bench {
 
 std::string Results::title() const {
-  return fmt::format("weft {} on {}{}, {}", WEFT_VERSION, printable(device),
-                     device == kSoftDevice ? " (software, not a NIC)" : "",
+  return fmt::format("weft {} on {}{}{}, {}", WEFT_VERSION, printable(device),
+                     all_ports ? " and the other ports" : "",
+                     device.starts_with("soft") ? " (software, not a NIC)" : "",
                      two_hosts ? "between two hosts" : "within one host");
 }
 
@@ -42,6 +43,7 @@ void write_csv(std::ostream& out, const Results& results) {
 void write_json(std::ostream& out, const Results& results) {
   nlohmann::ordered_json report{{"version", WEFT_VERSION},
                                 {"device", printable(results.device)},
+                                {"all_ports", results.all_ports},
                                 {"hosts", results.two_hosts ? 2 : 1}};
   for (const Row& row : results.rows) {
     report["results"].push_back({{"bytes", row.bytes},

@@ -63,14 +63,16 @@ std::vector<Row> run_sides(const fabtests::Options& options, const Variables& va
 
 }  // namespace
 
-Results measure(fabtests::Options options, bool always_show_progress) {
+Results measure(fabtests::Options options, bool all_ports, bool always_show_progress) {
   if (!options.domain.empty()) set_variables({{"FI_WEFT_DEVICE", options.domain}});
   const Survey survey = take_survey();
   heed(check_software(survey));
   const std::string device = chosen_offer(survey, options).device;
   options.provider = FI_WEFT_PROV_NAME;
-  return {device, !options.listen.empty() || !options.connect.empty(),
-          run_sides(options, survey.selecting_only(device), always_show_progress)};
+  Variables variables = all_ports ? survey.plugin.selection : survey.selecting_only(device);
+  variables["FI_WEFT_SHARED_MEMORY"] = "0";
+  return {device, all_ports, !options.listen.empty() || !options.connect.empty(),
+          run_sides(options, variables, always_show_progress)};
 }
 
 }  // namespace weft::tools::bench

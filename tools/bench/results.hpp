@@ -21,6 +21,7 @@ struct Row {
 
 struct Results {
   std::string device;
+  bool all_ports = false;
   bool two_hosts = false;
   std::vector<Row> rows;  // in rising order of size
 
@@ -28,7 +29,7 @@ struct Results {
 };
 
 // Over options.domain alone, or else the first device. Throws with the cause of a failure.
-Results measure(fabtests::Options options, bool always_show_progress);
+Results measure(fabtests::Options options, bool all_ports, bool always_show_progress);
 
 // Such as 512, 4K or 1M.
 std::string size_text(size_t bytes);

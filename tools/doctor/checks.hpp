@@ -30,6 +30,9 @@ std::vector<Port> read_ports();
 // For each port, that weft uses it or why not; then whether that leaves a job a device.
 Findings check_ports(const std::vector<Port>& ports, const Survey& survey);
 
+// Where an RDM endpoint would use several ports: which, and why.
+Findings check_port_choice(const Survey& survey);
+
 // What the kernel grants a process: locked memory, userfaultfd, and copies from its neighbours.
 Findings check_host(bool has_nic);
 

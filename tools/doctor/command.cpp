@@ -52,6 +52,7 @@ void examine([[maybe_unused]] const Options& options,
   show(software);
   if (!has_problem(software)) show(check_ports(ports, survey));
 #ifdef WEFT_HAS_MGMT
+  if (survey.offers.size() > 1) show(check_port_choice(survey));
   for (const Port& port : ports) {
     if (!options.no_subnet) show(check_subnet(port));
   }

@@ -35,6 +35,8 @@ std::vector<std::string> Ending::slow_paths() const {
   return logged_after("<info> slow path: ", output);
 }
 
+std::vector<std::string> Ending::ports() const { return logged_after("<info> port: ", output); }
+
 Ending run_isolated(const fabtests::Options& options, const Variables& variables,
                     const fabtests::Case& work) {
   const fabtests::Descriptor output(memfd_create("output", MFD_CLOEXEC));

@@ -18,7 +18,9 @@ struct Ending {
 
   // What the plug-in logged, each once.
   std::vector<std::string> warnings() const;
-  std::vector<std::string> slow_paths() const;  // with FI_LOG_LEVEL=info
+  // These two need FI_LOG_LEVEL=info.
+  std::vector<std::string> slow_paths() const;
+  std::vector<std::string> ports() const;
 };
 
 // Runs the body of `work` with `variables` set and the plug-in's warnings turned on. Two hosts

@@ -70,6 +70,10 @@ std::span<const Wait> waits_of(const Endpoint& endpoint) {
           endpoint.progressing ? std::min(answer.wait_count, answer.waits.size()) : 0};
 }
 
+std::span<const stat_wire::Port> ports_of(const Answer& answer) {
+  return {answer.ports.data(), std::min(answer.port_count, answer.ports.size())};
+}
+
 std::string describe_wait(const Wait& wait, const Report& report) {
   const Wording& wording = wording_of(wait);
   std::string peer = text_of(wait.peer);
@@ -111,6 +115,17 @@ void write_traffic(std::ostream& out, const Counters& now, const Counters* befor
   }
 }
 
+// One port alone has nothing to add, unless it is down.
+void write_ports(std::ostream& out, const Answer& answer) {
+  for (const stat_wire::Port& port : ports_of(answer)) {
+    if (answer.port_count == 1 && port.is_up != 0) continue;
+    out << fmt::format(
+        "    {} port {}: {}, {} Gb/s, links {}, large transfers {} bytes in, {} out\n",
+        text_of(port.device), port.number, port.is_up != 0 ? "up" : "down", port.gigabits,
+        port.links, port.bytes_in, port.bytes_out);
+  }
+}
+
 void write_state(std::ostream& out, const Endpoint& endpoint, const Report& report) {
   const Counters& now = endpoint.answer.counters;
   out << fmt::format(
@@ -142,6 +157,16 @@ nlohmann::ordered_json endpoint_json(const Endpoint& endpoint, const Report& rep
     json[field.name] = {{"messages", traffic.messages}, {"bytes", traffic.bytes}};
   }
   for (const auto& field : kNumbers) json[field.name] = answer.counters.*field.member;
+  json["ports"] = json.array();
+  for (const stat_wire::Port& port : ports_of(answer)) {
+    json["ports"].push_back({{"device", text_of(port.device)},
+                             {"port", port.number},
+                             {"up", port.is_up != 0},
+                             {"gigabits", port.gigabits},
+                             {"links", port.links},
+                             {"bytes_in", port.bytes_in},
+                             {"bytes_out", port.bytes_out}});
+  }
   json["waits"] = json.array();
   for (const Wait& wait : waits_of(endpoint)) {
     nlohmann::ordered_json& entry = json["waits"].emplace_back();
@@ -179,6 +204,7 @@ void write_text(std::ostream& out, const Report& report, const Report* earlier) 
                          text_of(answer.device));
       write_traffic(out, answer.counters, counters_in(earlier, process.pid, answer.id),
                     span.count());
+      write_ports(out, answer);
       write_state(out, endpoint, report);
     }
   }

@@ -4,6 +4,7 @@ namespace weft::rdm {
 
 auto RendezvousReceiver::transition(State from, Input input) noexcept -> State {
   switch (input) {
+    case Input::kStriped: return State::kStriping;
     case Input::kPinned: return State::kReadDue;
     case Input::kUnreadable: return State::kCtsDue;
     case Input::kPosted: return from == State::kReadDue ? State::kReading : State::kReceivingData;
@@ -32,7 +33,11 @@ void RendezvousReceiver::start(Held& held, Context& receive, uint8_t flags,
   if (access.size == 0) return step(receive, Input::kOver);
   for (const Segment& segment : rts.segments) access.add_remote(segment, lacking);
   receive.status = attempt([&] { held.keep_access(receive, access).flags = flags; });
-  step(receive, receive.status == Status::kOk ? prepare(receive) : Input::kOver);
+  if (receive.status != Status::kOk) return step(receive, Input::kOver);
+  receive.access->head = rts.head;
+  const bool striped = rts.head != 0 && rts.head < access.size && flow_.is_up() &&
+                       flow_.stripes() != nullptr && (flags & Header::kNotExposed) == 0;
+  step(receive, striped ? Input::kStriped : prepare(receive));
 }
 
 // Between two links it is not known which of them the keys belong to.
@@ -64,7 +69,7 @@ void RendezvousReceiver::on_completed(Context& receive, bool done) noexcept {
 // The sender's keys have died with the link, so what has not been read is asked for.
 bool RendezvousReceiver::on_link_closed(const Outcome& outcome) noexcept {
   bool any_at_fault = false;
-  for (const State state : {State::kCutShort, State::kReadDue}) {
+  for (const State state : {State::kCutShort, State::kStriping, State::kReadDue}) {
     for (Context& receive : in(state)) {
       const bool at_fault = is_at_fault(receive, outcome);
       if (at_fault) receive.status = outcome.fault;
@@ -81,9 +86,20 @@ bool RendezvousReceiver::on_link_closed(const Outcome& outcome) noexcept {
 }
 
 bool RendezvousReceiver::flush(Held& held) noexcept {
+  advance_stripes(held);
   bool done = send_fins(held);
   done = send_cts_packets() && done;
   return post_reads() && done;
+}
+
+void RendezvousReceiver::advance_stripes(Held& held) noexcept {
+  for (Context& receive : in(State::kStriping)) {
+    if (!flow_.is_up()) return;
+    flow_.stripes()->read_offered(held, receive);
+    if (receive.pieces != 0) continue;
+    Stripes::end(receive);
+    step(receive, receive.access->posted == receive.access->size ? Input::kOver : prepare(receive));
+  }
 }
 
 // A receive is reported only now, because its application may make no more progress afterwards.
@@ -130,6 +146,7 @@ void RendezvousReceiver::abort(Held& held) noexcept {
 }
 
 void RendezvousReceiver::list_waits(WaitList& waits, const Source& peer) {
+  waits.add_all(peer, Wait::Kind::kDevice, in(State::kStriping));
   waits.add_all(peer, Wait::Kind::kDevice, in(State::kReadDue));
   waits.add_all(peer, Wait::Kind::kReply, in(State::kCtsDue));
   waits.add_all(peer, Wait::Kind::kReply, in(State::kReceivingData));

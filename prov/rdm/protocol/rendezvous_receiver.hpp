@@ -26,6 +26,7 @@ class RendezvousReceiver : Protocol {
  private:
   enum class State : uint8_t {
     kMatched,
+    kStriping,       // its pieces are read over several links
     kReadDue,        // it waits for room on the link
     kCtsDue,         // it cannot be read, and waits for a credit to say so
     kReceivingData,  // it has sent a CTS
@@ -33,7 +34,7 @@ class RendezvousReceiver : Protocol {
     kCutShort,       // its read has come back from a link that has not closed yet
     kReading,        // the link has it
   };
-  enum class Input : uint8_t { kPinned, kUnreadable, kPosted, kReturned, kOver };
+  enum class Input : uint8_t { kStriped, kPinned, kUnreadable, kPosted, kReturned, kOver };
 
   static State transition(State from, Input input) noexcept;
   // Moves the receive to its next state and to that state's list.
@@ -41,6 +42,7 @@ class RendezvousReceiver : Protocol {
   List<Context>& in(State state) noexcept { return lists_[static_cast<size_t>(state)]; }
 
   Input prepare(Context& receive) noexcept;
+  void advance_stripes(Held& held) noexcept;
   bool send_fins(Held& held) noexcept;
   bool send_cts_packets() noexcept;
   bool post_reads() noexcept;

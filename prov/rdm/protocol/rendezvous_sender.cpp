@@ -1,5 +1,7 @@
 #include "prov/rdm/protocol/rendezvous_sender.hpp"
 
+#include "prov/rdm/stripes/offers.hpp"
+
 namespace weft::rdm {
 
 auto RendezvousSender::transition(State from, Input input) noexcept -> std::optional<State> {
@@ -36,11 +38,16 @@ bool RendezvousSender::start(Held& held, Context& send) noexcept {
   const bool exposes = send.capacity > flow_.limits().eager_size;
   if (!exposes) exposure = {.segments = {{Segment{.length = send.capacity}}, 1}, .readable = false};
   const bool has_room = !exposes || flow_.check(flow_.link().expose(send, exposure));
-  if (!has_room || (send.status == Status::kOk && !send_rts(send, exposure))) {
+  const bool is_readable = has_room && send.status == Status::kOk && exposure.readable;
+  Stripes* stripes = is_readable ? flow_.stripes_for(send.capacity) : nullptr;
+  const Cut cut = stripes != nullptr ? plan_offers(stripes->paths(), send) : Cut{};
+  const size_t head = cut.shares.count != 0 ? cut.head : 0;
+  if (!has_room || (send.status == Status::kOk && !send_rts(send, exposure, head))) {
     WEFT_ASSERT(!has_room || !exposes || !flow_.is_up(), "expose() left no room for the RTS");
     ids_.erase(send);
     return false;
   }
+  if (head != 0) make_offers(held, stripes->paths(), send, cut);
   send.kind = OpKind::kRendezvousSend;
   send.state = static_cast<uint8_t>(State::kRtsSent);
   in(State::kRtsSent).push_back(send);
@@ -50,13 +57,16 @@ bool RendezvousSender::start(Held& held, Context& send) noexcept {
   return true;
 }
 
-bool RendezvousSender::send_rts(const Context& send, Exposure exposure) noexcept {
+bool RendezvousSender::send_rts(const Context& send, const Exposure& exposure,
+                                uint64_t head) noexcept {
   Header rts = header_of(Op::kRts, send);
   rts.id = send.id;
   if (!exposure.readable) rts.flags |= Header::kNotExposed;
   if (exposure.peer_may_revoke) rts.flags |= Header::kFinRevokes;
-  const iovec list{exposure.segments.items.data(), exposure.segments.count * sizeof(Segment)};
-  return flow_.send({rts, {&list, 1}, list.iov_len});
+  const std::array payload{
+      make_iov(exposure.segments.items.data(), exposure.segments.count * sizeof(Segment)),
+      make_iov(&head, head != 0 ? sizeof head : 0)};
+  return flow_.send({rts, payload, total_size(payload)});
 }
 
 void RendezvousSender::on_packet(Held& held, const Header& header) {
@@ -80,20 +90,27 @@ void RendezvousSender::conclude(Held& held, Context& send, Status verdict) noexc
   ids_.erase(send);
   send.verdict = verdict;
   step(send, Input::kVerdict);
+  if (send.pieces != 0) return flow_.schedule();
   if (send.attachment && !(flow_.is_up() && flow_.link().try_revoke(send))) return flow_.schedule();
   List<Context>::remove(send);
   finish(held, send);
 }
 
-bool RendezvousSender::flush() noexcept {
-  while (Context* send = flow_.is_up() ? in(State::kRevokeDue).pop_front() : nullptr) {
-    if (!flow_.check(flow_.link().revoke(*send))) {
-      in(State::kRevokeDue).push_front(*send);
-      return false;
+bool RendezvousSender::flush(Held& held) noexcept {
+  for (Context& send : in(State::kRevokeDue)) {
+    if (!flow_.is_up()) break;
+    if (send.pieces != 0) withdraw_offers(held, flow_.stripes()->paths(), send);
+    if (send.pieces != 0) continue;
+    List<Context>::remove(send);
+    if (!send.attachment || flow_.link().try_revoke(send)) {
+      finish(held, send);
+    } else if (flow_.check(flow_.link().revoke(send))) {
+      step(send, Input::kRevokePosted);
+    } else {
+      return in(State::kRevokeDue).push_front(send), false;
     }
-    step(*send, Input::kRevokePosted);
   }
-  return true;
+  return in(State::kRevokeDue).empty();
 }
 
 // Messages are sent one after another, in the order of their CTS packets.

@@ -26,7 +26,7 @@ class RendezvousSender : Protocol {
   void on_packet(Held& held, const Header& header);
   void on_completed(Held& held, Context& send) noexcept;
   void on_link_closed(Held& held) noexcept;
-  bool flush() noexcept;
+  bool flush(Held& held) noexcept;
   // Apart from flush(), so that the association can give newer operations their turn first.
   bool flush_data() noexcept;
   // The sends that the receiver may not have matched yet, and so could be cancelled.
@@ -41,7 +41,7 @@ class RendezvousSender : Protocol {
     kRtsSent,      // it waits for FIN or CTS
     kSendingData,  // it has had a CTS
     kDataSent,     // it waits for FIN
-    kRevokeDue,    // it has its verdict, and waits for room on the link
+    kRevokeDue,    // it has its verdict, and waits for its pieces, or for room on the link
     kRevoking,     // the link has it
   };
   enum class Input : uint8_t { kCts, kLastDataSent, kVerdict, kRevokePosted };
@@ -51,7 +51,7 @@ class RendezvousSender : Protocol {
   bool step(Context& send, Input input) noexcept;
   List<Context>& in(State state) noexcept { return lists_[static_cast<size_t>(state)]; }
 
-  bool send_rts(const Context& send, Exposure exposure) noexcept;
+  bool send_rts(const Context& send, const Exposure& exposure, uint64_t head) noexcept;
   void on_cts(Held& held, Context& send, uint64_t size);
   void conclude(Held& held, Context& send, Status verdict) noexcept;
   void finish(Held& held, Context& send) noexcept;

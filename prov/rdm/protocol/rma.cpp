@@ -24,14 +24,29 @@ void Rma::prepare(Context& operation) noexcept {
   set(operation, Fate::kFirstTry, State::kDataDue);
 }
 
-bool Rma::start(Context& operation) noexcept {
+bool Rma::start(Held& held, Context& operation) noexcept {
   ++count_;
+  Stripes* stripes = flow_.stripes_for(operation.access->size);
+  if (stripes != nullptr && stripes->would_cut(operation))
+    set(operation, Fate::kStriping, State::kDataDue);
   due_.push_back(operation);
-  return flush();
+  return flush(held);
 }
 
-bool Rma::flush() noexcept {
-  while (!due_.empty() && flow_.is_up() && post_first_of(due_)) {
+// False until its pieces have ended.
+bool Rma::stripe(Held& held, Context& operation) noexcept {
+  if (fate_of(operation) != Fate::kStriping) return true;
+  if (std::exchange(needs_barrier_, false)) flow_.stripes()->add_barrier(held, operation);
+  if (operation.pieces == 0 && operation.access->posted == 0)
+    flow_.stripes()->cut_up(held, operation);
+  if (operation.pieces != 0) return flow_.flush_stripes(), false;
+  Stripes::end(operation);
+  set(operation, Fate::kFirstTry, State::kDataDue);
+  return true;
+}
+
+bool Rma::flush(Held& held) noexcept {
+  while (!due_.empty() && flow_.is_up() && stripe(held, due_.front()) && post_first_of(due_)) {
   }
   return due_.empty();
 }
@@ -50,6 +65,7 @@ auto Rma::state_after(State state, const Context& operation) const noexcept -> S
 // Returns whether the link has taken it.
 bool Rma::post_first_of(List<Context>& operations) noexcept {
   Context& operation = *operations.pop_front();
+  needs_barrier_ = orders_rma_;
   for (auto state = static_cast<State>(operation.state); state != State::kPosted;) {
     const State next = state_after(state, operation);
     if (!flow_.post_for(operation, [&] { return post(operation, state, next == State::kPosted); }))

@@ -8,21 +8,25 @@ namespace weft::rdm {
 // Reads and writes that the link carries out. The target takes no part, except to report the CQ
 // data of a write.
 //
+// A large one is striped. Nothing else starts meanwhile, so that it is overtaken by nothing.
+//
 // After a break they are repeated in their order, before any packet is resent. A write that may
 // have landed is not repeated if the target could tell: a later packet that it has taken proves the
 // write, and where writes are promised to be ordered among themselves, one that is still in doubt
 // fails. Where links hide their faults, the operations are repeated one at a time, as Suspects.
 class Rma : Protocol {
  public:
-  Rma(Flow& flow, Reporter& reporter, bool orders_writes) noexcept
-      : Protocol(flow, reporter), orders_writes_(orders_writes) {}
+  Rma(Flow& flow, Reporter& reporter, uint64_t order) noexcept
+      : Protocol(flow, reporter),
+        orders_writes_((order & FI_ORDER_RMA_WAW) != 0),
+        orders_rma_((order & (FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)) != 0) {}
 
   // Makes a kRma a kRdma. If the link cannot reach its buffers, it becomes a kServed, or else its
   // status says why it fails.
   void prepare(Context& operation) noexcept;
   // Always takes the operation. False if flush() has to go on with it, before any other starts.
-  bool start(Context& operation) noexcept;
-  bool flush() noexcept;
+  bool start(Held& held, Context& operation) noexcept;
+  bool flush(Held& held) noexcept;
   bool is_posting() const noexcept { return !due_.empty(); }
   void on_packet(const Source& peer, const Header& notice) noexcept;
   void on_completed(Held& held, Context& operation, bool done) noexcept;
@@ -40,13 +44,21 @@ class Rma : Protocol {
   // What an operation posts next, in order.
   enum class State : uint8_t { kDataDue, kNoticeDue, kConfirmationDue, kPosted };
   // What is known of its data.
-  enum class Fate : uint8_t { kFirstTry, kInDoubt, kRepeating, kWaitingItsTurn, kLanded };
+  enum class Fate : uint8_t {
+    kStriping,
+    kFirstTry,
+    kInDoubt,
+    kRepeating,
+    kWaitingItsTurn,
+    kLanded
+  };
 
   static Fate fate_of(const Context& operation) noexcept {
     return static_cast<Fate>(operation.access->fate);
   }
   static void set(Context& operation, Fate fate, State state) noexcept;
   State state_after(State state, const Context& operation) const noexcept;
+  bool stripe(Held& held, Context& operation) noexcept;
   bool post_first_of(List<Context>& operations) noexcept;
   bool post(Context& operation, State state, bool last) noexcept;
   void sort_out(Context& operation, const Outcome& outcome) noexcept;
@@ -56,6 +68,8 @@ class Rma : Protocol {
   void fail(Held& held, Context& operation, Status status) noexcept;
 
   bool orders_writes_;
+  bool orders_rma_;
+  bool needs_barrier_ = false;  // before a side link is used
   Suspects suspects_;
   uint32_t count_ = 0;
   uint32_t repeats_with_link_ = 0;

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "prov/verbs/channel/contact.hpp"
+#include "prov/verbs/channel/cm_link.hpp"
 
 namespace weft::verbs::channel {
 
@@ -12,7 +12,7 @@ namespace weft::verbs::channel {
 class AbandonedDials {
  public:
   // Takes the attempt's queue pair and all that it uses, if it would have to wait.
-  void take_from(Connection& connection) noexcept {
+  void take_from(CmLink& connection) noexcept {
     if (!std::exchange(connection.awaits_iwarp_reply, false)) return;
     static_cast<void>(attempt([&] {
       Dial& dial = dials_.emplace_back(*this);

@@ -4,19 +4,17 @@
 
 namespace weft::verbs::channel {
 
-Channel::Channel(Domain& domain, const Port& port, ProgressSource& engine, uint16_t context,
-                 bool serves_rma)
-    : wakeup_(domain.protection().device),
-      rail_(domain.protection(), domain.settings(), wakeup_.get()),
-      connector_(domain.fabric().cm(), domain.settings(), rail_, port, engine, needs_polls_,
-                 context, serves_rma),
+Channel::Channel(Domain& domain, const Listeners& listeners, ProgressSource& engine,
+                 uint16_t context, bool serves_rma)
+    : rails_(domain),
+      context_(domain, rails_, listeners, engine, context, serves_rma),
       cache_(domain.protection().cache()) {
   needs_polls_ = false;
 }
 
 rdm::Events Channel::poll() {
   events_.clear();
-  if (connector_.has_mail() || !closing_.empty()) [[unlikely]] {
+  if (context_.mail.has_mail() || !closing_.empty()) [[unlikely]] {
     return poll_control();
   }
   const bool more = poller_.poll(events_) == Poller::Result::kMore;
@@ -36,7 +34,7 @@ bool Channel::read_notice() {
   notice_ = connector_.first_notice();
   if (!notice_) return false;
   QueuePair* link = notice_->link;
-  if (notice_->kind == Kind::kConnected) {
+  if (notice_->kind == Kind::kConnected || notice_->kind == Kind::kSideLink) {
     poller_.add(*link, notice_->sent_early);
     link->close_into(closing_);
   }
@@ -60,10 +58,11 @@ bool Channel::close_next() {
   constexpr std::chrono::milliseconds kLongestFlush{20};
   QueuePair& link = closing_.front();
   if (close_step_ == CloseStep::kWanted) {
+    poller_.watch_all_rails(true);
     connector_.disconnect(link);
     close_step_ = CloseStep::kDisconnected;
     flush_deadline_ =
-        Deadline(rail_.srq() != nullptr ? kLongestFlush : std::chrono::milliseconds(0));
+        Deadline(link.rail().srq() != nullptr ? kLongestFlush : std::chrono::milliseconds(0));
   }
   const Poller::Result result = poller_.poll(events_);
   if (result == Poller::Result::kBlocked) std::this_thread::yield();
@@ -76,6 +75,7 @@ bool Channel::close_next() {
     return true;
   }
   poller_.remove(link);
+  poller_.watch_all_rails(false);
   if (link.abandon()) events_.add(rdm::Event::Kind::kCompleted, &link);
   events_.add(rdm::Event::Kind::kClosed, &link);
   closed_ = closing_.pop_front();
@@ -94,11 +94,6 @@ void Channel::release() noexcept {
   notice_ ? connector_.drop_first_notice() : connector_.destroy(*closed_);
   notice_.reset();
   closed_ = nullptr;
-}
-
-void Channel::arm() noexcept {
-  wakeup_.clear();
-  rail_.request_events();
 }
 
 }  // namespace weft::verbs::channel

@@ -1,18 +1,18 @@
 #pragma once
 
 #include "prov/verbs/channel/poller.hpp"
-#include "prov/verbs/completion_channel.hpp"
 
 namespace weft::verbs::channel {
 
-// One context of an RDM endpoint on the verbs device of its domain. The connector makes its links,
+// One context of an RDM endpoint on the ports of its domain. The connector makes its links,
 // and the poller reports their traffic.
 class alignas(kCacheLine) Channel final : public rdm::Channel {
  public:
-  // `context` is its number at the port. News from the connection thread wakes `engine`.
-  Channel(Domain& domain, const Port& port, ProgressSource& engine, uint16_t context,
+  // `context` is its number at the endpoint. News from the connection thread wakes `engine`.
+  Channel(Domain& domain, const Listeners& listeners, ProgressSource& engine, uint16_t context,
           bool serves_rma);
 
+  const Rails& rails() const noexcept { return rails_; }
   Connector& connector() noexcept { return connector_; }
 
   Status connect(const rdm::PeerName& peer) override { return connector_.connect(peer); }
@@ -26,10 +26,16 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   void forget(const rdm::PeerName& peer, rdm::AssociationId association) noexcept override {
     connector_.forget(peer, association);
   }
+  Bytes introduction() const noexcept override { return context_.listeners.introduction(); }
+  void on_introduction(const rdm::PeerName& peer, rdm::AssociationId association,
+                       Bytes ports) override {
+    connector_.on_introduction(peer, association, ports);
+  }
+  void watch_side_links(bool watch) noexcept override { poller_.watch_all_rails(watch); }
   rdm::Events poll() override;
   void release() noexcept override;
-  std::vector<int> descriptors() const override { return {wakeup_.fd()}; }
-  void arm() noexcept override;
+  std::vector<int> descriptors() const override { return rails_.descriptors(); }
+  void arm() noexcept override { rails_.arm(); }
 
  private:
   // How far the first link of `closing_` has come.
@@ -40,9 +46,9 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   bool close_next();
   void release_control() noexcept;
 
-  CompletionChannel wakeup_;
-  Rail rail_;
-  Connector connector_;
+  Rails rails_;
+  CmContext context_;
+  Connector connector_{context_, needs_polls_};
   RegistrationCache& cache_;
   List<QueuePair, Closing> closing_;
   CloseStep close_step_ = CloseStep::kWanted;
@@ -50,7 +56,7 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   // What the last poll has reported, if it was not traffic.
   std::optional<Notice> notice_;
   QueuePair* closed_ = nullptr;
-  Poller poller_{rail_, connector_};
+  Poller poller_{rails_.home(), connector_};
   EventList events_;
 };
 

@@ -1,37 +1,52 @@
 #include "prov/verbs/channel/connector.hpp"
 
 #include "core/log.hpp"
+#include "prov/verbs/channel/route_choice.hpp"
 
 namespace weft::verbs::channel {
 
+namespace {
+
 using NoticeKind = rdm::Event::Kind;
+
+bool is_side(const QueuePair& link) noexcept { return link.limits().side != rdm::Side::kNo; }
+
+}  // namespace
 
 Connection::~Connection() { connector.cm_.cancel_timer(*this); }
 void Connection::on_event(const CmEvent& event) { connector.on_event(*this, event); }
 void Connection::on_timer() { connector.on_timer(*this); }
 
-Connector::Connector(CmService& cm, const Settings& settings, Rail& rail, const Port& port,
-                     ProgressSource& engine, std::atomic<bool>& in_use, uint16_t context,
-                     bool serves_rma)
-    : mail_(engine),
-      in_use_(in_use),
-      cm_(cm),
-      settings_(settings),
-      rail_(rail),
-      port_(port),
-      ours_{.magic = Hello::kMagic,
-            .version = rdm::kWireVersion,
-            .instance = Hello::random_name(),
-            .from_context = context,
-            .serves_rma = serves_rma} {}
+// Dialing takes the mutex, so it is done once a second at most, from when the peer's ports are
+// known.
+void Connection::widen() noexcept {
+  if (deadline.passed()) static_cast<void>(attempt([this] { connector.widen(*this); }));
+}
+
+Hello Connection::association_hello(const CmContext& context, const CmLink* link) const noexcept {
+  Hello hello = context.hello_for(link != nullptr ? *link : *this, contact.name);
+  hello.token = token;
+  hello.generation = theirs.generation;
+  hello.set(Hello::kBegan, lineage != nullptr && lineage->ours);
+  return hello;
+}
+
+Connector::Connector(CmContext& context, std::atomic<bool>& in_use)
+    : context_(context), cm_(context.cm), settings_(context.settings), in_use_(in_use) {
+  if (context.rails.count() > 1)
+    port_ticker_.emplace(cm_, std::chrono::milliseconds(400), [this] { look_at_ports(); });
+}
 
 Connector::~Connector() {
+  port_ticker_.reset();
   const std::lock_guard guard(cm_.mutex());
+  queries_.clear();
+  sides_.clear();
   for (auto& contact : contacts_) {
     for (Connection& connection : contact.second.connections) connection.id.disconnect();
   }
   contacts_.clear();
-  abandoned_.clear();
+  context_.abandoned.clear();
 }
 
 Contact& Connector::contact_at(const rdm::PeerName& name) {
@@ -67,8 +82,11 @@ Connection& Connector::add_connection(Contact& contact, Lineage* lineage) {
 }
 
 void Connector::begin_lineage(Connection& first) {
-  first.lineage = &first.contact.lineages.emplace_back(
-      Lineage{++last_id_, first.token, first.theirs.instance, first.outbound});
+  Lineage lineage{++last_id_, first.theirs.instance, first.token, first.outbound};
+  if (context_.has_several_ports() || first.theirs.has(Hello::kHasPorts) ||
+      first.theirs.has(Hello::kAway))
+    lineage.ways = std::make_unique<Lineage::Ways>(Lineage::Ways{first.route});
+  first.lineage = &first.contact.lineages.emplace_back(std::move(lineage));
   if (first.outbound) first.lineage->peer_dials = first.theirs.dials;
 }
 
@@ -81,12 +99,14 @@ void Connector::end_lineage(Contact& contact, Lineage& lineage) noexcept {
 }
 
 Status Connector::connect(const rdm::PeerName& peer) {
-  if (rail_.device().host_only && !peer.address.is_local()) {
+  if (context_.device_on(0).host_only && !peer.address.is_local()) {
     const bool warned = std::exchange(warned_of_remote_peer_, true);
     return warned ? Status::kHostUnreachable : refuse_remote_peer(peer.address);
   }
   const std::lock_guard guard(cm_.mutex());
-  if (mail_.announces([&](const Notice& notice) { return notice.peer == peer && !notice.resumes; }))
+  if (context_.mail.announces([&](const Notice& notice) {
+        return notice.kind == NoticeKind::kConnected && notice.peer == peer && !notice.resumes;
+      }))
     return Status::kOk;
   Contact& contact = contact_at(peer);
   withdraw_early(contact);
@@ -96,7 +116,7 @@ Status Connector::connect(const rdm::PeerName& peer) {
 }
 
 bool Connector::send_early(const rdm::PeerName& peer, std::vector<std::byte> packet) {
-  if (!rail_.has_room()) return false;
+  if (!context_.rails.home().has_room()) return false;
   const std::lock_guard guard(cm_.mutex());
   const auto found = contacts_.find(peer);
   if (found == contacts_.end() || !found->second.wanted) return false;
@@ -139,15 +159,56 @@ void Connector::forget(const rdm::PeerName& peer, rdm::AssociationId id) noexcep
   erase_if_unused(*contact);
 }
 
+void Connector::on_introduction(const rdm::PeerName& peer, rdm::AssociationId id,
+                                Bytes introduction) {
+  const std::lock_guard guard(cm_.mutex());
+  const auto [contact, lineage] = find_lineage(peer, id);
+  if (lineage != nullptr) learn_ports(*contact, *lineage, introduction);
+}
+
+void Connector::learn_ports(const Contact& contact, Lineage& lineage, Bytes introduction) {
+  if (lineage.ways)
+    lineage.ways->ports =
+        read_introduction(introduction, contact.name.address, context_.domain.ports());
+}
+
+void Connector::widen(Connection& main) {
+  const std::lock_guard guard(cm_.mutex());
+  const Lineage* lineage = main.state == State::kEstablished ? main.lineage : nullptr;
+  if (lineage == nullptr || !lineage->ways || lineage->ways->ports.empty()) return;
+  main.deadline = Deadline(std::chrono::seconds(1));
+  sides_.widen(main);
+}
+
+// A link may go on where the port is only down for a moment, and nothing else would do. The peer
+// sees no more than silence, so the next link is dialed even if the application is computing.
+void Connector::look_at_ports() {
+  for (uint8_t port = 0; port < context_.rails.count() && !contacts_.empty(); ++port) {
+    if (context_.rails.find(port) == nullptr || context_.is_usable(port)) continue;
+    sides_.lose_all_on(port, Status::kNetworkDown);
+    for (auto& [name, contact] : contacts_) {
+      for (Lineage& lineage : contact.lineages) {
+        Connection* main = contact.established_for(lineage);
+        if (main == nullptr || main->route.port != port ||
+            !has_usable_route(context_, contact, lineage))
+          continue;
+        lose(*main, Status::kNetworkDown);
+        lineage.ways->cut = main->route;
+        start_dialing(contact, &lineage);
+      }
+    }
+  }
+}
+
 std::optional<Notice> Connector::first_notice() noexcept {
   const std::lock_guard guard(cm_.mutex());
-  return mail_.first();
+  return context_.mail.first();
 }
 
 void Connector::drop_first_notice() noexcept {
   const std::lock_guard guard(cm_.mutex());
-  offered_early_ -= mail_.all().front().offered_early;
-  mail_.all().pop_front();
+  offered_early_ -= context_.mail.all().front().offered_early;
+  context_.mail.all().pop_front();
 }
 
 void Connector::on_timer(Connection& connection) {
@@ -156,7 +217,12 @@ void Connector::on_timer(Connection& connection) {
   if (connection.state == State::kAccepting)
     return expired ? announce_broken(connection, Status::kTimedOut) : finish_accepting(connection);
   if (expired) return give_up(connection, connection.last_error);
-  if (connection.state == State::kDialing) connection.lineage->disturbed = true;
+  if (connection.state == State::kDialing) {
+    if (connection.resumes) connection.lineage->disturbed = true;
+    take_next_route(connection);
+  } else if (connection.route_failures != 0) {
+    return look_up(connection);
+  }
   dial(connection);
 }
 
@@ -185,13 +251,13 @@ void Connector::finish_accepting(Connection& connection) {
 
 // To the accepting side, traffic proves that the connection is up. The dialing side needs the
 // peer's Hello, and so waits for the event, which is on its way.
-bool Connector::will_announce(const ibv_wc& completion) noexcept {
+bool Connector::will_announce(const ibv_wc& completion, const Rail& rail) noexcept {
   const std::lock_guard guard(cm_.mutex());
-  if (mail_.announces(
-          [&](const Notice& notice) { return notice.link->number() == completion.qp_num; })) {
-    return true;
-  }
-  Connection* connection = find_unannounced(completion.qp_num);
+  const auto is_its = [&](const Notice& notice) {
+    return notice.link->number() == completion.qp_num && &notice.link->rail() == &rail;
+  };
+  if (context_.mail.announces(is_its) || sides_.will_announce(completion, rail)) return true;
+  Connection* connection = find_unannounced(completion, rail);
   const bool succeeded = completion.status == IBV_WC_SUCCESS;
   if (connection == nullptr || (connection->outbound && !succeeded)) return false;
   connection->has_traffic = true;
@@ -204,67 +270,36 @@ bool Connector::will_announce(const ibv_wc& completion) noexcept {
   return true;
 }
 
-Connection* Connector::find_unannounced(uint32_t qp_number) noexcept {
+Connection* Connector::find_unannounced(const ibv_wc& completion, const Rail& rail) noexcept {
   for (auto& contact : contacts_) {
-    Connection* found = contact.second.find([&](const Connection& connection) {
-      return connection.is_attempt() && !connection.handover && connection.qp != nullptr &&
-             connection.qp->qp_num == qp_number;
-    });
+    Connection* found = contact.second.find(
+        [&](const Connection& connection) { return connection.is_source_of(completion, rail); });
     if (found != nullptr) return found;
   }
   return nullptr;
-}
-
-// A completion names its queue pair only by number, and a device may give out a number again at
-// once. So this returns false if the new queue pair could be taken for the one that is retiring.
-bool Connector::create_qp(Connection& connection) {
-  connection.id.offer_scratch(rail_.protection().scratch());
-  if (connection.handover) {
-    connection.qp = connection.id.create_qp(rail_.device(), rail_.protection().pd.get(),
-                                            connection.handover->queue_attributes());
-    connection.id.limit_retries(settings_.tick());
-    return true;
-  }
-  const auto depth = rail_.sizes().send_depth;
-  ibv_qp_init_attr attr{.send_cq = rail_.cq(),
-                        .recv_cq = rail_.cq(),
-                        .srq = rail_.srq(),
-                        .cap = {.max_send_wr = depth, .max_send_sge = 1}};
-  if (rail_.srq() == nullptr) {
-    connection.own_receives = std::make_unique<OwnReceives>(rail_, depth);
-    attr.send_cq = attr.recv_cq = connection.own_receives->cq();
-    attr.cap.max_recv_wr = connection.own_receives->count();
-    attr.cap.max_recv_sge = 1;
-  }
-  ibv_pd* pd = rail_.protection().pd.get();
-  if (!rail_.device().iwarp)
-    pd = connection.thread_domain.emplace(pd, rail_.device().api, thread_domains_).pd();
-  connection.qp = rail_.protection().cache().making_room(
-      [&] { return connection.id.create_qp(rail_.device(), pd, attr); });
-  if (retiring_ != nullptr && retiring_->number() == connection.qp->qp_num) {
-    return false;
-  }
-  connection.id.limit_retries(settings_.tick());
-  if (connection.own_receives) connection.own_receives->post_all(connection.qp);
-  return true;
 }
 
 // Only a connection that is `alive` ends an outage.
 void Connector::announce(Connection& connection, bool alive) {
   Contact& contact = connection.contact;
   Lineage& lineage = *connection.lineage;
-  Notice& notice = mail_.post({.kind = NoticeKind::kConnected,
-                               .peer = contact.name,
-                               .association = lineage.id,
-                               .link = &connection,
-                               .resumes = connection.resumes});
-  connection.state = State::kEstablished;
+  queries_.equip(connection, connection.association_hello(context_));
+  Notice& notice = context_.mail.post({.kind = NoticeKind::kConnected,
+                                       .peer = contact.name,
+                                       .association = lineage.id,
+                                       .link = &connection,
+                                       .resumes = connection.resumes});
+  context_.establish(connection);
   connection.has_traffic = false;
-  cm_.cancel_timer(connection);
-  connection.id.shorten_rnr_delay();
-  connection.prepare(rail_, connection.qp, connection.id.scratch(), connection.theirs);
+  connection.deadline = Deadline(std::chrono::seconds(0));
+  connection.turns = 0;
+  if (context_.has_several_ports() && connection.theirs.has(Hello::kHasPorts))
+    connection.allow_stripes();
+  if (context_.has_several_ports() && connection.outbound && !connection.resumes)
+    connection.ask_for_introduction();
   lineage.generation = std::max(lineage.generation, connection.theirs.generation);
   lineage.wanted = false;
+  if (lineage.ways) lineage.ways->refused_by = {};
   lineage.handover.reset();
   if (alive) lineage.deadline = {}, lineage.disturbed = false;
   if (connection.resumes) return;
@@ -279,26 +314,25 @@ void Connector::announce_broken(Connection& connection, Status status) {
   lose(connection, status);
 }
 
-// From now on nothing of the peer's may get through it, as the peer may be about to repeat that.
 void Connector::lose(Connection& connection, Status status) {
-  mail_.post({.kind = NoticeKind::kBroken, .status = status, .link = &connection});
-  connection.state = State::kLost;
-  connection.mark_breaking();
-  connection.id.disconnect();
+  sides_.end_all_of(connection);
+  context_.lose(connection, status);
 }
 
 void Connector::break_link(QueuePair& link, Status status) noexcept {
-  auto& connection = static_cast<Connection&>(link);
+  auto& broken = static_cast<CmLink&>(link);
   const std::lock_guard guard(cm_.mutex());
-  if (connection.state != State::kEstablished) return;
-  static_cast<void>(attempt([&] { lose(connection, status); }));
+  if (broken.state != State::kEstablished) return;
+  static_cast<void>(attempt([&] {
+    is_side(link) ? context_.lose(broken, status) : lose(static_cast<Connection&>(link), status);
+  }));
 }
 
 // Ends the lineage of an attempt, with this as its last notice.
 void Connector::conclude(Connection& connection, Notice notice) {
   notice.peer = connection.contact.name;
   notice.association = connection.lineage->id;
-  mail_.post(std::move(notice));
+  context_.mail.post(std::move(notice));
   end_lineage(connection.contact, *connection.lineage);
   erase(connection);
 }
@@ -318,7 +352,8 @@ void Connector::give_up(Connection& connection, Status status) {
   if (lineage != nullptr) end_lineage(contact, *lineage);
   if (contact.wanted && !contact.is_making_first_connection()) {
     if (connection.outbound) {
-      mail_.post({.kind = NoticeKind::kUnreachable, .peer = contact.name, .status = status});
+      context_.mail.post(
+          {.kind = NoticeKind::kUnreachable, .peer = contact.name, .status = status});
       contact.wanted = false;
       withdraw_early(contact);
     } else {
@@ -330,8 +365,8 @@ void Connector::give_up(Connection& connection, Status status) {
 
 void Connector::erase(Connection& connection) noexcept {
   Contact& contact = connection.contact;
-  if (connection.has_traffic) mail_.wake();
-  abandoned_.take_from(connection);
+  if (connection.has_traffic) context_.mail.wake();
+  context_.abandoned.take_from(connection);
   contact.connections.remove_if([&](const Connection& other) { return &other == &connection; });
   erase_if_unused(contact);
 }
@@ -343,22 +378,28 @@ void Connector::erase_if_unused(Contact& contact) noexcept {
 }
 
 void Connector::disconnect(QueuePair& link) noexcept {
-  auto& connection = static_cast<Connection&>(link);
+  auto& connection = static_cast<CmLink&>(link);
   const std::lock_guard guard(cm_.mutex());
+  if (!is_side(link)) {
+    const auto& main = static_cast<Connection&>(link);
+    static_cast<void>(attempt([&] { sides_.end_all_of(main); }));
+    if (main.state == State::kEstablished && main.lineage != nullptr && main.lineage->ways)
+      main.lineage->ways->cut = link.seems_cut ? std::optional(main.route) : std::nullopt;
+  }
   if (std::exchange(connection.state, State::kLost) != State::kLost) connection.id.disconnect();
-  std::erase_if(mail_.all(), [&](const Notice& notice) { return notice.link == &link; });
+  std::erase_if(context_.mail.all(), [&](const Notice& notice) { return notice.link == &link; });
 }
 
 void Connector::destroy_qp(QueuePair& link) noexcept {
   const std::lock_guard guard(cm_.mutex());
-  retiring_ = &link;
-  static_cast<Connection&>(link).id = {};
+  context_.retiring = static_cast<CmLink*>(&link);
+  static_cast<CmLink&>(link).id = {};
 }
 
 void Connector::destroy(QueuePair& link) noexcept {
   const std::lock_guard guard(cm_.mutex());
-  retiring_ = nullptr;
-  erase(static_cast<Connection&>(link));
+  context_.retiring = nullptr;
+  is_side(link) ? sides_.erase(static_cast<CmLink&>(link)) : erase(static_cast<Connection&>(link));
 }
 
 }  // namespace weft::verbs::channel

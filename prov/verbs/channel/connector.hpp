@@ -2,9 +2,8 @@
 
 #include <map>
 
-#include "prov/verbs/channel/abandoned_dials.hpp"
-#include "prov/verbs/channel/mailbox.hpp"
-#include "prov/verbs/channel/port.hpp"
+#include "prov/verbs/channel/side_links.hpp"
+#include "prov/verbs/ticker.hpp"
 
 namespace weft::verbs::channel {
 
@@ -15,12 +14,10 @@ namespace weft::verbs::channel {
 // The device acknowledges packets before the connection thread hears that their connection is up.
 // So one that we have accepted is always announced, if only as broken, unless its dialer has
 // withdrawn.
-class Connector final : public Port::Acceptor {
+class Connector final : public Listeners::Acceptor {
  public:
-  // `context` is the channel's number at its port. Mail wakes `engine`. `in_use` is set from the
-  // first connection on.
-  Connector(CmService& cm, const Settings& settings, Rail& rail, const Port& port,
-            ProgressSource& engine, std::atomic<bool>& in_use, uint16_t context, bool serves_rma);
+  // `in_use` is set from the first connection on.
+  Connector(CmContext& context, std::atomic<bool>& in_use);
   ~Connector();
 
   // As those of rdm::Channel.
@@ -28,13 +25,14 @@ class Connector final : public Port::Acceptor {
   bool send_early(const rdm::PeerName& peer, std::vector<std::byte> packet);
   void reconnect(const rdm::PeerName& peer, rdm::AssociationId id, std::vector<std::byte> handover);
   void forget(const rdm::PeerName& peer, rdm::AssociationId id) noexcept;
+  void on_introduction(const rdm::PeerName& peer, rdm::AssociationId id, Bytes introduction);
 
-  bool has_mail() const noexcept { return mail_.has_mail(); }
+  bool has_mail() const noexcept { return context_.mail.has_mail(); }
   std::optional<Notice> first_notice() noexcept;
   void drop_first_notice() noexcept;
   // Traffic can arrive before the event that says that its connection is up. This says whether a
   // completion of an unknown queue pair is such, and not a leftover. If so, the engine gets a wake.
-  bool will_announce(const ibv_wc& completion) noexcept;
+  bool will_announce(const ibv_wc& completion, const Rail& rail) noexcept;
   // Has a link reported as broken, unless it has been.
   void break_link(QueuePair& link, Status status) noexcept;
 
@@ -54,11 +52,10 @@ class Connector final : public Port::Acceptor {
   Connection& add_connection(Contact& contact, Lineage* lineage);
   void begin_lineage(Connection& first);
   void end_lineage(Contact& contact, Lineage& lineage) noexcept;
-  Connection* find_unannounced(uint32_t qp_number) noexcept;
+  Connection* find_unannounced(const ibv_wc& completion, const Rail& rail) noexcept;
   void on_event(Connection& connection, const CmEvent& event);
   void on_timer(Connection& connection);
   void finish_accepting(Connection& connection);
-  bool create_qp(Connection& connection);
   void announce(Connection& connection, bool alive);
   void announce_broken(Connection& connection, Status status);
   void lose(Connection& connection, Status status);
@@ -67,46 +64,50 @@ class Connector final : public Port::Acceptor {
   void erase(Connection& connection) noexcept;
   void erase_if_unused(Contact& contact) noexcept;
   void withdraw_early(Contact& contact) noexcept;
+  void learn_ports(const Contact& contact, Lineage& lineage, Bytes introduction);
+  void widen(Connection& main);
+  void look_at_ports();
 
   // handshake.cpp has the dialing and the accepting side.
   Hello hello_for(const Connection& connection) const noexcept;
   void start_dialing(Contact& contact, Lineage* lineage);
   void dial(Connection& connection);
+  void look_up(Connection& connection);
+  void take_next_route(Connection& connection);
   void pause(Connection& connection, std::chrono::milliseconds time);
   void back_off(Connection& connection);
-  void drop_qp(Connection& connection) noexcept;
   bool is_passing_lack(Status status) const noexcept;
   void on_dialing_event(Connection& connection, const CmEvent& event);
+  void on_unreachable(Connection& connection, const CmEvent& event);
   void on_dialing_error(Connection& connection, Status status);
   void on_accepted(Connection& connection, const CmEvent& event);
   void on_rejected(Connection& connection, const CmEvent& event);
   void on_bare_rejection(Connection& connection, const CmEvent& event);
+  bool wants_second_opinion(const Connection& connection);
   void on_peer_gone(Connection& connection, Status status);
-  void on_request(CmId id, const Hello& theirs) override;
+  void on_request(CmId id, uint8_t port, Hello theirs) override;
+  void on_auxiliary_request(CmId& id, const Route& route, Connection* main, const Hello& theirs);
   Hello::Answer answer(Connection& request);
   std::pair<Contact*, Lineage*> find_lineage(const rdm::PeerName& sender,
                                              const Hello& theirs) noexcept;
   bool make_way_for_first(const Connection& request);
-  bool make_way_for_next(Contact& contact, Lineage& lineage, const Hello& theirs);
+  bool make_way_for_next(Contact& contact, Lineage& lineage, const Route& route,
+                         const Hello& theirs);
   void lose_forgotten(const Connection& newest);
   void poll_handover(Connection& connection, bool for_the_last_time);
 
-  Mailbox mail_;
-  std::atomic<bool>& in_use_;
+  CmContext& context_;
   CmService& cm_;
   const Settings& settings_;
-  Rail& rail_;
-  const Port& port_;
-  Hello ours_;  // without what depends on the connection
+  std::atomic<bool>& in_use_;
   bool warned_of_remote_peer_ = false;
   rdm::AssociationId last_id_ = 0;
   size_t offered_early_ = 0;  // packets that the rail has not counted yet
-  // A link whose queue pair is destroyed, while its completions may still be in the CQ.
-  const QueuePair* retiring_ = nullptr;
-  uint32_t thread_domains_ = 0;                                   // how many are in use
   std::vector<std::weak_ptr<std::vector<std::byte>>> handovers_;  // that are coming, or in the mail
-  AbandonedDials abandoned_;
   std::map<rdm::PeerName, Contact> contacts_;
+  KeyQueries queries_{context_};
+  SideLinks sides_{context_, queries_};
+  std::optional<Ticker> port_ticker_;
 };
 
 }  // namespace weft::verbs::channel

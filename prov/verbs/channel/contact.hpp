@@ -2,14 +2,12 @@
 
 #include <list>
 
-#include "prov/verbs/channel/handover.hpp"
-#include "prov/verbs/channel/queue_pair.hpp"
-#include "prov/verbs/cm_id.hpp"
-#include "prov/verbs/thread_domain.hpp"
+#include "prov/verbs/channel/cm_link.hpp"
 
 // What a connector knows of one peer.
 namespace weft::verbs::channel {
 
+class CmContext;
 class Connector;
 struct Contact;
 
@@ -20,56 +18,52 @@ struct Lineage {
   bool is_recovering() const noexcept { return !deadline.never(); }
 
   rdm::AssociationId id;
-  uint64_t token;  // its name in a Hello
   uint64_t peer_instance;
+  uint32_t token;           // its name in a Hello
   bool ours;                // we dialed its first connection, so our request stands when two cross
   bool wanted = false;      // the endpoint is waiting for its next connection
   bool disturbed = false;   // since the break, an attempt has had no answer
   uint32_t generation = 0;  // of its latest connection. The first has 0
   Deadline deadline{};      // for the next connection
   Handover::Data handover{};
-  uint64_t peer_dials = 0;  // as of its answer to our first request
+  uint32_t peer_dials = 0;  // as of its answer to our first request
+  // Null while each end has only the port of its name.
+  struct Ways {
+    Route first;
+    std::optional<Route> cut{};    // that of the last link, if it seems to be
+    std::vector<FarPort> ports{};  // the peer's, once it has named them
+    Address refused_by{};          // since the last link, where nobody has listened
+  };
+  std::unique_ptr<Ways> ways{};
 };
 
-// A queue pair, with what it takes to connect one.
-struct Connection final : QueuePair, CmHandler {
-  enum class State : uint8_t { kDialing, kPaused, kAccepting, kHandingOver, kEstablished, kLost };
-
+// A main link, or an attempt at one.
+struct Connection final : CmLink {
   Connection(Connector& owner, Contact& to) noexcept : connector(owner), contact(to) {}
   ~Connection();
   void on_event(const CmEvent& event) override;
   void on_timer() override;
+  void widen() noexcept override;
 
-  bool is_attempt() const noexcept { return state < State::kEstablished; }
-  // Gives up all that belongs to one attempt to connect.
-  void drop_qp() noexcept {
-    id = {};
-    qp = nullptr;
-    own_receives.reset();
-    thread_domain.reset();
-    handover.reset();
-  }
+  // Names the association to the peer, for a request over `link`, or else over this one.
+  Hello association_hello(const CmContext& context, const CmLink* link = nullptr) const noexcept;
 
   Connector& connector;
   Contact& contact;
   Lineage* lineage = nullptr;  // null before its first connection is safe, and once it has ended
-  State state = State::kDialing;
-  bool outbound = false;
-  bool resumes = false;      // it is not the first of its lineage
-  bool by_our_name = true;   // false if the peer dialed another address of ours
-  bool has_traffic = false;  // the poller is waiting for it to be announced
-  bool awaits_iwarp_reply = false;
+  bool resumes = false;        // it is not the first of its lineage
+  bool by_our_name = true;     // false if the peer dialed another address of ours
+  bool has_traffic = false;    // the poller is waiting for it to be announced
+  bool has_other_routes = false;
   uint8_t refusals = 0;  // by the peer's kernel, in a row
   uint8_t pauses = 0;
+  uint8_t route_failures = 0;  // of its present id, which a pause then keeps
+  uint8_t turns = 0;  // through its routes, and once it is established, through those of side links
   uint32_t attempts = 0;
   Status last_error = Status::kTimedOut;
-  uint64_t token = 0;
-  Deadline deadline;  // for being established
-  Hello theirs{};
-  ibv_qp* qp = nullptr;
-  std::unique_ptr<Handover> handover;
-  std::optional<ThreadDomain> thread_domain;
-  CmId id;
+  uint32_t token = 0;
+  // For being established. From then on, it is the channel's: before it, widen() does nothing.
+  Deadline deadline;
 };
 
 struct Contact {

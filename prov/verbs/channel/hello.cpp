@@ -13,6 +13,20 @@ uint64_t Hello::random_name() {
   return name | 1;
 }
 
+void Hello::put_name(const Address& name) noexcept {
+  port_of_name = name.port();
+  copy_bytes(reinterpret_cast<std::byte*>(this) + offsetof(Hello, generation), name.host().data(),
+             name.host().size());
+}
+
+Address Hello::take_name(int family) noexcept {
+  const size_t size = family == AF_INET ? sizeof(in_addr) : sizeof(in6_addr);
+  const Address name =
+      Address::from_host(bytes_of(*this).subspan(offsetof(Hello, generation), size), port_of_name);
+  key = generation = handover = 0;
+  return name;
+}
+
 void warn_of_mismatch(const char* outcome, const std::string& peer, const Hello& theirs) {
   if (theirs.magic != Hello::kMagic) {
     Log().warn("%s %s: it does not speak weft's RDM protocol, of which we have version %u", outcome,

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "prov/rdm/wire.hpp"
+#include "util/address.hpp"
 
 namespace weft::verbs::channel {
 
@@ -17,9 +18,22 @@ struct Hello {
     kUnable,
     kNoSuchContext,
     kUnknownToken,
+    kKey,
+    kUnknownKey,
   };
-  // Which side dialed the first connection of the association, as the sender of a request sees it.
-  enum class Resumes : uint8_t { kNo, kOurs, kYours };
+  enum class Purpose : uint8_t {
+    kFirst,   // link of an association
+    kResume,  // the next main link, or a handover
+    kSide,
+    kKey,
+  };
+  enum Flag : uint8_t {
+    kServesRma = 1,  // RMA must be sent to its sender as requests
+    kAlone = 2,      // that has no association with its receiver
+    kBegan = 4,      // that dialed the association's first link
+    kAway = 8,       // that is not on the port of its name and of its regions' keys
+    kHasPorts = 16,  // that has more than one
+  };
 
   // For an instance or a token.
   static uint64_t random_name();
@@ -34,6 +48,11 @@ struct Hello {
 
   static Hello refusal(Answer why) noexcept { return {kMagic, rdm::kWireVersion, why}; }
 
+  bool has(Flag flag) const noexcept { return (flags & flag) != 0; }
+  void set(Flag flag, bool on) noexcept { flags |= on ? flag : 0; }
+  // A first request that is kAway has its sender's name, in place of the last three fields.
+  void put_name(const Address& name) noexcept;
+  Address take_name(int family) noexcept;
   bool usable() const noexcept {
     return version == rdm::kWireVersion && eager_size >= rdm::kLeastEagerSize &&
            credits >= rdm::kLeastCredits;
@@ -43,23 +62,24 @@ struct Hello {
   uint16_t version;
   Answer answer;
   uint64_t instance;    // tells a restarted endpoint from the one that had its name before
+  uint32_t token;       // the same in every connection of an association
   uint32_t eager_size;  // the largest payload that the sender of this Hello can take
   uint16_t credits;     // how many packets it may be sent
-  uint16_t port;        // that it listens on
-  uint16_t from_context;
-  uint16_t to_context;
-  uint8_t serves_rma;  // nonzero if RMA must be sent to it as requests
-  uint8_t alone;       // nonzero if it has no association with the receiver of this Hello
-  Resumes resumes;
-  uint8_t unused;
-  uint64_t token;       // the same in every connection of an association
-  uint32_t generation;  // how many connections that has had before
-  uint32_t handover;    // if nonzero, the request is not for a link, but to hand over so many bytes
+  uint16_t port;        // that it listens on, at the address of this connection
+  uint8_t from_context;
+  uint8_t to_context;
+  uint8_t flags;
+  Purpose purpose;
+  uint16_t gigabits;
+  uint16_t port_of_name;
   // How many requests its sender has made. One that has crossed the receiver's may arrive late, and
   // is known by a number that is no higher than that in the answer.
-  uint64_t dials;
+  uint32_t dials;
+  uint32_t generation;  // how many main links the association has had before this one
+  uint32_t handover;    // if nonzero, the request is not for a link, but to hand over so many bytes
+  uint64_t key;         // that is asked for, or the answer to that, or the name of a side link
 };
-static_assert(sizeof(Hello) == 56);
+static_assert(sizeof(Hello) == 56 && rdm::kMostContexts <= UINT8_MAX + 1);
 
 // Logs what the peer speaks, and what we do.
 void warn_of_mismatch(const char* outcome, const std::string& peer, const Hello& theirs);

@@ -40,11 +40,11 @@ class Mailbox {
     return notices_.empty() ? std::nullopt : std::optional(notices_.front());
   }
   std::deque<Notice>& all() noexcept { return notices_; }
-  // Whether a kConnected that `matches` is waiting.
+  // Whether the first notice of a link is waiting, and `matches`.
   template <class Predicate>
   bool announces(Predicate matches) const {
     return std::ranges::any_of(notices_, [&](const Notice& notice) {
-      return notice.kind == rdm::Event::Kind::kConnected && matches(notice);
+      return notice.link != nullptr && notice.kind != rdm::Event::Kind::kBroken && matches(notice);
     });
   }
 

@@ -30,8 +30,6 @@ class OwnReceives {
   }
   Status repost(const ibv_wc& completion) noexcept { return post(index_of(completion)); }
 
-  std::vector<ibv_wc> set_aside;  // with room for all, while the queue pair is a newcomer
-
  private:
   // A wr_id has the serial number in its high half, and its lowest bit clear.
   static uint32_t index_of(const ibv_wc& completion) noexcept {

@@ -7,57 +7,109 @@ namespace weft::verbs::channel {
 using EventKind = rdm::Event::Kind;
 
 void Poller::add(QueuePair& link, size_t sent_early) {
-  if (by_number_.find(link.number()) == &link) return;
-  if (link.own_receives) link.own_receives->set_aside.reserve(link.own_receives->count());
-  by_number_.insert(link.number(), link);
-  if (link.own_receives) newcomers_.push_back(link);
-  rail_.count_posted(sent_early);
+  Rail& rail = link.rail();
+  if (rail.links().find(link.number()) == &link) return;
+  if (std::ranges::count(sources_, &rail, &Source::rail) == 0) sources_.push_back({&rail});
+  const bool is_main = link.limits().side == rdm::Side::kNo;
+  const bool is_away = is_main && &rail != sources_[0].rail;
+  if (is_main && (link.own_receives || is_away || away_ != 0) && find_newcomer(link) == nullptr) {
+    std::vector<ibv_wc> room;
+    room.reserve(link.own_receives ? link.own_receives->count()
+                                   : rail.credits() + rdm::kMostFreePackets);
+    newcomers_.push_back({&link, std::move(room)});
+  }
+  rail.links().insert(link.number(), link);
+  rail.count_links(1);
+  rail.count_posted(sent_early);
+  away_ += is_away ? 1 : 0;
+  lone_cq_ = nullptr;
+}
+
+void Poller::remove(const QueuePair& link) noexcept {
+  link.rail().links().erase(link.number());
+  link.rail().count_links(-1);
+  if (link.limits().side == rdm::Side::kNo && &link.rail() != sources_[0].rail) --away_;
+}
+
+auto Poller::find_newcomer(const QueuePair& link) noexcept -> Newcomer* {
+  const auto found = std::ranges::find(newcomers_, &link, &Newcomer::link);
+  return found != newcomers_.end() ? &*found : nullptr;
 }
 
 auto Poller::poll_slowly(EventList& events) -> Result {
   const bool fetches = pending_.empty();
-  if (fetches) pending_ = fetch_from_chain();
-  if (pending_.empty()) {
-    QueuePair* newcomer = newcomers_.pop_front();
-    if (newcomer == nullptr) return Result::kEmpty;
-    pending_ = replayed_ = std::exchange(newcomer->own_receives->set_aside, {});
-    return Result::kMore;
-  }
+  if (fetches) pending_ = fetch();
+  if (pending_.empty()) return admit_newcomer();
   const Completions all = std::exchange(pending_, {});
   const Completions now = all.first(std::min(all.size(), kPollBatch));
+  is_plain_ = rail_->srq() != nullptr && newcomers_.empty();
   const Result result = translate(now, events);
   pending_ = all.subspan(now.size() - pending_.size());
-  const bool more = !fetches || !pending_.empty() || !newcomers_.empty();
+  const bool hides_others = events.empty() && polled_sources() > 1;
+  const bool more = !fetches || !pending_.empty() || !newcomers_.empty() || hides_others;
   return result == Result::kDone && more ? Result::kMore : result;
 }
 
-auto Poller::fetch_from_chain() -> Completions {
-  CqChain::Cq& first = rail_.chain()->first();
-  CqChain::Cq* const start = next_cq_ != nullptr ? next_cq_ : &first;
+// For when every CQ is empty.
+auto Poller::admit_newcomer() -> Result {
+  if (newcomers_.empty()) {
+    rail_ = sources_[0].rail;
+    is_plain_ = true;
+    if (watchers_ == 0 && away_ == 0) lone_cq_ = rail_->cq();
+    return Result::kEmpty;
+  }
+  rail_ = &newcomers_.front().link->rail();
+  pending_ = replayed_ = std::move(newcomers_.front().set_aside);
+  newcomers_.pop_front();
+  return Result::kMore;
+}
+
+auto Poller::fetch() -> Completions {
+  const size_t sources = polled_sources();
+  for (size_t i = 0; i < sources; ++i) {
+    if (++next_source_ >= sources) next_source_ = 0;
+    if (const size_t count = fetch_from(sources_[next_source_])) return {batch_.data(), count};
+  }
+  owes_look_ = false;
+  return {};
+}
+
+size_t Poller::fetch_from(Source& source) {
+  rail_ = source.rail;
+  if (rail_->cq() != nullptr) {
+    const int count = ibv_poll_cq(rail_->cq(), kPollBatch, batch_.data());
+    if (count <= 0) count == 0 ? rail_->repost_early() : fail(count);
+    return std::max(count, 0);
+  }
+  CqChain::Cq& first = rail_->chain()->first();
+  CqChain::Cq*& next = source.next_cq;
+  CqChain::Cq* const start = next != nullptr ? next : &first;
   size_t count = 0;
-  next_cq_ = start;
+  next = start;
   do {
-    const int polled = next_cq_->poll(static_cast<int>(kPollBatch - count), &batch_[count]);
+    const int polled = next->poll(static_cast<int>(kPollBatch - count), &batch_[count]);
     polled >= 0 ? static_cast<void>(count += polled) : fail(polled);
-    next_cq_ = next_cq_->next() != nullptr ? next_cq_->next() : &first;
-  } while (count < kPollBatch && next_cq_ != start);
-  return {batch_.data(), count};
+    next = next->next() != nullptr ? next->next() : &first;
+  } while (count < kPollBatch && next != start);
+  return count;
 }
 
 // A completion is never dropped because its link is not known yet: the peer takes it as delivered.
 // It stays pending, with all that follow it.
 [[gnu::noinline]] auto Poller::translate(Completions completions, EventList& events) -> Result {
-  const bool shared = rail_.srq() != nullptr;
+  Rail& rail = *rail_;
+  const bool plain = is_plain_;
   const bool had_events = !events.empty();
   for (const ibv_wc& completion : completions) {
-    QueuePair* link = by_number_.find(completion.qp_num);
-    if (link != nullptr && shared && !SendQueue::is_send(completion) &&
+    QueuePair* link = rail.links().find(completion.qp_num);
+    if (link != nullptr && plain && !SendQueue::is_send(completion) &&
         completion.status == IBV_WC_SUCCESS && (completion.wc_flags & IBV_WC_WITH_INV) == 0)
         [[likely]] {
       events.add(EventKind::kPacket, link).packet = Rail::packet_of(completion);
-      rail_.recycle(completion);
+      rail.recycle(completion);
     } else if (!translate_other(completion, events)) {
       pending_ = {&completion, completions.data() + completions.size()};
+      lone_cq_ = nullptr;
       if (events.empty()) release();
       return connector_.has_mail() ? Result::kMore : Result::kBlocked;
     }
@@ -70,13 +122,21 @@ auto Poller::fetch_from_chain() -> Completions {
 
 // False if the completion has to wait for its link to be announced.
 [[gnu::noinline]] bool Poller::translate_other(const ibv_wc& completion, EventList& events) {
-  QueuePair* link = by_number_.find(completion.qp_num);
-  if (link == nullptr && connector_.will_announce(completion)) return false;
+  QueuePair* link = rail_->links().find(completion.qp_num);
+  if (link == nullptr && connector_.will_announce(completion, *rail_)) return false;
   if (!SendQueue::is_send(completion)) {
-    if (link != nullptr) on_receive(*link, completion, events);
-    if (rail_.srq() != nullptr) rail_.recycle(completion);
+    if (link != nullptr && link->own_receives && !link->own_receives->owns(completion)) return true;
+    if (Newcomer* newcomer = link != nullptr ? find_newcomer(*link) : nullptr) {
+      std::vector<ibv_wc>& set_aside = newcomer->set_aside;
+      if (set_aside.size() < set_aside.capacity()) return set_aside.push_back(completion), true;
+      connector_.break_link(*link, Status::kProtocol);
+    } else if (link != nullptr) {
+      on_receive(*link, completion, events);
+    }
+    if (rail_->srq() != nullptr) rail_->recycle(completion);
   } else if (link != nullptr) {
     if (completion.status != IBV_WC_SUCCESS && !link->is_closing()) {
+      link->seems_cut = link->seems_cut || completion.status == IBV_WC_RETRY_EXC_ERR;
       const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
       events.add(EventKind::kBroken, link).status =
           flushed ? Status::kConnectionReset : status_of(completion.status);
@@ -88,8 +148,6 @@ auto Poller::fetch_from_chain() -> Completions {
 
 void Poller::on_receive(QueuePair& link, const ibv_wc& completion, EventList& events) noexcept {
   OwnReceives* own = link.own_receives.get();
-  if (own != nullptr && !own->owns(completion)) return;
-  if (link.ListHook<Newcomer>::linked()) return own->set_aside.push_back(completion);
   if (completion.status != IBV_WC_SUCCESS) {
     events.add(EventKind::kBroken, &link).status = Status::kConnectionReset;
     return;
@@ -111,8 +169,8 @@ void Poller::repost_own_receives() noexcept {
 
 void Poller::fail(int error) {
   if (!std::exchange(has_failed_, true))
-    Log().warn("ibv_poll_cq on %s failed: %d", rail_.device().name.c_str(), error);
-  by_number_.for_each([this](QueuePair& link) { connector_.break_link(link, Status::kIo); });
+    Log().warn("ibv_poll_cq on %s failed: %d", rail_->device().name.c_str(), error);
+  rail_->links().for_each([this](QueuePair& link) { connector_.break_link(link, Status::kIo); });
 }
 
 }  // namespace weft::verbs::channel

@@ -16,8 +16,16 @@ void QueuePair::prepare(Rail& rail, ibv_qp* qp, Scratch* scratch, const Hello& t
              .batch_length = Chain::kLength,
              .completes_on_arrival = !rail.device().iwarp,
              .hides_faults = rail.device().iwarp,
-             .peer_serves_rma = theirs.serves_rma != 0,
-             .weight = rail.sizes().connection_weight};
+             .peer_serves_rma = theirs.has(Hello::kServesRma),
+             .weight = rail.sizes().connection_weight,
+             .speed = std::max<uint16_t>(std::min(rail.device().gigabits(), theirs.gigabits), 1)};
+}
+
+// A stripe costs a few round trips, so it has to save this link 20 microseconds.
+void QueuePair::allow_stripes() noexcept {
+  constexpr size_t kBytesForEachGigabit = 2500;
+  limits_.least_stripe = static_cast<uint32_t>(
+      std::max({size_t{64} << 10, 2 * limits_.eager_size, limits_.speed * kBytesForEachGigabit}));
 }
 
 bool QueuePair::inject(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
@@ -51,23 +59,72 @@ Status QueuePair::send(const rdm::Packet& packet) noexcept {
 }
 
 Status QueuePair::expose(Context& send, rdm::Exposure& exposure) noexcept {
-  return exposures_.expose(send, exposure);
+  const Status status = exposures_.expose(send, exposure);
+  if (status == Status::kOk && exposure.readable) rail().count_bytes(send.capacity, false);
+  return status;
 }
 
 bool QueuePair::pin(Context& operation) noexcept {
   int rights = 0;
+  operation.verdict = Status::kOk;
   if ((operation.flags & FI_RECV) != 0) rights = exposures_.cached_rights();
   if ((operation.flags & FI_READ) != 0) rights = sends_.rail().device().read_target_access();
   return pin_buffers(operation, sends_.rail(), limits_.eager_size, rights);
 }
 
 Status QueuePair::read(Context& operation) noexcept {
-  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_READ), &operation);
+  return transfer(operation, IBV_WR_RDMA_READ, true);
 }
 
 Status QueuePair::write(Context& operation, bool last) noexcept {
-  return take_if_posted(post_rdma(sends_, operation, IBV_WR_RDMA_WRITE),
-                        last ? &operation : nullptr);
+  return transfer(operation, IBV_WR_RDMA_WRITE, last);
+}
+
+bool QueuePair::knows_keys(const Access& rma) noexcept {
+  Access copy = rma;
+  return !peer_keys || peer_keys->translate(copy, true) == Status::kOk;
+}
+
+// RMA that is repeated may have been pinned for a link on another port. While it waits for a key,
+// a request for no bytes finds out whether the peer is still there.
+Status QueuePair::transfer(Context& operation, ibv_wr_opcode opcode, bool takes) noexcept {
+  if (is_pinned_elsewhere(operation, rail())) [[unlikely]] {
+    operation.attachment.reset();
+    if (!pin(operation))
+      operation.verdict = operation.status != Status::kOk ? operation.status : Status::kNoMemory;
+  }
+  if (operation.verdict != Status::kOk) return refuse(operation, operation.verdict, takes);
+  if (!peer_keys || (operation.flags & FI_RECV) != 0)
+    return take_if_posted(post_rdma(sends_, operation, *operation.access, opcode),
+                          takes ? &operation : nullptr);
+  Access remote = *operation.access;
+  const Status known = peer_keys->translate(remote, false);
+  const bool has_probed = std::exchange(waits_for_key_, known == Status::kAgain);
+  if (known == Status::kOk)
+    return take_if_posted(post_rdma(sends_, operation, remote, opcode),
+                          takes ? &operation : nullptr);
+  if (known != Status::kAgain) return refuse(operation, known, takes);
+  owes_probe_ = owes_probe_ || !has_probed;
+  return Status::kAgain;
+}
+
+// It keeps its place among the completions. Its verdict tells it from one that a break has failed.
+Status QueuePair::refuse(Context& rma, Status status, bool takes) noexcept {
+  rma.status = rma.verdict = status;
+  return takes ? confirm(rma) : Status::kOk;
+}
+
+// The probe must not be taken for the work of the operation that waits.
+Status QueuePair::end_batch() noexcept {
+  const Status probe = std::exchange(owes_probe_, false) ? sends_.keep_alive(true) : Status::kOk;
+  const Status status = sends_.queue().close_chain();
+  return status != Status::kOk || probe == Status::kAgain ? status : probe;
+}
+
+Status QueuePair::keep_alive(bool awaits) noexcept {
+  const Status status = sends_.keep_alive(awaits);
+  seems_cut = seems_cut || status == Status::kTimedOut;
+  return status;
 }
 
 // A read, even of no bytes, completes only after the peer's device has carried out all before it.
@@ -88,7 +145,9 @@ Status QueuePair::take_if_posted(Status status, Context* operation) noexcept {
 }
 
 void QueuePair::complete(Context& operation) noexcept {
-  if (operation.status != Status::kOk) operation.status = Status::kCanceled;
+  const bool was_refused =
+      (operation.flags & (FI_READ | FI_WRITE)) != 0 && operation.verdict != Status::kOk;
+  if (operation.status != Status::kOk && !was_refused) operation.status = Status::kCanceled;
   operation.unstage();
   exposures_.on_completed(operation);
   completed_.push_back(operation);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "prov/rdm/wire.hpp"
@@ -12,10 +13,13 @@
 #include "prov/verbs/settings.hpp"
 #include "util/block_cache.hpp"
 #include "util/huge_mapping.hpp"
+#include "util/id_map.hpp"
 
 namespace weft::verbs::channel {
 
-// What an endpoint has on one device, for all of its connections there: a CQ, a shared receive
+class QueuePair;
+
+// What an endpoint has on one port, for all of its connections there: a CQ, a shared receive
 // queue, and registered buffers. The connection thread uses only the const members.
 //
 // The shared queue is oversubscribed, which is safe only where a sender retries. On iWARP, and on a
@@ -62,6 +66,18 @@ class alignas(kCacheLine) Rail {
   void count_retired(size_t count) noexcept { plenty_left_ += static_cast<int64_t>(count); }
   // Counts a request, and returns whether there was plenty of room for it.
   bool count_one_of_plenty() noexcept { return --plenty_left_ >= 0; }
+
+  // By queue pair number, those whose completions are reported.
+  IdMap<QueuePair>& links() noexcept { return links_; }
+  // For `weft stat`. Any thread may read them.
+  void count_links(int change) noexcept { link_count_ += change; }
+  uint32_t link_count() const noexcept { return link_count_; }
+  void count_bytes(uint64_t more, bool inward) noexcept {
+    bytes_[inward ? 1 : 0].store(bytes(inward) + more, std::memory_order_relaxed);
+  }
+  uint64_t bytes(bool inward) const noexcept {
+    return bytes_[inward ? 1 : 0].load(std::memory_order_relaxed);
+  }
 
   SendBuffers& send_buffers() noexcept { return send_buffers_; }
   // For the copies of inline packets.
@@ -124,6 +140,9 @@ class alignas(kCacheLine) Rail {
   // A chain of requests that is filled from its end. `recycled_` is the start of what is filled.
   std::array<Prebuilt<ibv_recv_wr>, kRepostBatch + kMostRecycled> receives_{};
   Prebuilt<ibv_recv_wr>* recycled_ = receives_.end();
+  IdMap<QueuePair> links_;
+  std::atomic<uint32_t> link_count_{0};
+  std::array<std::atomic<uint64_t>, 2> bytes_{};
   std::vector<uintptr_t> refused_;  // receive buffers; it has room for all
   bool warned_of_refusal_ = false;
   Chain post_chain_;

@@ -22,12 +22,14 @@ bool is_copied(const Context& operation, const Device& device, size_t eager_size
 // The local keys of an operation's buffers.
 struct Keyed : Registrations {
   std::array<uint32_t, kIovLimit> keys{};
+  const ProtectionDomain* port = nullptr;
 };
 
 // False if they are better copied, or locked memory has run out. It throws for any other cause,
 // such as an unmapped address. To copy the data of an RMA read would need the target's process.
 bool register_buffers(Context& operation, const ProtectionDomain& protection, int rights) {
   auto made = std::make_unique<Keyed>();
+  made->port = &protection;
   const SmallVector<iovec> used = slice(operation.iovs(), 0, operation.access->size);
   const bool may_copy = (operation.flags & FI_READ) == 0;
   size_t size = operation.access->size;
@@ -35,7 +37,7 @@ bool register_buffers(Context& operation, const ProtectionDomain& protection, in
     const iovec part{operation.iov[i].iov_base, std::min(operation.iov[i].iov_len, size)};
     size -= part.iov_len;
     if (part.iov_len == 0) continue;
-    if (const auto key = Mr::key_for(operation.access->descriptors[i], part, rights)) {
+    if (const auto key = Mr::key_for(operation.access->descriptors[i], part, rights, protection)) {
       made->keys[i] = *key;
       continue;
     }
@@ -53,10 +55,10 @@ bool register_buffers(Context& operation, const ProtectionDomain& protection, in
   return true;
 }
 
-Status post_copied_writes(SendPath& sends, Context& write) noexcept {
+Status post_copied_writes(SendPath& sends, Context& write, const Access& target) noexcept {
   KeptAccess& access = *write.access;
   do {
-    Segment remote = access.remote_from(access.posted);
+    Segment remote = target.remote_from(access.posted);
     remote.length = std::min<uint64_t>(remote.length, sends.rail().eager_size());
     const Status status =
         sends.write_copy(remote, slice(write.iovs(), access.posted, remote.length).all());
@@ -81,6 +83,7 @@ Status post_piece(SendPath& sends, Context& operation, ibv_wr_opcode opcode,
   ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = opcode};
   request.wr.rdma = {remote.address, static_cast<uint32_t>(remote.key)};
   access.posted += size;
+  sends.rail().count_bytes(size, opcode == IBV_WR_RDMA_READ);
   return sends.post(request, access.posted == access.size ? IBV_SEND_SIGNALED : 0);
 }
 
@@ -95,16 +98,22 @@ bool pin_buffers(Context& operation, const Rail& rail, size_t eager_size, int ri
   return operation.status == Status::kOk && (pinned || is_write);
 }
 
-Status post_rdma(SendPath& sends, Context& operation, ibv_wr_opcode opcode) noexcept {
+bool is_pinned_elsewhere(const Context& operation, const Rail& rail) noexcept {
+  return operation.attachment &&
+         static_cast<Keyed&>(*operation.attachment).port != &rail.protection();
+}
+
+Status post_rdma(SendPath& sends, Context& operation, const Access& remote,
+                 ibv_wr_opcode opcode) noexcept {
   KeptAccess& access = *operation.access;
   if (!operation.attachment) {
-    return opcode == IBV_WR_RDMA_READ ? sends.read_copy(access.remote_from(0), access.staged)
-                                      : post_copied_writes(sends, operation);
+    return opcode == IBV_WR_RDMA_READ ? sends.read_copy(remote.remote_from(0), access.staged)
+                                      : post_copied_writes(sends, operation, remote);
   }
   Status status = Status::kOk;
   while (status == Status::kOk && access.posted < access.size) {
     status = sends.can_post() && (opcode != IBV_WR_RDMA_READ || sends.queue().can_read())
-                 ? post_piece(sends, operation, opcode, access.remote_from(access.posted))
+                 ? post_piece(sends, operation, opcode, remote.remote_from(access.posted))
                  : Status::kAgain;
   }
   return status;

@@ -247,6 +247,7 @@ Status SendPath::post_copy(ibv_wr_opcode opcode, const Segment& remote, const st
                            SendBuffer* buffer) noexcept {
   ibv_sge sge{reinterpret_cast<uintptr_t>(data), static_cast<uint32_t>(remote.length)};
   ibv_send_wr request{.sg_list = &sge, .num_sge = remote.length != 0 ? 1 : 0, .opcode = opcode};
+  rail_->count_bytes(remote.length, opcode == IBV_WR_RDMA_READ);
   request.wr.rdma = {remote.address, static_cast<uint32_t>(remote.key)};
   if (buffer != nullptr) return post_buffer(request, *buffer, true);
   return post(request, IBV_SEND_SIGNALED | (remote.length != 0 ? IBV_SEND_INLINE : 0));

@@ -136,7 +136,8 @@ void Connection::on_timer() {
 void Connection::on_lookup(Status status) {
   if (status == Status::kAgain) return;
   if (status == Status::kOk)
-    status = attempt([this] { id_.connect(domain_.fabric().cm(), device(), request_data_.wire()); });
+    status =
+        attempt([this] { id_.connect(domain_.fabric().cm(), device(), request_data_.wire()); });
   if (status != Status::kOk) fail_handshake(status, static_cast<int>(status), {});
 }
 

@@ -161,12 +161,15 @@ suites += {
   'vm': {
     'Soft-RoCE, one host': vm + {'run': ['in_vm', 'one-host']},
     'Soft-RoCE, two hosts': vm + {'run': ['in_vm', 'two-hosts']},
+    'Soft-RoCE, two cables': vm + {'run': ['in_vm', 'two-cables']},
     'Soft-iWARP, one host': siw + {'run': ['in_vm', 'one-host']},
     'Soft-iWARP, two hosts': siw + {'run': ['in_vm', 'two-hosts']},
   },
   'vm-all': {
     'all of Soft-RoCE, one host': vm + {'run': ['in_vm', 'one-host', 'all']},
     'all of Soft-RoCE, two hosts': vm + {'run': ['in_vm', 'two-hosts', 'all']},
+    'all of Soft-RoCE, two cables': vm + {'run': ['in_vm', 'two-cables', 'all']},
+    'all of Soft-iWARP, two cables': siw + {'run': ['in_vm', 'two-cables', 'all']},
     'all of Soft-iWARP, one host': siw + {'run': ['in_vm', 'one-host', 'all']},
     'all of Soft-iWARP, two hosts': siw + {'run': ['in_vm', 'two-hosts', 'all']},
   },

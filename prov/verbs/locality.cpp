@@ -1,0 +1,53 @@
+#include "prov/verbs/locality.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace weft::verbs {
+namespace {
+
+constexpr unsigned kLocal = 10;
+constexpr unsigned kFarthest = 255;
+
+std::ifstream open_node_file(const std::string& name) {
+  return std::ifstream("/sys/devices/system/node/" + name);
+}
+
+// Of a list such as 0-3,8.
+std::vector<unsigned> numbers_in(std::ifstream list) {
+  std::vector<unsigned> numbers;
+  for (unsigned first = 0; list >> first; list.ignore()) {
+    unsigned last = first;
+    if (list.peek() == '-') list.ignore() >> last;
+    while (first <= last) numbers.push_back(first++);
+  }
+  return numbers;
+}
+
+}  // namespace
+
+int numa_node_of(const Device& device) {
+  if (device.host_only) return soft_placement(device.context).numa_node;
+  int node = -1;
+  std::ifstream file(std::string(device.context->device->ibdev_path) + "/device/numa_node");
+  return file >> node ? node : -1;
+}
+
+unsigned distance_to(int numa_node) {
+  cpu_set_t allowed;
+  if (numa_node < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return kLocal;
+  const auto is_allowed = [&](unsigned cpu) { return CPU_ISSET(cpu, &allowed); };
+  std::ifstream distances = open_node_file("node" + std::to_string(numa_node) + "/distance");
+  unsigned least = kFarthest;
+  for (const unsigned node : numbers_in(open_node_file("online"))) {
+    unsigned distance = 0;
+    if (!(distances >> distance)) break;
+    const auto cpus = numbers_in(open_node_file("node" + std::to_string(node) + "/cpulist"));
+    if (std::ranges::any_of(cpus, is_allowed)) least = std::min(least, distance);
+  }
+  return least;
+}
+
+}  // namespace weft::verbs

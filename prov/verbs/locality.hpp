@@ -1,0 +1,13 @@
+#pragma once
+
+#include "prov/verbs/device.hpp"
+
+namespace weft::verbs {
+
+// The NUMA node of the device, or -1 if it has none.
+int numa_node_of(const Device& device);
+// From the nearest CPU that the calling thread may run on, in the kernel's units. A device with no
+// node is as near as can be.
+unsigned distance_to(int numa_node);
+
+}  // namespace weft::verbs
