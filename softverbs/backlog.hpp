@@ -35,7 +35,7 @@ class Backlog {
 
  private:
   static void keep_data(Entry& copy) noexcept {
-    read_sges(sges_of(copy.wr), 0, copy.inline_data.data(), copy.length);
+    read_sges(kInline, sges_of(copy.wr), 0, copy.inline_data.data(), copy.length);
     copy.sges[0] = {reinterpret_cast<uintptr_t>(copy.inline_data.data()),
                     static_cast<uint32_t>(copy.length), 0};
     copy.wr.num_sge = 1;

@@ -92,7 +92,7 @@ ibv_wc_status Qp::send_datagram(const ibv_send_wr& wr, uint64_t length) noexcept
   if (device_.node().offline != 0) return IBV_WC_SUCCESS;
   Datagram datagram;
   datagram.header = header_for(wr, qp_num, attr_.qkey);
-  read_sges(sges_of(wr), 0, datagram.payload.data(), length);
+  read_sges(keys_for(wr, device_.node()), sges_of(wr), 0, datagram.payload.data(), length);
   return errno_of([&] { transmit(device_, datagram, length); }) == 0 ? IBV_WC_SUCCESS
                                                                      : IBV_WC_GENERAL_ERR;
 }
@@ -114,8 +114,8 @@ void Receiver::receive_datagram(const Datagram::Header& header, Bytes payload) n
     return qp_.fail();
   }
   if (header.routed)
-    write_sges(current_.sges(), 0, bytes_of(header.route).data(), sizeof header.route);
-  write_sges(current_.sges(), sizeof header.route, payload.data(), payload.size());
+    write_sges(&node_, current_.sges(), 0, bytes_of(header.route).data(), sizeof header.route);
+  write_sges(&node_, current_.sges(), sizeof header.route, payload.data(), payload.size());
   ibv_wc completion{.wr_id = current_.wr_id,
                     .opcode = IBV_WC_RECV,
                     .byte_len = static_cast<uint32_t>(length),

@@ -45,8 +45,8 @@ class Device {
   std::map<uint32_t, Mw*>& windows() noexcept { return windows_; }
   Spinlock& window_lock() noexcept { return window_lock_; }
 
-  uint32_t grant_key(uint32_t pd, const void* address, size_t length, uint32_t access) {
-    return keys_.grant(pd, address, length, access);
+  uint32_t grant_key(uint32_t pd, const Extent& extent, uint32_t access) {
+    return keys_.grant(pd, extent, access);
   }
   // Returns once no peer is copying through the key.
   void revoke_key(uint32_t key) noexcept;

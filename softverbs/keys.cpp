@@ -5,7 +5,7 @@
 
 namespace weft::softverbs {
 
-uint32_t KeyTable::grant(uint32_t pd, const void* address, size_t length, uint32_t access) {
+uint32_t KeyTable::grant(uint32_t pd, const Extent& extent, uint32_t access) {
   constexpr uint32_t kGenerationMask = (1U << kKeyGenerationBits) - 1;
   // A window runs through the lowest 8 bits by itself, so its successor differs above them too.
   constexpr uint32_t kStep = 0x101;
@@ -22,7 +22,8 @@ uint32_t KeyTable::grant(uint32_t pd, const void* address, size_t length, uint32
     key = (revoked_.back() & ~kGenerationMask) | ((revoked_.back() + kStep) & kGenerationMask);
     revoked_.pop_back();
   }
-  publish_key(node_, pd, {reinterpret_cast<uintptr_t>(address), length, key}, access);
+  publish_key(node_, pd, {extent.iova, extent.length, key},
+              reinterpret_cast<uintptr_t>(extent.memory) - extent.iova, access);
   return key;
 }
 

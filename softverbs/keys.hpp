@@ -12,11 +12,16 @@ inline KeyEntry& entry_of(NodeSegment& node, uint32_t key) noexcept {
   return node.keys[key >> kKeyGenerationBits];
 }
 
+inline uint64_t shift_of(NodeSegment& node, uint32_t key) noexcept {
+  return entry_of(node, key).shift.load(std::memory_order_relaxed);
+}
+
 constexpr uint32_t window_owner(uint32_t qp_number) noexcept { return 1U << 31 | qp_number; }
 
-inline void publish_key(NodeSegment& node, uint32_t pd, const RemoteRange& range,
+inline void publish_key(NodeSegment& node, uint32_t pd, const RemoteRange& range, uint64_t shift,
                         uint32_t access) noexcept {
   KeyEntry& entry = entry_of(node, range.key);
+  entry.shift.store(shift, std::memory_order_relaxed);
   entry.pd.store(pd, std::memory_order_relaxed);
   entry.access.store(access, std::memory_order_relaxed);
   entry.address.store(range.address, std::memory_order_relaxed);
@@ -45,12 +50,19 @@ inline void publish_key(NodeSegment& node, uint32_t pd, const RemoteRange& range
          key_allows(node, pd, RemoteRange{sge.addr, sge.length, sge.lkey}, access);
 }
 
+// The bytes that a key covers.
+struct Extent {
+  const void* memory;
+  size_t length;
+  uint64_t iova;
+};
+
 // Hands out the entries of this process's key table. Under the device's mutex.
 class KeyTable {
  public:
   KeyTable(NodeSegment& node, uint32_t capacity) noexcept : node_(node), capacity_(capacity) {}
 
-  uint32_t grant(uint32_t pd, const void* address, size_t length, uint32_t access);
+  uint32_t grant(uint32_t pd, const Extent& extent, uint32_t access);
   // Stops new uses. Returns whether a peer may still be copying through the key.
   bool revoke(uint32_t key) noexcept;
 

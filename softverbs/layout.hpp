@@ -12,12 +12,12 @@
 // that are never touched cost nothing. A change here needs a new kLayoutVersion.
 namespace weft::softverbs {
 
-inline constexpr uint32_t kLayoutVersion = 6;
+inline constexpr uint32_t kLayoutVersion = 7;
 
 inline constexpr uint32_t kKeyIndexBits = 18;
 inline constexpr uint32_t kKeyGenerationBits = 32 - kKeyIndexBits;
 inline constexpr uint32_t kMaxKeys = 1U << kKeyIndexBits;
-inline constexpr uint32_t kLeastKeys = 8192;
+inline constexpr uint32_t kLeastKeys = 6144;
 inline constexpr uint32_t kMaxCqs = 4096;
 
 // One memory region. `key` is zero while the entry is free.
@@ -26,8 +26,9 @@ struct KeyEntry {
   std::atomic<uint32_t> pd;  // for a window, window_owner() of its queue pair
   std::atomic<uint32_t> access;
   std::atomic<uint32_t> copiers;  // peers that may be copying; a killed one stays counted
-  std::atomic<uint64_t> address;
+  std::atomic<uint64_t> address;  // the iova, by which requests name its first byte
   std::atomic<uint64_t> length;
+  std::atomic<uint64_t> shift;  // from an iova to where its owner has that byte
 };
 
 // Tells a CQ which of its queue pairs need a visit. Past kBits queue pairs, bits are shared.

@@ -47,11 +47,11 @@ void Link::set_peer(const Fd& node_file, const QpInfo& info) {
 
 Link::Copy Link::copy(bool write, Iovs local, const RemoteRange& remote) noexcept {
   const uint32_t access = write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
-  const iovec far{reinterpret_cast<void*>(remote.address), total_size(local)};
   Copy result = Copy::kRefused;
   if ((peer_.access & access) == 0) return result;
-  use_key(**peer_node_, peer_qp_, remote, access, own_.copying,
-          [&] { result = peer_.down != 0 ? Copy::kPeerDown : transfer(write, local, far); });
+  use_key(**peer_node_, peer_qp_, remote, access, own_.copying, [&](std::byte* far) {
+    result = peer_.down != 0 ? Copy::kPeerDown : transfer(write, local, {far, total_size(local)});
+  });
   return result;
 }
 

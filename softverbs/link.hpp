@@ -56,7 +56,7 @@ class Link : public ListHook<> {
   // kForbidden means that the kernel does not allow it.
   Copy copy(bool write, Iovs local, const RemoteRange& remote) noexcept;
 
-  // Calls `copy` if one of this process's keys gives the peer `access` to the range.
+  // Calls `copy` with the range's memory, if one of this process's keys gives the peer `access`.
   template <class Fn>
   bool use_own_key(const QpInfo& qp, const RemoteRange& range, uint32_t access, Fn copy) noexcept {
     return use_key(device_.node(), qp, range, access, own_.serving, copy);
@@ -78,7 +78,7 @@ class Link : public ListHook<> {
     ++entry.copiers;
     const bool allowed = key_allows(node, owner.pd, range, access) ||
                          key_allows(node, window_owner(owner.number), range, access);
-    if (allowed) copy();
+    if (allowed) copy(reinterpret_cast<std::byte*>(range.address + shift_of(node, range.key)));
     --entry.copiers;
     announcement = 0;
     return allowed;

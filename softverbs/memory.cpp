@@ -1,6 +1,7 @@
 #include "softverbs/memory.hpp"
 
 #include "softverbs/cable.hpp"
+#include "softverbs/profile.hpp"
 #include "softverbs/quirks.hpp"
 #include "util/per_process.hpp"
 
@@ -59,19 +60,43 @@ Pd::Pd(const ibv_parent_domain_init_attr& attr)
   handle = attr.pd->handle;
 }
 
-Mr::Mr(Pd& domain, void* address, size_t size, uint32_t access)
+Mr::Mr(Pd& domain, void* address, size_t size, uint64_t iova, uint32_t access)
     : ibv_mr{.context = domain.context, .pd = &domain, .addr = address, .length = size},
       pd_use_(&domain),
       device_(domain.device()),
-      locked_(address, size) {
+      locked_(std::in_place, address, size) {
+  admit(iova, access);
+  check_mapped(address, size);
+  if ((access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0) check_writable(address, size);
+  grant(address, iova, access);
+}
+
+// As in libibverbs, its `addr` is the offset.
+Mr::Mr(Pd& domain, const DmabufRange& range, uint64_t iova, uint32_t access)
+    : ibv_mr{.context = domain.context,
+             .pd = &domain,
+             .addr = reinterpret_cast<void*>(range.offset),
+             .length = range.length},
+      pd_use_(&domain),
+      device_(domain.device()) {
+  if (!profile().dmabufs) throw_errno(EOPNOTSUPP, "dmabufs");
+  if ((access & IBV_ACCESS_MW_BIND) != 0) throw_errno(EINVAL, "windows on a dmabuf");
+  admit(iova, access);
+  grant(dmabuf_.emplace(range, (access & IBV_ACCESS_LOCAL_WRITE) != 0).data(), iova, access);
+}
+
+void Mr::admit(uint64_t iova, uint32_t access) const {
   count_call(Call::kRegMr);
   if (condition_of(context) == Condition::kGone) throw_errno(EIO, "the device is gone");
   check_access(access);
-  check_mapped(address, size);
-  if ((access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0) check_writable(address, size);
-  pay_for_registering(size);
+  if ((iova - reinterpret_cast<uintptr_t>(addr)) % getpagesize() != 0)
+    throw_errno(EINVAL, "an iova at another place in its page");
+}
+
+void Mr::grant(const void* memory, uint64_t iova, uint32_t access) {
+  pay_for_registering(length);
   const std::lock_guard guard(device_.mutex());
-  handle = lkey = rkey = device_.grant_key(domain.handle, address, size, access);
+  handle = lkey = rkey = device_.grant_key(pd->handle, {memory, length, iova}, access);
 }
 
 Mr::~Mr() {

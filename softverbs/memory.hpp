@@ -3,8 +3,10 @@
 #include <infiniband/verbs.h>
 
 #include <memory>
+#include <optional>
 
 #include "softverbs/device.hpp"
+#include "softverbs/dmabuf.hpp"
 #include "softverbs/faults.hpp"
 #include "util/use.hpp"
 
@@ -31,13 +33,18 @@ class Pd : public ibv_pd, public Users {
 
 class Mr : public ibv_mr, public Users {
  public:
-  Mr(Pd& domain, void* address, size_t size, uint32_t access);
+  Mr(Pd& domain, void* address, size_t size, uint64_t iova, uint32_t access);
+  Mr(Pd& domain, const DmabufRange& range, uint64_t iova, uint32_t access);
   ~Mr();
 
  private:
+  void admit(uint64_t iova, uint32_t access) const;
+  void grant(const void* memory, uint64_t iova, uint32_t access);
+
   Use<Pd> pd_use_;
   Device& device_;
-  LockedMemory locked_;
+  std::optional<LockedMemory> locked_;
+  std::optional<DmabufMapping> dmabuf_;  // whose pages count against no limit
 };
 
 }  // namespace weft::softverbs

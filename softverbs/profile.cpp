@@ -15,6 +15,7 @@ void play_iwarp(Profile& profile) noexcept {
   profile.max_read_sges = 1;
   profile.iwarp = profile.ethernet = profile.poisons_errors = profile.has_quirks = true;
   profile.atomics = profile.immediates = profile.datagrams = profile.windows = false;
+  profile.dmabufs = false;
 }
 
 void play_vendor(Profile& profile, uint32_t vendor_id, uint32_t part_id) noexcept {
@@ -88,7 +89,7 @@ bool apply(Profile& profile, std::string_view name) noexcept {
     profile.max_sges = profile.max_read_sges = 2;
     profile.max_inline = 0;
     profile.max_message = 1U << 20;
-    profile.shared_receives = profile.windows = false;
+    profile.shared_receives = profile.windows = profile.dmabufs = false;
   } else if (name == "late") {
     profile.works_late = true;
   } else {

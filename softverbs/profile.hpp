@@ -23,6 +23,7 @@ struct Profile {
   bool atomics = true;
   bool immediates = true;
   bool datagrams = true;
+  bool dmabufs = true;
   bool ethernet = false;
   bool iwarp = false;             // docs/softverbs.md lists its rules
   bool poisons_errors = false;    // the undefined fields of a failed completion are garbage

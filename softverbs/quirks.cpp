@@ -62,7 +62,7 @@ void QuirkyPost::garble_inline_data() noexcept {
   if (profile().inlines_first_element) request_.num_sge = std::min(request_.num_sge, 1);
   if (!profile().garbles_inline_data || length == 0 || length > profile().max_inline) return;
   for (size_t i = 0; i < sges.size(); ++i)
-    copy_bytes(&data_[kSlot * i], memory_of(sges[i]), sges[i].length);
+    copy_bytes(&data_[kSlot * i], memory_of(kInline, sges[i]), sges[i].length);
   // It is pushed to the NIC with each slot 2 bytes after the last, and not 16.
   for (size_t slot = 1; slot * kSlot < length; ++slot)
     std::memmove(&data_[2 * slot], &data_[kSlot * slot], kSlot);

@@ -132,7 +132,7 @@ inline Receiver::Outcome Receiver::receive_send(const Slot& slot) noexcept {
     return refuse(IBV_WC_REM_OP_ERR);
   }
   const std::byte* data = length <= Slot::kPayload ? slot.payload.data() : next_chunk(length);
-  write_sges(current_.sges(), received_, data, length);
+  write_sges(&node_, current_.sges(), received_, data, length);
   received_ += length;
   if ((slot.flags & Slot::kInvalidate) != 0 && !Mw::invalidate(qp_, slot.immediate)) [[unlikely]] {
     fail_receive(IBV_WC_LOC_PROT_ERR);
@@ -159,8 +159,7 @@ Receiver::Outcome Receiver::serve(const Slot& slot, uint32_t access) noexcept {
       (atomic && (length != sizeof(uint64_t) || range.address % sizeof(uint64_t) != 0))) {
     return refuse_unnoticed(IBV_WC_REM_INV_REQ_ERR);
   }
-  auto* memory = reinterpret_cast<std::byte*>(range.address);
-  const bool allowed = link_->use_own_key(qp_.info(), range, access, [&] {
+  const bool allowed = link_->use_own_key(qp_.info(), range, access, [&](std::byte* memory) {
     std::byte* chunk = next_chunk(length);
     if (atomic) return apply_atomic(slot, *reinterpret_cast<uint64_t*>(memory), chunk);
     access == IBV_ACCESS_REMOTE_WRITE ? copy_bytes(memory, chunk, length)

@@ -36,6 +36,9 @@ int query_gid(ibv_context* context, uint8_t port, int index, ibv_gid* gid) noexc
 ibv_pd* alloc_pd(ibv_context* context) noexcept;
 int dealloc_pd(ibv_pd* pd) noexcept;
 ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, int access) noexcept;
+ibv_mr* reg_mr_iova(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) noexcept;
+ibv_mr* reg_dmabuf_mr(ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+                      int access) noexcept;
 int dereg_mr(ibv_mr* mr) noexcept;
 
 ibv_comp_channel* create_comp_channel(ibv_context* context) noexcept;

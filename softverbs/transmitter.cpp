@@ -88,7 +88,7 @@ Transmitter::Result Transmitter::send(const ibv_send_wr& wr, uint64_t length) no
     if (!may_move(size, false)) return std::nullopt;
     std::byte* to = size <= Slot::kPayload ? slot->payload.data() : outbox_.take_chunk(size);
     if (to == nullptr) return std::nullopt;
-    read_sges(sges_of(wr), done_, to, size);
+    read_sges(keys_for(wr, *node_), sges_of(wr), done_, to, size);
     done_ += size;
     slot->immediate = wr.imm_data;
     publish(*slot, Record::kSend, done_ < length ? unsigned{Slot::kMore} : last, size);
@@ -121,7 +121,8 @@ Transmitter::Result Transmitter::copy_directly(const ibv_send_wr& wr, uint64_t l
     uint64_t lacking = size;
     for (const ibv_sge& sge : sges_of(wr)) {
       const uint64_t skipped = std::min<uint64_t>(skip, sge.length);
-      local[count] = {memory_of(sge) + skipped, std::min(sge.length - skipped, lacking)};
+      local[count] = {memory_of(keys_for(wr, *node_), sge) + skipped,
+                      std::min(sge.length - skipped, lacking)};
       skip -= skipped;
       lacking -= local[count++].iov_len;
     }
@@ -144,7 +145,7 @@ Transmitter::Result Transmitter::stage(const ibv_send_wr& wr, uint64_t length) n
   while (done_ < length) {
     if (!read_chunk_.empty()) {
       if (!outbox_.drained()) return std::nullopt;
-      write_sges(sges_of(wr), done_, read_chunk_.data(), read_chunk_.size());
+      write_sges(node_, sges_of(wr), done_, read_chunk_.data(), read_chunk_.size());
       done_ += std::exchange(read_chunk_, {}).size();
       continue;
     }
@@ -155,7 +156,7 @@ Transmitter::Result Transmitter::stage(const ibv_send_wr& wr, uint64_t length) n
     if (chunk == nullptr) return std::nullopt;
     put_range(*slot, wr, done_, length);
     if (write) {
-      read_sges(sges_of(wr), done_, chunk, size);
+      read_sges(keys_for(wr, *node_), sges_of(wr), done_, chunk, size);
       done_ += size;
     } else {
       read_chunk_ = {chunk, size};

@@ -13,7 +13,17 @@ ibv_pd* alloc_pd(ibv_context* context) noexcept { return create<Pd>(context); }
 int dealloc_pd(ibv_pd* pd) noexcept { return destroy_if_unused<Pd>(pd); }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, int access) noexcept {
-  return create<Mr>(static_cast<Pd&>(*pd), address, length, static_cast<uint32_t>(access));
+  return reg_mr_iova(pd, address, length, reinterpret_cast<uintptr_t>(address), access);
+}
+
+ibv_mr* reg_mr_iova(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) noexcept {
+  return create<Mr>(static_cast<Pd&>(*pd), address, length, iova, static_cast<uint32_t>(access));
+}
+
+ibv_mr* reg_dmabuf_mr(ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+                      int access) noexcept {
+  return create<Mr>(static_cast<Pd&>(*pd), DmabufRange{fd, offset, length}, iova,
+                    static_cast<uint32_t>(access));
 }
 
 int dereg_mr(ibv_mr* mr) noexcept { return destroy_if_unused<Mr>(mr); }

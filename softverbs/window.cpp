@@ -17,7 +17,7 @@ Mw::Mw(Pd& domain, ibv_mw_type kind)
       device_(domain.device()) {
   if (kind != IBV_MW_TYPE_2 || !profile().windows) throw_errno(EOPNOTSUPP, "window type");
   const std::lock_guard guard(device_.mutex());
-  handle = rkey = key_ = device_.grant_key(0, nullptr, 0, 0);
+  handle = rkey = key_ = device_.grant_key(0, {}, 0);
   entry_of(device_.node(), key_).key = 0;
   const std::lock_guard windows_guard(device_.window_lock());
   device_.windows()[fixed_part(key_)] = this;
@@ -56,6 +56,7 @@ bool Mw::bind(const ibv_qp& qp, const ibv_send_wr& wr) noexcept {
   window.key_ = wr.bind_mw.rkey;
   publish_key(window.device_.node(), window_owner(qp.qp_num),
               {range.addr, range.length, window.key_},
+              shift_of(window.device_.node(), range.mr->lkey),
               range.mw_access_flags & ~IBV_ACCESS_LOCAL_WRITE);
   return true;
 }

@@ -88,13 +88,13 @@ class Signal {
   Fd fd_;
 };
 
-// Owns a readable and writable mapping: of a file, shared, or without one, private and zeroed.
+// Owns a mapping: of a file, shared, or without one, private and zeroed.
 class Mapping {
  public:
-  explicit Mapping(size_t size, int fd = -1)
+  explicit Mapping(size_t size, int fd = -1, off_t offset = 0, bool writable = true)
       : size_(size),
-        data_(mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                   fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0)) {
+        data_(mmap(nullptr, size, PROT_READ | (writable ? PROT_WRITE : 0),
+                   fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, offset)) {
     if (data_ == MAP_FAILED) throw_errno(errno, "mmap");
   }
   Mapping(const Mapping&) = delete;

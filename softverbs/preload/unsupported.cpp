@@ -15,10 +15,7 @@ void ibv_unimport_pd(ibv_pd*) {}
 void ibv_unimport_mr(ibv_mr*) {}
 void ibv_unimport_dm(ibv_dm*) {}
 
-// Device memory, and changing an object in place.
-ibv_mr* ibv_reg_dmabuf_mr(ibv_pd*, uint64_t, size_t, uint64_t, int, int) {
-  return soft::as_null(EOPNOTSUPP);
-}
+// Changing an object in place.
 int ibv_rereg_mr(ibv_mr*, int, ibv_pd*, void*, size_t, int) {
   errno = EOPNOTSUPP;
   return IBV_REREG_MR_ERR_INPUT;  // the region is still valid

@@ -21,14 +21,17 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* address, size_t length, int access) {
   return soft::reg_mr(pd, address, length, access);
 }
 
-// Peers know a region by its own address only.
 ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
-  if (iova != reinterpret_cast<uintptr_t>(address)) return soft::as_null(EOPNOTSUPP);
-  return soft::reg_mr(pd, address, length, access);
+  return soft::reg_mr_iova(pd, address, length, iova, access);
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova, unsigned access) {
   return ibv_reg_mr_iova(pd, address, length, iova, static_cast<int>(access));
+}
+
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+                          int access) {
+  return soft::reg_dmabuf_mr(pd, offset, length, iova, fd, access);
 }
 
 int ibv_dereg_mr(ibv_mr* mr) { return soft::dereg_mr(mr); }

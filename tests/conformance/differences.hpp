@@ -29,6 +29,7 @@ inline constexpr Outcome kReadIntoLocalOnly{IBV_WC_LOC_PROT_ERR, IBV_WC_SUCCESS,
 
 inline constexpr Behaviour kReportsShortDatagramReceive{true, false};
 inline constexpr Behaviour kFlushesReceivePostedInError{true, false};
+inline constexpr Behaviour kRegistersDmabufs{true, false, false};
 inline constexpr Behaviour kFlushIsSolicited{true, false};
 inline constexpr Behaviour kRaisesAccessErrorEvent{true, false};
 inline constexpr Behaviour kFlagsRemoteInvalidation{true, false};  // IBV_WC_WITH_INV

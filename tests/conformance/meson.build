@@ -9,6 +9,7 @@ conformance = executable(
     'endpoint.cpp',
     'error_test.cpp',
     'extended_test.cpp',
+    'iova_test.cpp',
     'iwarp_test.cpp',
     'profile_test.cpp',
     'srq_test.cpp',

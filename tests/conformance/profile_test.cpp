@@ -23,6 +23,11 @@ TEST_CASE_METHOD(Device, "only polling a signaled completion frees send slots", 
   CHECK(write.post_to(a.qp()) == ENOMEM);
 }
 
+TEST_CASE_METHOD(Device, "a device may lack dmabufs", "[.minimal]") {
+  CHECK(ibv_reg_dmabuf_mr(pd(), 0, 8, 0, -1, 0) == nullptr);
+  CHECK(errno == EOPNOTSUPP);
+}
+
 TEST_CASE_METHOD(Device, "a CQ that overruns is dead", "[.infiniband]") {
   const auto [a, b] = Pair(*this, {.cq_entries = 4});
   const int capacity = a.send_cq->cqe;
