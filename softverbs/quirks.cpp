@@ -5,6 +5,7 @@
 
 #include "softverbs/profile.hpp"
 #include "softverbs/sges.hpp"
+#include "util/fd.hpp"
 
 namespace weft::softverbs {
 namespace {

@@ -47,8 +47,8 @@ class Backlog {
   static_assert(kMostEarly <= kLeastCredits - kReservedCredits);
 
   List<Context> list_;
-  size_t size_ = 0;
-  size_t sent_early_ = 0;
+  uint32_t size_ = 0;
+  uint32_t sent_early_ = 0;
 };
 
 }  // namespace weft::rdm

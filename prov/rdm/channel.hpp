@@ -39,12 +39,12 @@ inline constexpr size_t kMostSideLinks = 3;
 
 // What the two ends of a link have agreed on.
 struct LinkLimits {
-  size_t largest_payload() const noexcept { return std::max(eager_size, long_size); }
+  size_t largest_payload() const noexcept { return std::max<size_t>(eager_size, long_size); }
 
-  std::string_view device;  // for the log
-  size_t eager_size;        // the largest payload of a packet, within the bounds in wire.hpp
-  size_t inject_bound;      // inject() takes payloads below this size
-  uint32_t send_credits;    // packets that the peer has room for, from kLeastCredits to 65,535
+  const char* device;     // for the log
+  size_t eager_size;      // the largest payload of a packet, within the bounds in wire.hpp
+  size_t inject_bound;    // inject() takes payloads below this size
+  uint32_t send_credits;  // packets that the peer has room for, from kLeastCredits to 65,535
   uint32_t receive_credits;
   uint32_t batch_length;  // a batch of more operations than this gains nothing
   // Whether the completion of a packet or a write shows that the peer's host has it.
@@ -56,7 +56,7 @@ struct LinkLimits {
   // What it counts for against the endpoint's limit, past which idle links are closed.
   uint32_t weight = 1;
   // If it is above the eager size: the largest payload of a message if takes_long_packet().
-  size_t long_size = 0;
+  uint32_t long_size = 0;
   // If it may have side links: the least that is worth giving to one. It is above the eager size.
   uint32_t least_stripe = 0;
   uint32_t side_name = 0;  // the same at both ends of a side link

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "prov/rdm/channel.hpp"
 
 namespace weft::rdm {

@@ -65,9 +65,7 @@ void Router::on_connected(Held& held, Channel& channel, const Event& event) {
   if (Association* known = event.resumes ? find(channel, event) : nullptr)
     return known->attach(held, event);
   Peer& peer = peers_.at(*event.peer);
-  const std::string_view device = event.link->limits().device;
-  Log().info("connected to %s over %.*s", peer.name.text().c_str(), static_cast<int>(device.size()),
-             device.data());
+  Log().info("connected to %s over %s", peer.name.text().c_str(), event.link->limits().device);
   Association* waiting = event.resumes ? nullptr : connecting(peer, channel);
   Association& association = waiting != nullptr ? *waiting : add(peer, channel);
   if (event.resumes) association.flow().fail_and_drop_packets(Status::kProtocol);

@@ -22,7 +22,7 @@ Link::Link(Shared& shared, Connection::Parts parts, const Hello& ours)
              .batch_length = 1,
              .completes_on_arrival = true,
              .peer_serves_rma = connection_.peer_keys() == nullptr,
-             .long_size = parts.sizes.longest};
+             .long_size = static_cast<uint32_t>(parts.sizes.longest)};
 }
 
 void Link::mark_breaking() noexcept {

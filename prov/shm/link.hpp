@@ -9,7 +9,7 @@
 namespace weft::shm {
 
 // For the log, and for `weft stat`.
-inline constexpr std::string_view kName = "shm";
+inline constexpr const char* kName = "shm";
 
 // The tags of the lists that a link may be on.
 struct SameBit;

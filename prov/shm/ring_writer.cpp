@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <utility>
+
 namespace weft::shm {
 
 RingWriter::RingWriter(const RingPlace& place, const std::atomic<Position>& consumed) noexcept

@@ -41,9 +41,8 @@ CmId::CmId(const CmEvent& request) noexcept
     : api_(&request.api),
       id_(request.id, {request.api.destroy_id}),
       responder_resources_(request.responder_resources),
-      initiator_depth_(request.initiator_depth) {
-  learn_scratch(request);
-}
+      initiator_depth_(request.initiator_depth),
+      requesters_(scratch_in(request)) {}
 
 CmId& CmId::operator=(CmId&& other) noexcept {
   destroy_qp();
@@ -51,8 +50,8 @@ CmId& CmId::operator=(CmId&& other) noexcept {
   id_ = std::move(other.id_);
   responder_resources_ = other.responder_resources_;
   initiator_depth_ = other.initiator_depth_;
-  scratch_ = other.scratch_;
-  connecting_ = std::move(other.connecting_);
+  requesters_ = other.requesters_;
+  iwarp_ = std::move(other.iwarp_);
   return *this;
 }
 
@@ -110,7 +109,7 @@ ibv_qp* CmId::create_qp(const Device& device, ibv_pd* pd, ibv_qp_init_attr attr)
 }
 
 void CmId::destroy_qp() noexcept {
-  connecting_.reset();
+  if (iwarp_) iwarp_->connecting.reset();
   if (id_ && id_->qp != nullptr) api_->destroy_id_qp(id_.get());
 }
 
@@ -131,21 +130,23 @@ void CmId::limit_retries(std::chrono::milliseconds time) noexcept {
   api_->set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, 1);
 }
 
-void CmId::offer_scratch(ScratchPage* page) noexcept {
+void CmId::offer_scratch(ScratchPage* page) {
   if (page == nullptr) return;
-  scratch_.own_byte = page->first_byte();
-  scratch_.ours = page->offer();
+  iwarp_ = std::make_unique<Iwarp>();
+  iwarp_->scratch = {page->first_byte(), page->offer(), requesters_};
 }
 
-void CmId::learn_scratch(const CmEvent& event) noexcept { scratch_.theirs = scratch_in(event); }
+void CmId::learn_scratch(const CmEvent& event) noexcept {
+  if (iwarp_) iwarp_->scratch.theirs = scratch_in(event);
+}
 
 bool CmId::is_echo(const CmEvent& event) noexcept { return scratch_in(event).exists(); }
 
 rdma_conn_param CmId::parameters(const Device& device, Bytes data,
                                  PrivateData& room) const noexcept {
-  if (scratch_.ours.exists()) {
+  if (iwarp_) {
     copy_bytes(room.data(), data.data(), data.size());
-    std::memcpy(&room[kMaxData], &scratch_.ours, sizeof scratch_.ours);
+    std::memcpy(&room[kMaxData], &iwarp_->scratch.ours, sizeof(ScratchOffer));
     data = Bytes(room).first(std::max(data.size(), kAfterGap));
   }
   const auto at_most = [](uint8_t wanted, int limit) {
@@ -164,13 +165,13 @@ void CmId::connect(CmService& service, const Device& device, Bytes data) {
   PrivateData room{};
   rdma_conn_param param = parameters(device, data, room);
   if (!device.is_soft_iwarp()) return check(api_->connect(id_.get(), &param), "rdma_connect");
-  connecting_ = std::make_unique<BlockingConnect>(service, *api_, *id_, param);
+  iwarp_->connecting = std::make_unique<BlockingConnect>(service, *api_, *id_, param);
 }
 
 bool CmId::try_accept(const Device& device, Bytes data) {
   PrivateData room{};
   rdma_conn_param param = parameters(device, data, room);
-  scratch_.greeting_due = Deadline(std::chrono::seconds(2));
+  if (iwarp_) iwarp_->scratch.greeting_due = Deadline(std::chrono::seconds(2));
   if (api_->accept(id_.get(), &param) == 0) return true;
   if (errno != EINVAL && errno != ECONNRESET) throw_errno(errno, "rdma_accept");
   return false;
@@ -192,7 +193,7 @@ void CmId::reject(Bytes data) noexcept {
 
 void CmId::disconnect() noexcept {
   if (!id_) return;
-  connecting_.reset();
+  if (iwarp_) iwarp_->connecting.reset();
   api_->disconnect(id_.get());
   fail_qp();
 }

@@ -51,15 +51,15 @@ class CmId {
   // Before connecting or accepting: has the device give up on a silent peer within about this time.
   void limit_retries(std::chrono::milliseconds time) noexcept;
   // On iWARP: call this before connecting or accepting, and the second for the peer's acceptance.
-  void offer_scratch(ScratchPage* page) noexcept;
+  void offer_scratch(ScratchPage* page);
   void learn_scratch(const CmEvent& event) noexcept;
   // Whether the data of a rejection is that of our own request. No rejection names a ScratchOffer.
   static bool is_echo(const CmEvent& event) noexcept;
   // Of the accepting side: whether it may not send yet. It has to look again in a while.
-  bool awaits_greeting() const noexcept { return scratch_.awaits_greeting(); }
+  bool awaits_greeting() const noexcept { return iwarp_ && iwarp_->scratch.awaits_greeting(); }
   static constexpr std::chrono::milliseconds kGreetingPause{1};
   // Null if none was offered.
-  Scratch* scratch() noexcept { return scratch_.ours.exists() ? &scratch_ : nullptr; }
+  Scratch* scratch() noexcept { return iwarp_ ? &iwarp_->scratch : nullptr; }
 
   void connect(CmService& service, const Device& device, Bytes data);
   void accept(const Device& device, Bytes data);
@@ -75,6 +75,11 @@ class CmId {
  private:
   using PrivateData = std::array<std::byte, kMaxReplyData>;
 
+  struct Iwarp {
+    Scratch scratch;
+    std::unique_ptr<BlockingConnect> connecting;
+  };
+
   rdma_conn_param parameters(const Device& device, Bytes data, PrivateData& room) const noexcept;
 
   const Api* api_ = nullptr;
@@ -82,8 +87,8 @@ class CmId {
   // A request may allow fewer.
   uint8_t responder_resources_ = kReadsInFlight;
   uint8_t initiator_depth_ = kReadsInFlight;
-  Scratch scratch_;
-  std::unique_ptr<BlockingConnect> connecting_;
+  ScratchOffer requesters_;
+  std::unique_ptr<Iwarp> iwarp_;  // null until a scratch page has been offered
 };
 
 // The answer, with its log line, for a peer that a host-only device cannot reach.

@@ -3,6 +3,7 @@
 #include "prov/verbs/offers.hpp"
 
 #include "core/context.hpp"
+#include "prov/rdm/wire.hpp"
 #include "prov/verbs/channel/sizes.hpp"
 #include "prov/verbs/cm_id.hpp"
 #include "prov/verbs/send_queue.hpp"

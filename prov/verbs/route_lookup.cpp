@@ -1,5 +1,7 @@
 #include "prov/verbs/route_lookup.hpp"
 
+#include "core/log.hpp"
+
 namespace weft::verbs {
 
 std::chrono::milliseconds pause_after(uint32_t failures) noexcept {

@@ -19,6 +19,13 @@ Status status_of(ibv_wc_status status) noexcept;
 // completion retires its own request and all before it.
 class SendQueue {
  public:
+  struct Fault {
+    bool exists() const noexcept { return status != Status::kOk; }
+
+    uint64_t request = 0;
+    Status status = Status::kOk;
+  };
+
   // Often enough that a full queue always holds a signaled request.
   static size_t signal_interval(size_t depth) noexcept {
     return std::bit_floor(std::clamp<size_t>(depth / 4, 1, 64));
@@ -38,7 +45,7 @@ class SendQueue {
     qp_ = qp;
     scratch_ = scratch;
     limit_ = depth - kept_back(device);
-    signal_at_ = interval_ = signal_interval(limit_);
+    signal_at_ = interval_ = static_cast<uint32_t>(signal_interval(limit_));
     completes_early_ = device.iwarp;
   }
 
@@ -57,8 +64,8 @@ class SendQueue {
   // This request and all before it have reached the peer's host.
   uint64_t confirmed() const noexcept { return confirmed_; }
   // The first request that has failed, if that was by its own fault.
-  std::optional<std::pair<uint64_t, Status>> fault() const noexcept { return fault_; }
-  std::optional<std::pair<uint64_t, Status>>& fault() noexcept { return fault_; }
+  const Fault& fault() const noexcept { return fault_; }
+  Fault& fault() noexcept { return fault_; }
   bool has_failed() const noexcept { return has_failed_; }
   bool was_last_signaled() const noexcept { return signaled_ == posted_; }
   // Whether a completion is to come, and whether one that will confirm something is.
@@ -186,17 +193,17 @@ class SendQueue {
   uint64_t posted_ = 0;
   uint64_t limit_ = 0;
   uint64_t signal_at_ = 0;  // never beyond the first request that the queue has no room for
-  uint64_t interval_ = 0;
   uint64_t retired_ = 0;
   Chain* chain_ = nullptr;
   uint64_t confirmed_ = 0;
   uint64_t signaled_ = 0;
-  std::optional<std::pair<uint64_t, Status>> fault_;
+  Fault fault_;
   Scratch* scratch_ = nullptr;
   ReadOrder reads_;
   uint64_t receipt_ = 0;
   uint64_t keep_alive_ = 0;
   uint64_t retired_at_tick_ = 0;
+  uint32_t interval_ = 0;
   uint8_t silent_ticks_ = 0;
   bool has_failed_ = false;
   bool completes_early_ = false;  // only a read's completion shows that anything has arrived

@@ -8,7 +8,7 @@
 namespace weft::conformance {
 namespace {
 
-constexpr size_t kPage = 64 * 1024;  // a multiple of any host's
+constexpr size_t kPage = 64 << 10;  // a multiple of any host's
 constexpr size_t kFileSize = 4 * kPage;
 constexpr size_t kOffset = kPage + 24;
 constexpr size_t kLength = 2 * kPage;

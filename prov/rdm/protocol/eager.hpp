@@ -49,7 +49,7 @@ class Eager : Protocol {
   bool flush_confirmations() noexcept;
 
   SendIds& ids_;
-  size_t with_link_ = 0;
+  uint32_t with_link_ = 0;
   bool throttled_ = false;
   bool throttles_peer_ = false;
   bool peer_knows_ = true;

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "core/log.hpp"
 #include "prov/verbs/channel/cm_link.hpp"
 
 namespace weft::verbs::channel {

@@ -77,8 +77,10 @@ bool CmContext::create_qp(CmLink& link) {
     attr.cap.max_recv_wr = link.own_receives->count();
     attr.cap.max_recv_sge = 1;
   }
-  if (!rail.device().iwarp)
-    pd = link.thread_domain.emplace(pd, rail.device().api, thread_domains_).pd();
+  if (!rail.device().iwarp) {
+    auto own = std::make_unique<ThreadDomain>(pd, rail.device().api, thread_domains_);
+    if (std::exchange(pd, own->pd()) != own->pd()) link.thread_domain = std::move(own);
+  }
   link.qp = rail.protection().cache().making_room(
       [&] { return link.id.create_qp(rail.device(), pd, attr); });
   if (retiring != nullptr && retiring->route.port == link.route.port &&

@@ -34,7 +34,7 @@ struct CmLink : QueuePair, CmHandler {
   Hello theirs{};
   ibv_qp* qp = nullptr;
   std::unique_ptr<Handover> handover;
-  std::optional<ThreadDomain> thread_domain;
+  std::unique_ptr<ThreadDomain> thread_domain;  // null for most
   CmId id;
 
  protected:

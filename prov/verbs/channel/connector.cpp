@@ -384,7 +384,7 @@ void Connector::disconnect(QueuePair& link) noexcept {
     const auto& main = static_cast<Connection&>(link);
     static_cast<void>(attempt([&] { sides_.end_all_of(main); }));
     if (main.state == State::kEstablished && main.lineage != nullptr && main.lineage->ways)
-      main.lineage->ways->cut = link.seems_cut ? std::optional(main.route) : std::nullopt;
+      main.lineage->ways->cut = link.seems_cut() ? std::optional(main.route) : std::nullopt;
   }
   if (std::exchange(connection.state, State::kLost) != State::kLost) connection.id.disconnect();
   std::erase_if(context_.mail.all(), [&](const Notice& notice) { return notice.link == &link; });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "util/block_cache.hpp"
 #include "util/bytes.hpp"
 #include "util/list.hpp"

@@ -136,7 +136,7 @@ size_t Poller::fetch_from(Source& source) {
     if (rail_->srq() != nullptr) rail_->recycle(completion);
   } else if (link != nullptr) {
     if (completion.status != IBV_WC_SUCCESS && !link->is_closing()) {
-      link->seems_cut = link->seems_cut || completion.status == IBV_WC_RETRY_EXC_ERR;
+      if (completion.status == IBV_WC_RETRY_EXC_ERR) link->suspect_cut();
       const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
       events.add(EventKind::kBroken, link).status =
           flushed ? Status::kConnectionReset : status_of(completion.status);

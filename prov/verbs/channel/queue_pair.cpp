@@ -8,7 +8,7 @@ void QueuePair::prepare(Rail& rail, ibv_qp* qp, Scratch* scratch, const Hello& t
   const size_t eager_size = std::min(rail.eager_size(), theirs.eager_size);
   sends_.attach(rail, qp, scratch, eager_size);
   number_ = qp->qp_num;
-  limits_ = {.device = rail.device().name,
+  limits_ = {.device = rail.device().name.c_str(),
              .eager_size = eager_size,
              .inject_bound = sends_.inline_bound(),
              .send_credits = theirs.credits,
@@ -123,7 +123,7 @@ Status QueuePair::end_batch() noexcept {
 
 Status QueuePair::keep_alive(bool awaits) noexcept {
   const Status status = sends_.keep_alive(awaits);
-  seems_cut = seems_cut || status == Status::kTimedOut;
+  if (status == Status::kTimedOut) suspect_cut();
   return status;
 }
 
@@ -135,7 +135,10 @@ Status QueuePair::confirm(Context& operation) noexcept {
 
 rdm::Outcome QueuePair::outcome() const noexcept {
   rdm::Outcome outcome{sends_.queue().confirmed()};
-  if (const auto fault = sends_.queue().fault()) std::tie(outcome.faulty, outcome.fault) = *fault;
+  if (const SendQueue::Fault& fault = sends_.queue().fault(); fault.exists()) {
+    outcome.faulty = fault.request;
+    outcome.fault = fault.status;
+  }
   return outcome;
 }
 

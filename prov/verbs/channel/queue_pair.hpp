@@ -30,6 +30,9 @@ class alignas(kCacheLine) QueuePair : public rdm::Link, public ListHook<Closing>
   bool is_closing() const noexcept { return ListHook<Closing>::linked(); }
   Rail& rail() const noexcept { return sends_.rail(); }
   uint32_t number() const noexcept { return number_; }
+  // Whether another route is likelier to work next.
+  bool seems_cut() const noexcept { return seems_cut_; }
+  void suspect_cut() noexcept { seems_cut_ = true; }
   Exposures& exposures() noexcept { return exposures_; }
   // These two return whether there are operations for take_completed(). The second is for after the
   // device's queue pair has been destroyed.
@@ -63,7 +66,6 @@ class alignas(kCacheLine) QueuePair : public rdm::Link, public ListHook<Closing>
 
   std::unique_ptr<OwnReceives> own_receives;  // null where the rail's receives are shared
   std::shared_ptr<PeerKeys> peer_keys;        // null where the keys of the peer's regions work
-  bool seems_cut = false;                     // another route is likelier to work next
 
  protected:
   ~QueuePair() = default;
@@ -84,6 +86,7 @@ class alignas(kCacheLine) QueuePair : public rdm::Link, public ListHook<Closing>
   uint32_t number_ = 0;
   bool waits_for_key_ = false;
   bool owes_probe_ = false;
+  bool seems_cut_ = false;
 };
 
 }  // namespace weft::verbs::channel

@@ -139,9 +139,9 @@ void SendPath::for_each_unconfirmed(Fn visit) {
 // Some drivers give a bad key's error to the oldest request that has had no completion. A packet
 // has no key, so the fault is that of the first request after those.
 void SendPath::place_fault() noexcept {
-  std::optional<std::pair<uint64_t, Status>>& fault = queue_.fault();
-  if (!fault || fault->second != Status::kNoAccess) return;
-  uint64_t& request = fault->first;
+  SendQueue::Fault& fault = queue_.fault();
+  if (fault.status != Status::kNoAccess) return;
+  uint64_t& request = fault.request;
   for (uint64_t before = 0; std::exchange(before, request) != request;)
     for_each_unconfirmed(
         [&](uint64_t packet, Bytes /*bytes*/) { request += packet == request ? 1 : 0; });
