@@ -28,7 +28,9 @@ void Association::attach(Held& held, const Event& event) noexcept {
   flow_.attach(*event.link, event.sent_early);
   recovery_.on_link(event.association);
   if (flow_.limits().needs_introduction) owes_introduction_ = true;
-  for (size_t sent = std::min(event.sent_early, backlog_.take_early_count()); sent != 0; --sent) {
+  size_t sent = event.sent_early;
+  if (sent != 0 && turn_owed_ != 0) --sent, turn_owed_ = 0;
+  for (sent = std::min(sent, backlog_.take_early_count()); sent != 0; --sent) {
     Context& inject = *backlog_.pop_front();
     count_message(reporter_.counters.sent_eager, inject.capacity);
     reporter_.finish(held, inject);
@@ -75,6 +77,7 @@ void Association::relink() noexcept {
 bool Association::start(Held& held, Context& operation) noexcept {
   if (!starts_operations() || ((operation.flags & FI_FENCE) != 0 && !transmits_done()))
     return false;
+  if (!flush_turn()) return false;
   operation.flags &= ~FI_FENCE;
   switch (operation.kind) {
     case OpKind::kSend:
@@ -118,6 +121,11 @@ void Association::send_early(const Context& send) noexcept {
   if (!backlog_.can_send_early()) return;
   static_cast<void>(attempt([&] {
     std::vector<std::byte> packet(sizeof(Header) + send.capacity);
+    if (turn_owed_ != 0 && backlog_.empty()) {
+      std::vector<std::byte> follows(sizeof(Header));
+      Header{.op = Op::kFollows, .data = turn_owed_}.write_to(follows.data());
+      if (!recovery_.channel().send_early(flow_.peer(), std::move(follows))) return;
+    }
     header_of(Op::kEager, send).write_to(packet.data());
     gather(packet.data() + sizeof(Header), send.iovs());
     if (recovery_.channel().send_early(flow_.peer(), std::move(packet))) backlog_.count_early();
@@ -149,6 +157,7 @@ void Association::on_packet(Held& held, const Header& header, Bytes payload) {
     case Op::kClose: return step(AssociationInput::kCloseReceived);
     case Op::kThrottle: return eager_.on_throttle(header), open_fast_path();
     case Op::kBye: return recovery_.on_bye();
+    case Op::kFollows:
     case Op::kVoid: return;
     case Op::kPorts:
       return recovery_.channel().on_introduction(flow_.peer(), recovery_.id(), payload);
@@ -231,6 +240,14 @@ bool Association::flush_introduction() noexcept {
   const iovec payload = make_iov(ports.data(), ports.size());
   owes_introduction_ = !flow_.send({{.op = Op::kPorts}, {&payload, 1}, ports.size()});
   return !owes_introduction_;
+}
+
+bool Association::flush_turn() noexcept {
+  if (turn_owed_ == 0) return true;
+  if (!flow_.send({{.op = Op::kFollows, .data = turn_owed_}})) return false;
+  turn_owed_ = 0;
+  flow_.schedule();
+  return true;
 }
 
 bool Association::flush_confirmations() noexcept {

@@ -52,6 +52,8 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   // For when it has no link left, open or closing.
   void relink() noexcept;
 
+  // Has it send a kFollows before its next operation. `turn` is not zero.
+  void follow(uint32_t turn) noexcept { turn_owed_ = turn, flow_.open_fast_path(false); }
   // Whether a new operation could start without waiting behind another.
   bool is_ready() const noexcept { return starts_operations() && backlog_.empty(); }
   // False if the operation, or the rest of it, has to be enqueued.
@@ -109,11 +111,14 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   void step(AssociationInput input) noexcept;
   void send_early(const Context& send) noexcept;
   bool start_rma(Held& held, Context& operation) noexcept;
-  void open_fast_path() noexcept { flow_.open_fast_path(is_ready() && !eager_.is_throttled()); }
+  void open_fast_path() noexcept {
+    flow_.open_fast_path(is_ready() && turn_owed_ == 0 && !eager_.is_throttled());
+  }
   void on_completed(Held& held, Context& operation, bool done) noexcept;
   void repair(Held& held) noexcept;
   bool flush_protocols(Held& held) noexcept;
   bool flush_introduction() noexcept;
+  bool flush_turn() noexcept;
   bool flush_confirmations() noexcept;
   bool flush_backlog(Held& held) noexcept;
   std::vector<std::byte> make_handover();
@@ -125,6 +130,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   State state_ = State::kConnecting;
   bool uses_buffers_ = true;
   bool owes_introduction_ = false;
+  uint32_t turn_owed_ = 0;  // for a kFollows
   Backlog backlog_;
   Reporter& reporter_;
   Recovery recovery_;

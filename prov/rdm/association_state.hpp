@@ -8,8 +8,9 @@ namespace weft::rdm {
 //
 // An idle one is closed without either application seeing it. Each side sends kClose once all of
 // its own operations have ended and its packets have arrived, and starts no more. When that packet
-// has reached the peer's host, a new association can follow at once and will not overtake it, so
-// neither side waits for the other's process. The link is closed when both sides have sent kClose.
+// has reached the peer's host, another association can follow at once, so neither side waits for
+// the other's process. The follower starts with a kFollows, and so cannot overtake it. The link is
+// closed when both sides have sent kClose.
 enum class AssociationState : uint8_t {
   kConnecting,
   // These three start operations.

@@ -44,7 +44,7 @@ class Backlog {
 
  private:
   static constexpr size_t kMostEarly = 16;
-  static_assert(kMostEarly <= kLeastCredits - kReservedCredits);
+  static_assert(kMostEarly < kLeastCredits - kReservedCredits);
 
   List<Context> list_;
   uint32_t size_ = 0;

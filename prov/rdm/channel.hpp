@@ -81,7 +81,9 @@ struct Outcome {
 };
 
 // An ordered, reliable path to one peer, which may break at any time. Packets and writes arrive in
-// the order of their calls.
+// the order of their calls. Two links to one peer may overtake each other, with two exceptions. A
+// new link comes after all that had arrived on the earlier ones. And a kFollows comes after all
+// that had arrived on the others, up to any kFollows there that has a later turn.
 //
 // A call that returns a Status answers in one of three ways. kOk: it is done, or under way. kAgain:
 // there is no room now, and some later event of the channel will make room. Anything else: the link

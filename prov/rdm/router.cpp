@@ -30,8 +30,15 @@ void warn_of_end(const Flow& flow, uint64_t failed, size_t lost) {
 
 Association& Router::add(Peer& peer, Channel& channel) {
   Association& added = peer.associations.emplace_back(shared_, channel, peer.name, *peer.source);
-  if (peer.current == nullptr) peer.current = &added;
+  if (peer.current == nullptr) make_current(peer, added);
   return added;
+}
+
+void Router::make_current(Peer& peer, Association& association) noexcept {
+  peer.current = &association;
+  if (peer.closed_on == nullptr) return;
+  last_turn_ = last_turn_ % UINT32_MAX + 1;
+  association.follow(last_turn_);
 }
 
 Status Router::connect(Peer& peer, Channels::const_iterator first) {
@@ -130,12 +137,13 @@ void Router::remove(Held& held, Association& association) noexcept {
 void Router::replace_current(Held& held, Peer& peer,
                              std::optional<Channels::const_iterator> channel) noexcept {
   Backlog& backlog = std::exchange(peer.current, nullptr)->backlog();
-  const auto next = std::ranges::find_if(peer.associations, [](Association& one) {
-    return one.state() < State::kHalfClosed && !one.flow().failed();
+  const auto next = std::ranges::find_if(peer.associations, [&](Association& one) {
+    return one.state() < State::kHalfClosed && !one.flow().failed() &&
+           (peer.closed_on == nullptr || peer.closed_on == &one.recovery().channel());
   });
   Status status = Status::kOk;
   if (next != peer.associations.end()) {
-    peer.current = &*next;
+    make_current(peer, *next);
   } else if (!backlog.empty()) {
     const Status thrown =
         attempt([&] { status = channel ? connect(peer, *channel) : connect(peer); });

@@ -35,6 +35,7 @@ class Router {
 
  private:
   Association& add(Peer& peer, Channel& channel);
+  void make_current(Peer& peer, Association& association) noexcept;
   void on_closing(Held& held, Association& association) noexcept;
   Status connect(Peer& peer, Channels::const_iterator first);
   // If it has to connect, it starts with `channel`, where that is given.
@@ -45,6 +46,7 @@ class Router {
   Peers& peers_;
   const Channels& channels_;
   Upkeep upkeep_;
+  uint32_t last_turn_ = 0;
 };
 
 }  // namespace weft::rdm

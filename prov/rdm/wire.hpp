@@ -48,6 +48,7 @@ enum class Op : uint8_t {
   kVoid,        // takes the place of a kWriteNotice whose write has failed
   kPorts,       // the payload is its sender's Channel::introduction()
   kSideClosed,  // its sender has lost the side link whose name is `id`
+  kFollows,     // this association takes over from one that has closed. `data` is its turn
 
   // These concern one link. They cost no credit, have no number, and are never resent.
   kCredit,  // only `credits`

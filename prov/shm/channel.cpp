@@ -22,12 +22,16 @@ rdm::Events Channel::poll() {
   events_.clear();
   notice_.reset();
   const uint64_t rung = shared_.doorbell.take() & ~OwnDoorbell::kControl;
-  if (shared_.closing.empty() && !connector_.has_mail()) {
+  if (shared_.following.empty() && shared_.closing.empty() && !connector_.has_mail()) {
     links_.poll_all(rung, events_);
     return end_poll(false);
   }
   shared_.doorbell.ring(rung | OwnDoorbell::kControl);
-  shared_.closing.empty() ? read_notice() : close_next();
+  if (!shared_.following.empty()) {
+    admit_follower();
+  } else {
+    shared_.closing.empty() ? read_notice() : close_next();
+  }
   return end_poll(true);
 }
 
@@ -55,7 +59,9 @@ void Channel::read_notice() {
   const std::optional<Notice> notice = connector_.first_notice();
   if (!notice) return;
   if (notice->kind == rdm::Event::Kind::kConnected) {
-    if (take_from_earlier_links(*notice)) return;
+    const bool is_first_look =
+        std::exchange(backlogs_marked_for_, notice->association) != notice->association;
+    if (take_from_other_links(*notice->link, is_first_look)) return;
     links_.add(*notice->link);
   }
   notice_ = notice;
@@ -69,17 +75,27 @@ void Channel::read_notice() {
       .sent_early = notice->sent_early};
 }
 
-// What a peer has sent on a new link must not overtake that.
-bool Channel::take_from_earlier_links(const Notice& connected) {
-  const bool is_first_look =
-      std::exchange(backlogs_marked_for_, connected.association) != connected.association;
-  const std::vector<Link*> earlier = connector_.earlier_links(connected);
+void Channel::admit_follower() {
+  Link* first = &shared_.following.front();
+  for (Link& link : shared_.following) first = link.turn < first->turn ? &link : first;
+  const bool is_behind = take_from_other_links(*first, first->wait == Link::Wait::kBegun);
+  first->wait = is_behind ? Link::Wait::kMarked : Link::Wait::kOver;
+  if (is_behind) return;
+  shared_.following.remove(*first);
+  shared_.doorbell.ring(uint64_t{1} << first->bit());
+}
+
+// A new link, or a follower, must not overtake what its peer had sent on those by the first look.
+// Returns whether any of that was left.
+bool Channel::take_from_other_links(const Link& link, bool is_first_look) {
+  const std::vector<Link*> others = connector_.other_links(link);
   if (is_first_look)
-    std::ranges::for_each(earlier, [](Link* link) { link->inbox().mark_backlog(); });
-  const auto behind =
-      std::ranges::find_if(earlier, [](Link* link) { return link->inbox().has_backlog(); });
-  if (behind != earlier.end()) (*behind)->take_any_packets(events_);
-  return behind != earlier.end();
+    std::ranges::for_each(others, [](Link* other) { other->inbox().mark_backlog(); });
+  const auto behind = std::ranges::find_if(others, [](Link* other) {
+    return !other->ListHook<Following>::linked() && other->inbox().has_backlog();
+  });
+  if (behind != others.end()) (*behind)->take_any_packets(events_);
+  return behind != others.end();
 }
 
 void Channel::release() noexcept {

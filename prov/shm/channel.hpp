@@ -38,7 +38,8 @@ class alignas(kCacheLine) Channel final : public rdm::Channel {
   rdm::Events end_poll(bool more) noexcept;
   void close_next() noexcept;
   void read_notice();
-  bool take_from_earlier_links(const Notice& connected);
+  void admit_follower();
+  bool take_from_other_links(const Link& link, bool is_first_look);
   void release_slowly() noexcept;
 
   Link::Shared shared_;

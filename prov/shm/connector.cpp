@@ -27,7 +27,9 @@ Connector::Session::Session(Connector& owner, Connection::Parts parts, const Hel
     : connector(owner),
       peer(ours.to),
       id(++owner.last_id_),
-      link(owner.shared_, std::move(parts), ours) {}
+      link(owner.shared_, std::move(parts), ours) {
+  link.peer = &peer;
+}
 
 Connector::~Connector() {
   const std::lock_guard guard(port_.mutex());
@@ -79,13 +81,12 @@ void Connector::disown(Link& link) noexcept {
   std::erase_if(mail_, [&](const Notice& notice) { return notice.link == &link; });
 }
 
-std::vector<Link*> Connector::earlier_links(const Notice& connected) {
+std::vector<Link*> Connector::other_links(const Link& link) {
   const std::lock_guard guard(port_.mutex());
   std::vector<Link*> links;
-  for (auto [next, end] = sessions_.equal_range(connected.peer); next != end; ++next) {
-    Session& session = next->second;
-    if (session.id < connected.association && !session.link.is_disowned)
-      links.push_back(&session.link);
+  for (auto [next, end] = sessions_.equal_range(*link.peer); next != end; ++next) {
+    Link& other = next->second.link;
+    if (&other != &link && other.ListHook<EveryLink>::linked()) links.push_back(&other);
   }
   return links;
 }

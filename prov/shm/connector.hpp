@@ -47,8 +47,8 @@ class Connector final : public Port::Acceptor {
   void drop_first_notice() noexcept;
   // For a link that is closing: no notice names it from now on.
   void disown(Link& link) noexcept;
-  // The links to the peer of a kConnected that have come before it, and have not closed.
-  std::vector<Link*> earlier_links(const Notice& connected);
+  // The others to this link's peer that the channel has reported, and has not closed.
+  std::vector<Link*> other_links(const Link& link);
   // Has all links visited, a millisecond or two from now.
   void visit_all_soon() noexcept;
 

@@ -165,11 +165,11 @@ void Connector::announce(Session& session) noexcept {
   session.link.connection().own().state = Lane::kOpen;
   const auto dial = dials_.find(session.peer);
   if (dial == dials_.end()) return;
-  Outbox& outbox = session.link.outbox();
   for (const std::vector<std::byte>& packet : std::exchange(dial->second.early, {})) {
     const iovec payload =
         make_iov(packet.data() + sizeof(rdm::Header), packet.size() - sizeof(rdm::Header));
-    if (!outbox.send({rdm::Header::of(packet), {&payload, 1}, payload.iov_len})) break;
+    if (session.link.send({rdm::Header::of(packet), {&payload, 1}, payload.iov_len}) != Status::kOk)
+      break;
     ++mail_.back().sent_early;
   }
 }

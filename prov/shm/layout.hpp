@@ -97,8 +97,9 @@ struct Stage {
 struct Record {
   // These sizes are no packet's.
   enum Control : uint32_t {
-    kWrap,  // the next record starts the ring, and the next lap
-    kHelp,  // Lane::ticket has pieces
+    kWrap,     // the next record starts the ring, and the next lap
+    kHelp,     // Lane::ticket has pieces
+    kFollows,  // a packet of that kind is next, and the word after the mark is its turn
   };
 
   // Data is unlikely to look like it, and so seldom has to be wiped.

@@ -50,6 +50,8 @@ bool Link::inject(const void* payload, size_t size, uint64_t first_word, uint64_
 }
 
 Status Link::send(const rdm::Packet& packet) noexcept {
+  if (packet.header.op == rdm::Op::kFollows && !outbox_.send_turn(packet.header.data))
+    return Status::kAgain;
   if (!outbox_.send(packet)) return Status::kAgain;
   if (packet.completes == nullptr) return Status::kOk;
   if (outbox_.confirm()) return confirm(*packet.completes);
@@ -65,6 +67,15 @@ Status Link::send(const rdm::Packet& packet) noexcept {
   } else if (size == Record::kHelp && reader.fits(size)) {
     reader.take(size);
     if (helper_.help() && connection_.peer_sleeps()) connection_.ring();
+  } else if (size == Record::kFollows && reader.fits(size)) {
+    if (wait == Wait::kNotYet) {
+      wait = Wait::kBegun;
+      turn = static_cast<uint32_t>(reader.peek_turn());
+      shared_.following.push_back(*this);
+      shared_.doorbell.ring_and_wake(OwnDoorbell::kControl);
+    }
+    if (wait != Wait::kOver) return false;
+    reader.take(size);
   } else if (reader.is_packet(size) && reader.fits(size)) {
     events.add(EventKind::kPacket, this).packet = reader.take(size);
   } else {

@@ -16,6 +16,7 @@ struct SameBit;
 struct EveryLink;
 struct Reporting;
 struct Closing;
+struct Following;
 
 // The events of one poll.
 using EventList = rdm::EventList<384>;
@@ -25,7 +26,8 @@ class alignas(kCacheLine) Link final : public rdm::Link,
                                        public ListHook<SameBit>,
                                        public ListHook<EveryLink>,
                                        public ListHook<Reporting>,
-                                       public ListHook<Closing> {
+                                       public ListHook<Closing>,
+                                       public ListHook<Following> {
  public:
   static constexpr size_t kMostPackets = 32;
   static constexpr size_t kMostEvents = kMostPackets + 2;
@@ -35,6 +37,7 @@ class alignas(kCacheLine) Link final : public rdm::Link,
     OwnDoorbell doorbell;
     List<Link, Reporting> reporting{};  // these have to tell their peers how far they have read
     List<Link, Closing> closing{};
+    List<Link, Following> following{};  // these have stopped at a Record::kFollows
     MappedBuffers buffers{};
   };
 
@@ -85,11 +88,16 @@ class alignas(kCacheLine) Link final : public rdm::Link,
   rdm::Outcome outcome() const noexcept override { return {}; }
   rdm::Packets unconfirmed() override { return outbox_.unconfirmed(); }
 
+  // While it is following. It is held back only once, so that a peer cannot keep a poll going.
+  enum class Wait : uint8_t { kNotYet, kBegun, kMarked, kOver };
+  Wait wait = Wait::kNotYet;
+  uint32_t turn = 0;
   // The PollSet's.
   uint64_t visits = 0;
   bool is_polled = false;
   // The Connector's, under its mutex.
   bool is_disowned = false;
+  const rdm::PeerName* peer = nullptr;
 
  private:
   bool inject_any(const void* payload, size_t size, uint64_t first_word, uint64_t tag,

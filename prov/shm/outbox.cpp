@@ -33,6 +33,14 @@ void Outbox::send_control(RingWriter& with_room, Record::Control control) noexce
   publish(with_room, control);
 }
 
+bool Outbox::send_turn(uint64_t turn) noexcept {
+  RingWriter* const ring = make_room(Record::kFollows);
+  if (ring == nullptr) return false;
+  Record::mark_at(ring->head() + 8) = turn;
+  publish(*ring, Record::kFollows);
+  return true;
+}
+
 // The reader polls the first line, so that is written last, and all at once.
 bool Outbox::send(const void* payload, size_t size, uint64_t first_word, uint64_t tag,
                   uint64_t data) noexcept {

@@ -54,6 +54,7 @@ class Outbox {
             uint64_t data) noexcept;
   bool send(const rdm::Packet& packet) noexcept;
   void send_control(RingWriter& with_room, Record::Control control) noexcept;
+  bool send_turn(uint64_t turn) noexcept;
 
   // For when a packet of this size has arrived. The lines of the ring are in the peer's cache, and
   // asking for them early hides the time that they take to come. If we have been sending bursts,

@@ -53,6 +53,8 @@ class RingReader {
     return size;
   }
 
+  // Of a Record::kFollows that fits.
+  uint64_t peek_turn() const noexcept { return Record::mark_at(at_ + 8).load(); }
   bool fits(uint64_t size) const noexcept { return at_ + Record::span_of(size) <= last_; }
   // For a record that fits.
   [[gnu::always_inline]] Bytes take(uint64_t size) noexcept {
@@ -78,9 +80,10 @@ class RingReader {
         wrap();
         continue;
       }
-      if ((!is_packet(size) && size != Record::kHelp) || !fits(size)) return;
+      if ((!is_packet(size) && size != Record::kHelp && size != Record::kFollows) || !fits(size))
+        return;
       const Bytes packet = take(size);
-      if (size != Record::kHelp) packets.emplace_back(packet.begin(), packet.end());
+      if (is_packet(size)) packets.emplace_back(packet.begin(), packet.end());
     }
   }
 

@@ -94,4 +94,27 @@ TEST_CASE("past the limit an idle association closes, and opens again unseen", "
   }
 }
 
+TEST_CASE("an association that was opened early does not overtake the closing one",
+          "[association]") {
+  FakeNetwork network;
+  network.options.most_associations = 1;
+  Pair pair(network);
+  Node third(network);
+  pair.connect();
+  // `a` closes and connects again while `b` computes, and then calls nothing itself.
+  pair.a.send(third);
+  for (int ticks = 0; ticks < 3; ++ticks) settle(network, {&pair.a, &third}), pair.a.tick();
+  pair.a.send(pair.b, {.tag = 9});
+  settle(network, {&pair.a, &third});
+  pair.b.send(pair.a, {.seed = 1});
+  settle(network, {&pair.b});
+  pair.b.send(pair.a, {.seed = 2});
+  settle(network, {&pair.b});
+  const Call& first = pair.a.receive(8);
+  const Call& second = pair.a.receive(8);
+  pair.settle();
+  CHECK(std::ranges::count(pair.packets, Op::kClose) >= 2);
+  CHECK((first.received(8, 1) && second.received(8, 2)));
+}
+
 }  // namespace weft::rdm::test

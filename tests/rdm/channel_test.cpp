@@ -111,6 +111,23 @@ TEST_CASE("two ends that connect to each other get one link", "[channel]") {
   CHECK(ends.a.expect(Kind::kPacket, &ends.b).link == to_b);
 }
 
+TEST_CASE("a kFollows waits for what has arrived on the peer's other links", "[channel]") {
+  constexpr uint64_t kEach = 20;
+  TwoEnds ends;
+  std::array<Link*, 3> links{};
+  // Links that are far apart may have different completion queues.
+  for (size_t i = 0; i < 15; ++i) links[i / 5] = ends.a.connect(ends.b).first;
+  if (GENERATE(false, true)) std::ranges::reverse(links);
+  uint64_t sent = 0;
+  for (Link* link : links) {
+    const Header follows{.op = Op::kFollows, .tag = sent, .data = sent};
+    if (sent++ != 0) REQUIRE(ends.a.retry([&] { return link->send({follows}); }) == Status::kOk);
+    for (uint64_t i = 0; i < kEach; ++i) ends.a.send(*link, sent++);
+    REQUIRE(ends.a.retry([&] { return link->drain(); }) == Status::kOk);
+  }
+  for (uint64_t tag = 1; tag < sent; ++tag) REQUIRE(ends.b.expect(Kind::kPacket).header.tag == tag);
+}
+
 TEST_CASE("a kConnected comes alone, and again if it was not released", "[channel]") {
   TwoEnds ends;
   REQUIRE(ends.a.channel().connect(ends.b.name()) == Status::kOk);

@@ -60,8 +60,19 @@ void FakeChannel::forget(const PeerName& /*peer*/, AssociationId association) no
   std::erase_if(network_.dials_, [&](const auto& dial) { return dial.association == association; });
 }
 
+// A packet overtakes all that the contract allows it to, as it may where each link has its own
+// queue.
 void FakeChannel::add(News news) {
-  inbox_.push_back(std::move(news));
+  const auto is_overtaken = [&](const News& earlier) {
+    return earlier.kind < Event::Kind::kClosed && earlier.link != news.link &&
+           earlier.link->peer == news.link->peer && earlier.link->main == nullptr;
+  };
+  auto place = inbox_.end();
+  if (news.kind == Event::Kind::kPacket && news.link->main == nullptr &&
+      Header::of(news.packet).op != Op::kFollows) {
+    while (place - inbox_.begin() > std::ssize(polled_) && is_overtaken(place[-1])) --place;
+  }
+  inbox_.insert(place, std::move(news));
   if (std::exchange(armed_, false)) engine_.wake();
 }
 

@@ -85,7 +85,7 @@ struct Star {
 }  // namespace
 
 TEST_CASE("a malformed record breaks its own link alone", "[shm]") {
-  const uint64_t size = GENERATE(2U, 23U, 2U << 20, UINT32_MAX);
+  const uint64_t size = GENERATE(3U, 23U, 2U << 20, UINT32_MAX);
   Three ends;
   shm::Connection& connection = connection_of(ends.from_liar);
   Record::mark_at(connection.ring_of(connection.own()).start) = Record::kFirstLap + size;

@@ -4,7 +4,15 @@
 
 namespace weft::verbs::channel {
 
+namespace {
+
 using EventKind = rdm::Event::Kind;
+
+Bytes packet_of(const QueuePair& link, const ibv_wc& completion) noexcept {
+  return link.own_receives ? link.own_receives->packet_of(completion) : Rail::packet_of(completion);
+}
+
+}  // namespace
 
 void Poller::add(QueuePair& link, size_t sent_early) {
   Rail& rail = link.rail();
@@ -12,12 +20,7 @@ void Poller::add(QueuePair& link, size_t sent_early) {
   if (std::ranges::count(sources_, &rail, &Source::rail) == 0) sources_.push_back({&rail});
   const bool is_main = link.limits().side == rdm::Side::kNo;
   const bool is_away = is_main && &rail != sources_[0].rail;
-  if (is_main && (link.own_receives || is_away || away_ != 0) && find_newcomer(link) == nullptr) {
-    std::vector<ibv_wc> room;
-    room.reserve(link.own_receives ? link.own_receives->count()
-                                   : rail.credits() + rdm::kMostFreePackets);
-    newcomers_.push_back({&link, std::move(room)});
-  }
+  if (is_main && (link.own_receives || is_away || away_ != 0)) add_newcomer(link);
   rail.links().insert(link.number(), link);
   rail.count_links(1);
   rail.count_posted(sent_early);
@@ -36,13 +39,34 @@ auto Poller::find_newcomer(const QueuePair& link) noexcept -> Newcomer* {
   return found != newcomers_.end() ? &*found : nullptr;
 }
 
+auto Poller::add_newcomer(QueuePair& link) -> Newcomer& {
+  if (Newcomer* known = find_newcomer(link)) return *known;
+  std::vector<ibv_wc> room;
+  room.reserve(link.own_receives ? link.own_receives->count()
+                                 : link.rail().credits() + rdm::kMostFreePackets);
+  lone_cq_ = nullptr;
+  return newcomers_.emplace_back(Newcomer{&link, std::move(room)});
+}
+
+// False if there is no memory to set a kFollows aside.
+bool Poller::note_turn(QueuePair& link, const ibv_wc& completion) noexcept {
+  const bool is_replayed = std::less_equal()(replayed_.data(), &completion) &&
+                           std::less()(&completion, replayed_.data() + replayed_.size());
+  if (is_replayed || completion.status != IBV_WC_SUCCESS ||
+      completion.byte_len != sizeof(rdm::Header))
+    return true;
+  const rdm::Header header = rdm::Header::of(packet_of(link, completion));
+  return header.op != rdm::Op::kFollows ||
+         attempt([&] { add_newcomer(link).turn = header.data; }) == Status::kOk;
+}
+
 auto Poller::poll_slowly(EventList& events) -> Result {
   const bool fetches = pending_.empty();
   if (fetches) pending_ = fetch();
   if (pending_.empty()) return admit_newcomer();
   const Completions all = std::exchange(pending_, {});
   const Completions now = all.first(std::min(all.size(), kPollBatch));
-  is_plain_ = rail_->srq() != nullptr && newcomers_.empty();
+  is_plain_ = rail_->srq() != nullptr && newcomers_.empty() && away_ == 0;
   const Result result = translate(now, events);
   pending_ = all.subspan(now.size() - pending_.size());
   const bool hides_others = events.empty() && polled_sources() > 1;
@@ -58,9 +82,12 @@ auto Poller::admit_newcomer() -> Result {
     if (watchers_ == 0 && away_ == 0) lone_cq_ = rail_->cq();
     return Result::kEmpty;
   }
-  rail_ = &newcomers_.front().link->rail();
-  pending_ = replayed_ = std::move(newcomers_.front().set_aside);
-  newcomers_.pop_front();
+  auto first = newcomers_.begin();
+  for (auto other = first; other != newcomers_.end(); ++other)
+    first = other->turn != 0 && other->turn < first->turn ? other : first;
+  rail_ = &first->link->rail();
+  pending_ = replayed_ = std::move(first->set_aside);
+  newcomers_.erase(first);
   return Result::kMore;
 }
 
@@ -120,12 +147,13 @@ size_t Poller::fetch_from(Source& source) {
   return completions.size() == kPollBatch ? Result::kMore : Result::kDone;
 }
 
-// False if the completion has to wait for its link to be announced.
+// False if the completion has to wait: for its link to be announced, or for memory.
 [[gnu::noinline]] bool Poller::translate_other(const ibv_wc& completion, EventList& events) {
   QueuePair* link = rail_->links().find(completion.qp_num);
   if (link == nullptr && connector_.will_announce(completion, *rail_)) return false;
   if (!SendQueue::is_send(completion)) {
     if (link != nullptr && link->own_receives && !link->own_receives->owns(completion)) return true;
+    if (link != nullptr && !note_turn(*link, completion)) return false;
     if (Newcomer* newcomer = link != nullptr ? find_newcomer(*link) : nullptr) {
       std::vector<ibv_wc>& set_aside = newcomer->set_aside;
       if (set_aside.size() < set_aside.capacity()) return set_aside.push_back(completion), true;
@@ -154,8 +182,7 @@ void Poller::on_receive(QueuePair& link, const ibv_wc& completion, EventList& ev
   }
   if ((completion.wc_flags & IBV_WC_WITH_INV) != 0)
     link.exposures().on_invalidated(completion.invalidated_rkey);
-  events.add(EventKind::kPacket, &link).packet =
-      own != nullptr ? own->packet_of(completion) : Rail::packet_of(completion);
+  events.add(EventKind::kPacket, &link).packet = packet_of(link, completion);
   if (own != nullptr) lent_[lent_count_++] = {&link, &completion};
 }
 

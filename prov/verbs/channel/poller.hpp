@@ -59,12 +59,13 @@ class Poller {
     Rail* rail;
     CqChain::Cq* next_cq = nullptr;  // where its next poll starts, so that no CQ is starved
   };
-  // A peer's earlier link may have left packets in another CQ than its new link's. Where there are
-  // several, a newcomer's packets are therefore set aside until all are empty. No credits go back
-  // meanwhile, so that ends.
+  // A peer's earlier link may have left packets in another CQ than its new link's, or than that of
+  // a link that brings a kFollows. Where there are several, a newcomer's packets are therefore set
+  // aside until all are empty. No credits go back meanwhile, so that ends.
   struct Newcomer {
     QueuePair* link;
     std::vector<ibv_wc> set_aside;
+    uint64_t turn = 0;  // of its kFollows, if it has brought one
   };
 
   Result poll_slowly(EventList& events);
@@ -73,6 +74,8 @@ class Poller {
   }
   Completions fetch();
   size_t fetch_from(Source& source);
+  Newcomer& add_newcomer(QueuePair& link);
+  bool note_turn(QueuePair& link, const ibv_wc& completion) noexcept;
   Result admit_newcomer();
   Newcomer* find_newcomer(const QueuePair& link) noexcept;
   Result translate(Completions completions, EventList& events);
@@ -83,7 +86,7 @@ class Poller {
 
   ibv_cq* lone_cq_ = nullptr;  // the first rail's, while nothing else needs a look
   Rail* rail_;                 // of the last poll
-  bool is_plain_ = false;      // its receives are shared, and there is no newcomer
+  bool is_plain_ = false;      // one CQ has all main links, and there is no newcomer
   size_t lent_count_ = 0;
   std::array<ibv_wc, kPollBatch> batch_;
   Connector& connector_;
