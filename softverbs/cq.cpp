@@ -215,14 +215,18 @@ uint32_t Cq::join(Qp& qp) {
   return static_cast<uint32_t>(member);
 }
 
-// As on mlx5, a queue pair takes its unpolled completions with it.
+// As on mlx5, a queue pair takes its unpolled completions with it. On Soft-iWARP they stay.
 void Cq::leave(Qp& qp, uint32_t member) noexcept {
   const std::lock_guard guard(lock_);
   members_[member] = nullptr;
   const auto hot = std::find(hot_.begin(), hot_.begin() + hot_count_, &qp.receiver());
   if (hot != hot_.begin() + hot_count_) *hot = hot_[--hot_count_];
   if (qp.send_cq == this && qp.sender().linked()) busy_.remove(qp.sender());
-  entries_.erase_if([&](const Entry& entry) { return entry.completion.qp_num == qp.qp_num; });
+  entries_.erase_if([&](Entry& entry) {
+    if (entry.completion.qp_num != qp.qp_num) return false;
+    entry.sender = nullptr;
+    return !profile().iwarp;
+  });
 }
 
 }  // namespace weft::softverbs

@@ -100,4 +100,32 @@ TEST_CASE("a new link is not taken for a closing one whose queue pair had its nu
   CHECK(hub.expect(Kind::kPacket, &second).header.tag == 8);
 }
 
+// On iWARP the accepting side must not send before the other, so it waits to be greeted.
+TEST_CASE("what a failed dial has left in a CQ does not announce a new link", "[.iwarp]") {
+  using Kind = Event::Kind;
+  const auto medium = open_verbs_medium();
+  ChannelEnd hub(*medium);
+  ChannelEnd other(*medium);
+  ChannelEnd caller(*medium);
+  const PeerName nobody{caller.name().address, 5};
+  const uint32_t number = number_of(other.connect(caller).first) + 100;
+  make_next_qp_number(number);
+  REQUIRE(hub.channel().connect(nobody) == Status::kOk);
+  for (int i = 0; i < 2; ++i) {
+    REQUIRE(other.channel().connect(nobody) == Status::kOk);
+    other.expect(Kind::kUnreachable);
+  }
+
+  make_next_qp_number(number - 1);
+  withholds_acceptance = true;
+  REQUIRE(caller.channel().connect(hub.name()) == Status::kOk);
+  REQUIRE(weft::test::eventually([] { return withheld_event != nullptr; }));
+  hub.expect(Kind::kUnreachable);
+  CHECK(hub.seen.empty());
+
+  withholds_acceptance = false;
+  REQUIRE(other.channel().connect(nobody) == Status::kOk);
+  CHECK(number_of(hub.expect(Kind::kConnected, &caller).link) == number);
+}
+
 }  // namespace weft::rdm::test

@@ -16,7 +16,8 @@ struct CmLink : QueuePair, CmHandler {
   // Whether the completion is of this queue pair, before it has been announced.
   bool is_source_of(const ibv_wc& completion, const Rail& rail) const noexcept {
     return is_attempt() && !handover && qp != nullptr && qp->qp_num == completion.qp_num &&
-           qp->context == rail.device().context;
+           qp->context == rail.device().context &&
+           (!own_receives || SendQueue::is_send(completion) || own_receives->owns(completion));
   }
   // Gives up all that belongs to one attempt to connect.
   void drop_qp() noexcept {

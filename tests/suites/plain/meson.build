@@ -76,6 +76,11 @@ foreach profile : ['infiniband', 'iwarp', 'minimal', 'late', 'mlx5', 'bnxt_re', 
   }
 endforeach
 entries += {
+  'iwarp, a race of connections': {
+    'run': ['rdm_tests', '[iwarp]'],
+    'env': {'SOFTVERBS_PROFILE': 'iwarp'},
+    'depends': rdm_tests,
+  },
   'lookups that fail twice in three': fabtests + {
     'run': ['fabtests', '--only', '*.forms', 'dgram.*sizes'],
     'env': {'SOFTVERBS_FAULTS': 'lookups=2'} + on_soft0,
