@@ -49,7 +49,9 @@ void BlockingConnect::on_readable() {
   const bool refused = error_ == ECONNREFUSED;
   const CmEvent event{.api = api_,
                       .id = &id_,
-                      .type = refused ? RDMA_CM_EVENT_REJECTED : RDMA_CM_EVENT_UNREACHABLE,
+                      .type = refused                ? RDMA_CM_EVENT_REJECTED
+                              : error_ == EADDRINUSE ? RDMA_CM_EVENT_CONNECT_ERROR
+                                                     : RDMA_CM_EVENT_UNREACHABLE,
                       .status = refused ? CmEvent::kNoListener : -error_};
   static_cast<void>(attempt([&] { static_cast<CmHandler*>(event.id->context)->on_event(event); }));
 }

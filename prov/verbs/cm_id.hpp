@@ -35,7 +35,7 @@ class CmId {
   // Returns false if the address is in use.
   bool try_bind(const Address& address);
   void bind(const Address& address);
-  // On iWARP a listener also needs its port from TCP, of which rdma_cm knows nothing. So for port 0
+  // On iWARP an id also needs its port from TCP, of which rdma_cm knows nothing. So for port 0
   // this takes one that is free in both. False if it has taken none.
   bool try_bind_tcp_port(const Device& device, const Address& address);
   void listen(int backlog);

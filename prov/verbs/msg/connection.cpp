@@ -30,7 +30,7 @@ void Connection::bind(const Address& address) {
   const Address local = domain_.interface().narrow(address);
   if (id_ && id_.local() == local) return;
   CmId id(domain_.fabric().cm(), device().api, *this, dscp_);
-  id.bind(local);
+  if (!id.try_bind_tcp_port(device(), local)) id.bind(local);
   id_ = std::move(id);
 }
 
