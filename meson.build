@@ -30,6 +30,7 @@ endif
 
 root_include = include_directories('.', 'include')
 threads = dependency('threads')
+dl = dependency('dl')
 libfabric = dependency('libfabric', version: '>=1.17', include_type: 'system')
 libfabric_headers = libfabric.partial_dependency(compile_args: true, includes: true)
 rdma_core = declare_dependency(

@@ -64,6 +64,9 @@ struct Access {
   SmallVector<Segment> remote;  // none is empty, and together they have `size` bytes
   SmallVector<iovec> compare;
   SmallVector<iovec> result;
+  // Valid only during the call. Either may be null.
+  void** compare_descriptors = nullptr;
+  void** result_descriptors = nullptr;
   fi_datatype datatype{};
   fi_op op{};
 };
@@ -73,6 +76,7 @@ struct KeptAccess : Access {
   size_t posted;      // bytes
   size_t fetched;     // bytes
   uint8_t flags;      // of the packet that announced a large message
+  bool may_share;     // its device memory with the peer's process
   std::byte* staged;  // where a read's data arrives, if not in the application's buffers
   std::array<const void*, kIovLimit> descriptors;  // of the local buffers of RMA. Each may be null
   // Of a transfer over several links: what the first of them moves, and where a piece has failed.

@@ -3,6 +3,7 @@
 #include <rdma/fi_cm.h>
 
 #include "core/atomic_ops.hpp"
+#include "core/device_ops.hpp"
 #include "core/endpoint_base.hpp"
 #include "core/options.hpp"
 
@@ -35,6 +36,12 @@ class Alias : public Object<fid_ep> {
     return target_->send(held, transfer);
   }
   Status receive(Held& held, const Transfer& transfer) { return target_->receive(held, transfer); }
+  Status send_any(Held& held, const Transfer& transfer) {
+    return target_->send_any(held, transfer);
+  }
+  Status receive_any(Held& held, const Transfer& transfer) {
+    return target_->receive_any(held, transfer);
+  }
   Status access(Held& held, const Transfer& transfer, const Access& access) {
     return target_->access(held, transfer, access);
   }
@@ -97,7 +104,10 @@ class Alias : public Object<fid_ep> {
     ops = &ep_ops<Alias>;
     cm = &cm_ops;
     msg = &transfer_ops<fi_ops_msg, Alias>;
-    if constexpr (T::kTagged) tagged = &transfer_ops<fi_ops_tagged, Alias>;
+    if constexpr (requires { &T::send_any; })
+      msg = transfer_ops_for<fi_ops_msg, Alias>(target.device_memory());
+    if constexpr (T::kTagged)
+      tagged = transfer_ops_for<fi_ops_tagged, Alias>(target.device_memory());
     if constexpr (requires { &T::access; }) {
       if (target.rma != rma) rma = &rma_ops<Alias>;
       if (target.atomic != atomic) atomic = &atomic_ops<Alias>;

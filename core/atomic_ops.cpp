@@ -34,6 +34,8 @@ Status convert_atomic(const AtomicCall& call, size_t limit, SmallVector<iovec>& 
   }
   const Status status = check_remote_list(message.rma_iov, message.rma_iov_count);
   if (status != Status::kOk) return status;
+  access.compare_descriptors = call.compare_descriptors;
+  access.result_descriptors = call.result_descriptors;
   access.datatype = message.datatype;
   access.op = message.op;
   size_t lacking = access.size = total_size((reads ? access.result : operands).all());

@@ -14,6 +14,8 @@ struct AtomicCall {
   const fi_msg_atomic* message;
   std::span<const fi_ioc> compare;
   std::span<const fi_ioc> result;
+  void** compare_descriptors;
+  void** result_descriptors;
 };
 
 // Checks the call, and turns its counts into bytes. The message must not be null.
@@ -39,7 +41,7 @@ struct AtomicForms {
     if (status != Status::kOk) return status;
     flags |= forced | FI_ATOMIC | (call.form == kPlain ? FI_WRITE : FI_READ);
     return self.access(
-        held, {operands.all(), nullptr, message.addr, message.context, flags, message.data},
+        held, {operands.all(), message.desc, message.addr, message.context, flags, message.data},
         access);
   }
 
@@ -53,10 +55,10 @@ struct AtomicForms {
     void* user;
   };
   static Status start(T& self, Held& held, AtomicCall call, std::span<const fi_ioc> operands,
-                      const Target& to, bool inject = false) {
+                      void** descs, const Target& to, bool inject = false) {
     const fi_rma_ioc remote{to.address, SIZE_MAX, to.key};
-    const fi_msg_atomic message{operands.data(), nullptr, operands.size(), to.peer, &remote, 1,
-                                to.datatype,     to.op,   to.user};
+    const fi_msg_atomic message{operands.data(), descs, operands.size(), to.peer, &remote, 1,
+                                to.datatype,     to.op, to.user};
     call.message = &message;
     const OpFlags& flags = self.tx_flags();
     return start(self, held, call, inject ? FI_INJECT : flags.defaults, inject ? 0 : flags.forced);
@@ -66,17 +68,18 @@ struct AtomicForms {
     return {{{const_cast<void*>(buffer), count}}};
   }
 
-  static Status write(T& self, Held& held, const void* buffer, size_t count, void* /*desc*/,
+  static Status write(T& self, Held& held, const void* buffer, size_t count, void* desc,
                       fi_addr_t peer, uint64_t address, uint64_t key, fi_datatype datatype,
                       fi_op op, void* user) {
-    return start(self, held, {kPlain}, one(buffer, count),
+    return start(self, held, {kPlain}, one(buffer, count), &desc,
                  {peer, address, key, datatype, op, user});
   }
 
-  static Status writev(T& self, Held& held, const fi_ioc* iov, void** /*desc*/, size_t count,
+  static Status writev(T& self, Held& held, const fi_ioc* iov, void** descs, size_t count,
                        fi_addr_t peer, uint64_t address, uint64_t key, fi_datatype datatype,
                        fi_op op, void* user) {
-    return start(self, held, {kPlain}, {iov, count}, {peer, address, key, datatype, op, user});
+    return start(self, held, {kPlain}, {iov, count}, descs,
+                 {peer, address, key, datatype, op, user});
   }
 
   static Status writemsg(T& self, Held& held, const fi_msg_atomic* message, uint64_t flags) {
@@ -85,51 +88,57 @@ struct AtomicForms {
 
   static Status inject(T& self, Held& held, const void* buffer, size_t count, fi_addr_t peer,
                        uint64_t address, uint64_t key, fi_datatype datatype, fi_op op) {
-    return start(self, held, {kPlain}, one(buffer, count), {peer, address, key, datatype, op},
-                 true);
+    return start(self, held, {kPlain}, one(buffer, count), nullptr,
+                 {peer, address, key, datatype, op}, true);
   }
 
-  static Status fetch(T& self, Held& held, const void* buffer, size_t count, void* /*desc*/,
-                      void* result, void* /*desc*/, fi_addr_t peer, uint64_t address, uint64_t key,
-                      fi_datatype datatype, fi_op op, void* user) {
-    return start(self, held, {kFetch, nullptr, {}, one(result, count)}, one(buffer, count),
-                 {peer, address, key, datatype, op, user});
+  static Status fetch(T& self, Held& held, const void* buffer, size_t count, void* desc,
+                      void* result, void* result_desc, fi_addr_t peer, uint64_t address,
+                      uint64_t key, fi_datatype datatype, fi_op op, void* user) {
+    return start(self, held, {kFetch, nullptr, {}, one(result, count), nullptr, &result_desc},
+                 one(buffer, count), &desc, {peer, address, key, datatype, op, user});
   }
 
-  static Status fetchv(T& self, Held& held, const fi_ioc* iov, void** /*desc*/, size_t count,
-                       fi_ioc* results, void** /*desc*/, size_t result_count, fi_addr_t peer,
+  static Status fetchv(T& self, Held& held, const fi_ioc* iov, void** descs, size_t count,
+                       fi_ioc* results, void** result_descs, size_t result_count, fi_addr_t peer,
                        uint64_t address, uint64_t key, fi_datatype datatype, fi_op op, void* user) {
-    return start(self, held, {kFetch, nullptr, {}, {results, result_count}}, {iov, count},
-                 {peer, address, key, datatype, op, user});
+    return start(self, held, {kFetch, nullptr, {}, {results, result_count}, nullptr, result_descs},
+                 {iov, count}, descs, {peer, address, key, datatype, op, user});
   }
 
   static Status fetchmsg(T& self, Held& held, const fi_msg_atomic* message, fi_ioc* results,
-                         void** /*desc*/, size_t result_count, uint64_t flags) {
-    return start(self, held, {kFetch, message, {}, {results, result_count}}, flags,
-                 self.tx_flags().forced);
+                         void** result_descs, size_t result_count, uint64_t flags) {
+    return start(self, held, {kFetch, message, {}, {results, result_count}, nullptr, result_descs},
+                 flags, self.tx_flags().forced);
   }
 
-  static Status compare(T& self, Held& held, const void* buffer, size_t count, void* /*desc*/,
-                        const void* with, void* /*desc*/, void* result, void* /*desc*/,
+  static Status compare(T& self, Held& held, const void* buffer, size_t count, void* desc,
+                        const void* with, void* with_desc, void* result, void* result_desc,
                         fi_addr_t peer, uint64_t address, uint64_t key, fi_datatype datatype,
                         fi_op op, void* user) {
-    return start(self, held, {kCompare, nullptr, one(with, count), one(result, count)},
-                 one(buffer, count), {peer, address, key, datatype, op, user});
+    return start(
+        self, held,
+        {kCompare, nullptr, one(with, count), one(result, count), &with_desc, &result_desc},
+        one(buffer, count), &desc, {peer, address, key, datatype, op, user});
   }
 
-  static Status comparev(T& self, Held& held, const fi_ioc* iov, void** /*desc*/, size_t count,
-                         const fi_ioc* with, void** /*desc*/, size_t with_count, fi_ioc* results,
-                         void** /*desc*/, size_t result_count, fi_addr_t peer, uint64_t address,
+  static Status comparev(T& self, Held& held, const fi_ioc* iov, void** descs, size_t count,
+                         const fi_ioc* with, void** with_descs, size_t with_count, fi_ioc* results,
+                         void** result_descs, size_t result_count, fi_addr_t peer, uint64_t address,
                          uint64_t key, fi_datatype datatype, fi_op op, void* user) {
-    return start(self, held, {kCompare, nullptr, {with, with_count}, {results, result_count}},
-                 {iov, count}, {peer, address, key, datatype, op, user});
+    return start(
+        self, held,
+        {kCompare, nullptr, {with, with_count}, {results, result_count}, with_descs, result_descs},
+        {iov, count}, descs, {peer, address, key, datatype, op, user});
   }
 
   static Status comparemsg(T& self, Held& held, const fi_msg_atomic* message, const fi_ioc* with,
-                           void** /*desc*/, size_t with_count, fi_ioc* results, void** /*desc*/,
-                           size_t result_count, uint64_t flags) {
-    return start(self, held, {kCompare, message, {with, with_count}, {results, result_count}},
-                 flags, self.tx_flags().forced);
+                           void** with_descs, size_t with_count, fi_ioc* results,
+                           void** result_descs, size_t result_count, uint64_t flags) {
+    return start(
+        self, held,
+        {kCompare, message, {with, with_count}, {results, result_count}, with_descs, result_descs},
+        flags, self.tx_flags().forced);
   }
 
   template <AtomicForm Form>

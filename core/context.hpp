@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/access.hpp"
+#include "core/hmem/buffers.hpp"
 #include "util/list.hpp"
 #include "util/status.hpp"
 
@@ -22,12 +23,18 @@ struct Transfer {
   uint64_t data;
   uint64_t tag;
   uint64_t ignore;
+  // If any buffer is device memory. An RDM endpoint moves it into the operation.
+  std::unique_ptr<hmem::Buffers>* device = nullptr;
 };
+
+struct Context;
 
 // What a lower layer keeps for as long as an operation or an object lasts, such as registrations.
 class Attachment {
  public:
   virtual ~Attachment() = default;
+  // A MSG endpoint calls it before it reports the operation.
+  virtual void on_end(Context& /*operation*/) noexcept {}
 };
 
 // The kinds of an RDM endpoint's operations, which prov/rdm/operation.hpp lists.
@@ -47,14 +54,28 @@ struct Context : ListHook<> {
     scatter(results(), {access->staged, access->size});
   }
 
+  // Copies the first bytes of one of its lists. A failure shows in `device`.
+  void read(Iovs list, size_t size, std::byte* to) const noexcept {
+    device ? void(device->read(list, size, to)) : gather(to, slice(list, 0, size).all());
+  }
+  // Puts data into one of its lists, as far as it fits. `device` may hold it back until settle().
+  void write(Iovs list, size_t offset, Bytes bytes) const noexcept {
+    device ? void(device->write(list, offset, bytes))
+           : scatter(slice(list, offset, bytes.size()).all(), bytes);
+  }
+  // Null unless this part of its buffers is device memory.
+  hmem::Region* region_of(const iovec& part) const noexcept {
+    return device ? device->region_of(part) : nullptr;
+  }
+
   // Copies the data, so that FI_INJECT's caller may reuse its buffers. The data must fit
   // kInjectSize.
   void keep_copy() noexcept {
-    gather(copy.data(), iovs());
+    read(iovs(), capacity, copy.data());
     iov[0] = {copy.data(), capacity};
     iov_count = 1;
     if (access == nullptr || access->compare.count == 0) return;
-    gather(access->compare_copy.data(), slice(access->compare.all(), 0, access->size).all());
+    read(access->compare.all(), access->size, access->compare_copy.data());
     access->compare = {{iovec{access->compare_copy.data(), access->size}}, 1};
   }
 
@@ -77,8 +98,9 @@ struct Context : ListHook<> {
   uint8_t pieces = 0;    // how many have it as their `whole`, of a transfer over several links
   bool indexed = false;  // true while PostedReceives has it in the index for cancelling
   std::unique_ptr<Attachment> attachment;
-  KeptAccess* access = nullptr;  // of RMA, an atomic, or a large message under way
-  Context* whole = nullptr;      // the FI_MULTI_RECV buffer, or the transfer, that it is a part of
+  std::unique_ptr<hmem::Buffers> device;  // null unless a buffer is device memory
+  KeptAccess* access = nullptr;           // of RMA, an atomic, or a large message under way
+  Context* whole = nullptr;  // the FI_MULTI_RECV buffer, or the transfer, that it is a part of
   std::array<iovec, kIovLimit> iov;
   std::array<std::byte, kInjectSize> copy;
 };

@@ -3,6 +3,7 @@
 #include <rdma/fi_domain.h>
 
 #include "core/eq.hpp"
+#include "core/hmem/memory.hpp"
 #include "core/progress_thread.hpp"
 #include "core/regions.hpp"
 
@@ -24,6 +25,8 @@ class DomainBase : public Object<fid_domain> {
   void add_source(ProgressSource& source);
   void remove_source(ProgressSource& source) noexcept;
 
+  // Null unless the domain has FI_HMEM.
+  virtual hmem::Memory* device_memory() const noexcept = 0;
   virtual const std::string& name() const noexcept = 0;
   // The text for the prov_errno of an error entry.
   virtual const char* describe_device_error(int error) const noexcept = 0;

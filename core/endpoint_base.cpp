@@ -159,7 +159,8 @@ Status EndpointBase::control_flags(int command, void* argument) {
   return control_op_flags(command, argument, &tx_.flags, rx_.flags);
 }
 
-Status EndpointBase::get_limit(int level, int name, void* value, size_t* size) const {
+Status EndpointBase::get_common_option(int level, int name, void* value, size_t* size) const {
+  if (device_options_.has(level, name)) return device_options_.get(name, value, size);
   const auto index = static_cast<size_t>(name) - kOptMaxMsgSize;
   if (level != FI_OPT_ENDPOINT) return Status::kNoOption;
   if (name == FI_OPT_TX_SIZE) return put_option<size_t>(info_->tx_attr->size, value, size);
@@ -169,7 +170,9 @@ Status EndpointBase::get_limit(int level, int name, void* value, size_t* size) c
 }
 
 // A lower limit is only recorded, because no resource here is sized by it.
-Status EndpointBase::set_limit(int level, int name, const void* value, size_t size) {
+Status EndpointBase::set_common_option(int level, int name, const void* value, size_t size) {
+  if (device_options_.has(level, name))
+    return require_disabled(), device_options_.set(name, value, size);
   const auto index = static_cast<size_t>(name) - kOptMaxMsgSize;
   if (level != FI_OPT_ENDPOINT || index >= limits_.size()) return Status::kNoOption;
   const size_t wanted = take_option<size_t>(value, size);

@@ -3,6 +3,7 @@
 #include "core/counter.hpp"
 #include "core/cq.hpp"
 #include "core/eq.hpp"
+#include "core/hmem/options.hpp"
 #include "core/shared_contexts.hpp"
 #include "core/sinks.hpp"
 #include "core/stat_ops.hpp"
@@ -16,6 +17,7 @@ class EndpointBase : public Object<fid_ep> {
   const OpFlags& tx_flags() const noexcept { return tx_.flags; }
   const OpFlags& rx_flags() const noexcept { return rx_.flags; }
   const fi_info& info() const noexcept { return *info_; }
+  hmem::Memory* device_memory() const noexcept { return device_memory_; }
 
  protected:
   struct Direction {
@@ -53,9 +55,9 @@ class EndpointBase : public Object<fid_ep> {
   void require_disabled() const;
   void require_bindings(bool has_shared_rx) const;
   Status control_flags(int command, void* argument);
-  // These handle the fi_getopt and fi_setopt options for message and inject sizes.
-  Status get_limit(int level, int name, void* value, size_t* size) const;
-  Status set_limit(int level, int name, const void* value, size_t size);
+  // These handle the fi_getopt and fi_setopt options for sizes and for device memory.
+  Status get_common_option(int level, int name, void* value, size_t* size) const;
+  Status set_common_option(int level, int name, const void* value, size_t size);
   [[gnu::cold]] static Status refuse_own_receive();
   // Logs and returns the reason why a transfer cannot be posted in this direction.
   [[gnu::cold]] Status refuse_transfer(const Direction& direction) const;
@@ -68,6 +70,8 @@ class EndpointBase : public Object<fid_ep> {
   std::unique_ptr<Attachment> port_watch_;
   Use<SharedTx> shared_tx_;
   Info info_;  // the defaults are filled in
+  hmem::Memory* device_memory_ = domain_->device_memory();
+  hmem::Options device_options_{device_memory_};
 
  private:
   void require_bindable(const Users* domain, bool taken, const char* name) const;

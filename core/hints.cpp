@@ -170,6 +170,8 @@ const char* settle_modes(fi_info& offer, const Wanted& wanted, bool any_mr_mode)
     domain.mr_mode = mr_mode;
   } else {
     domain.mr_mode &= any_mr_mode ? kRmaMrModes : mr_mode;
+    // It saves asking the runtimes about every buffer.
+    if ((offer.caps & FI_HMEM) != 0) domain.mr_mode |= mr_mode & FI_MR_HMEM;
   }
   return nullptr;
 }
@@ -199,7 +201,11 @@ void adopt_choices(fi_info& offer, size_t default_queue_size, const Wanted& want
   prefer(domain.threading, wanted.domain.threading);
   prefer(domain.control_progress, wanted.domain.control_progress);
   // The target's CPU carries out atomics, and a target that expects no messages may never poll.
-  if (offer.ep_attr->type == FI_EP_RDM && (offer.caps & (FI_ATOMIC | kMessageKinds)) == FI_ATOMIC)
+  // So it does RMA with device memory, unless a NIC carries that and reaches both ends.
+  if (offer.ep_attr->type == FI_EP_RDM &&
+      ((offer.caps & (FI_ATOMIC | kMessageKinds)) == FI_ATOMIC ||
+       (within(FI_HMEM | FI_RMA, offer.caps) &&
+        (offer.caps & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0)))
     domain.data_progress = FI_PROGRESS_AUTO;
   prefer(domain.data_progress, wanted.domain.data_progress);
   prefer(domain.tclass, wanted.domain.tclass);

@@ -10,16 +10,19 @@ namespace weft {
 // These are given as numbers, because older headers lack the names. After the option for the
 // largest message come those for the largest tagged message, RMA and atomic, and then the four
 // inject sizes.
+inline constexpr int kOptCudaApiPermitted = 10;
 inline constexpr int kOptSharedMemoryPermitted = 11;
 inline constexpr int kOptMaxMsgSize = 12;
 
 template <class T>
-inline constexpr const char* kOptionType = std::is_same_v<T, bool> ? "bool" : "size_t";
+inline constexpr const char* kOptionType = std::is_same_v<T, bool>  ? "a bool"
+                                           : std::is_same_v<T, int> ? "an int"
+                                                                    : "a size_t";
 
 template <class T>
 Status put_option(std::type_identity_t<T> answer, void* value, size_t* size) {
   if (std::exchange(required(size, "optlen"), sizeof answer) < sizeof answer) {
-    return Log().refuse(Status::kTooSmall, "this option is a %s", kOptionType<T>);
+    return Log().refuse(Status::kTooSmall, "this option is %s", kOptionType<T>);
   }
   required(static_cast<T*>(value), "optval") = answer;
   return Status::kOk;
@@ -27,7 +30,7 @@ Status put_option(std::type_identity_t<T> answer, void* value, size_t* size) {
 
 template <class T>
 T take_option(const void* value, size_t size) {
-  if (size != sizeof(T)) Log().fail(Status::kInvalid, "this option is a %s", kOptionType<T>);
+  if (size != sizeof(T)) Log().fail(Status::kInvalid, "this option is %s", kOptionType<T>);
   return required(static_cast<const T*>(value), "optval");
 }
 

@@ -58,6 +58,7 @@ class Progress {
       static_cast<Access&>(kept) = access;
       kept.posted = kept.fetched = kept.first_work = kept.last_work = 0;
       kept.first_missed = SIZE_MAX;
+      kept.may_share = context.device != nullptr;
       kept.staged = nullptr;
       kept.descriptors = {};
       context.access = &kept;
@@ -65,28 +66,30 @@ class Progress {
     }
 
     [[gnu::always_inline]] void free_context(Context& context) noexcept {
-      if (context.attachment || context.access != nullptr) [[unlikely]] {
+      if (context.attachment || context.device || context.access != nullptr) [[unlikely]] {
         free_extras(context);
       }
       free_plain_context(context);
     }
-    // For one that has neither an attachment nor an Access.
+    // For one that has no attachment, no device memory and no Access.
     [[gnu::always_inline]] void free_plain_context(Context& context) noexcept {
       progress_.lock_.assert_held();
       WEFT_ASSERT(!context.linked(), "freed a context that is still on a list");
-      WEFT_ASSERT(!context.attachment && context.access == nullptr, "a context is not plain");
+      WEFT_ASSERT(!context.attachment && !context.device && context.access == nullptr,
+                  "a context is not plain");
       progress_.contexts_.give(context);
+    }
+    // Makes a context such a one.
+    [[gnu::noinline]] void free_extras(Context& context) noexcept {
+      context.attachment.reset();
+      context.device.reset();
+      if (context.access != nullptr)
+        progress_.accesses_.give(*std::exchange(context.access, nullptr));
     }
 
    private:
     friend class Progress;
     explicit Held(Progress& progress) noexcept : progress_(progress) {}
-
-    [[gnu::noinline]] void free_extras(Context& context) noexcept {
-      context.attachment.reset();
-      if (context.access != nullptr)
-        progress_.accesses_.give(*std::exchange(context.access, nullptr));
-    }
 
     Progress& progress_;
   };

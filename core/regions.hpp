@@ -5,6 +5,7 @@
 
 #include "core/access.hpp"
 #include "core/counter_values.hpp"
+#include "core/hmem/region.hpp"
 #include "util/genlock.hpp"
 #include "util/status.hpp"
 
@@ -18,7 +19,8 @@ class Regions {
     std::byte* data;
     uint64_t address;  // the address that peers use for its first byte
     uint64_t size;
-    uint64_t rights;  // FI_REMOTE_READ and FI_REMOTE_WRITE
+    uint64_t rights;                 // FI_REMOTE_READ and FI_REMOTE_WRITE
+    hmem::Region* device = nullptr;  // if that is where `data` is
     CounterValues* writes = nullptr;
   };
 
@@ -29,7 +31,8 @@ class Regions {
   void remove(uint64_t key) noexcept;
   void count_writes_in(uint64_t key, CounterValues& counter) noexcept;
 
-  // Calls `use` with the segment's first byte, if one region covers it and grants the rights.
+  // Calls `use` with the segment's first byte and the region's `device`, if one region covers it
+  // and grants the rights.
   template <class Fn>
   Status reach(const Segment& segment, uint64_t rights, Fn use) {
     const std::lock_guard guard(lock_);
@@ -40,7 +43,8 @@ class Regions {
         segment.length > region->size - offset) {
       return Status::kNoAccess;
     }
-    use(reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(region->data) + offset));
+    use(reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(region->data) + offset),
+        region->device);
     return Status::kOk;
   }
 

@@ -25,6 +25,10 @@ class SharedRxBase : public Object<fid_ep> {
   const DomainBase& domain() const noexcept { return *domain_; }
   Progress& progress() noexcept { return progress_; }
   const OpFlags& rx_flags() const noexcept { return flags_; }
+  // A receive may go to any of its endpoints, so it keeps to the options of one that has set some.
+  void keep_to(hmem::Means means) noexcept {
+    if (means != hmem::Means::kAny) means_ = means;
+  }
 
  protected:
   // Fails if `attr` asks for more than an endpoint of the domain's type has.
@@ -36,6 +40,7 @@ class SharedRxBase : public Object<fid_ep> {
   Use<DomainBase> domain_;
   Progress& progress_;
   OpFlags flags_;
+  std::atomic<hmem::Means> means_{hmem::Means::kAny};
 };
 
 }  // namespace weft

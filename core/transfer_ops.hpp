@@ -45,13 +45,27 @@ inline Status check_size(size_t size, uint64_t flags, size_t inject_limit, size_
                       inject ? "inject_size" : "max_msg_size", limit);
 }
 
+// Where the forms take a transfer. core/device_ops.hpp has the other route.
+struct HostMemory {
+  static constexpr bool kHasFastPath = true;
+
+  template <class T>
+  [[gnu::always_inline]] static Status send(T& self, Held& held, const Transfer& transfer) {
+    return self.send(held, transfer);
+  }
+  template <class T>
+  [[gnu::always_inline]] static Status receive(T& self, Held& held, const Transfer& transfer) {
+    return self.receive(held, transfer);
+  }
+};
+
 // `Tag` is empty for FI_MSG. For FI_TAGGED it is one type, and adds the tag arguments.
-template <class T, class... Tag>
+template <class T, class Route, class... Tag>
 struct TransferForms {
   static constexpr uint64_t kKind = sizeof...(Tag) == 0 ? FI_MSG : FI_TAGGED;
   static constexpr uint64_t kForbidden = kKind == FI_TAGGED ? FI_MULTI_RECV : 0;
   static constexpr uint64_t kProbing = FI_PEEK | FI_CLAIM | FI_DISCARD;
-  static constexpr bool kHasFastPath = requires { &T::send_at_once; };
+  static constexpr bool kHasFastPath = Route::kHasFastPath && requires { &T::send_at_once; };
   using Message = std::conditional_t<kKind == FI_MSG, fi_msg, fi_msg_tagged>;
 
   // With `AtOnce`, each of the forms that send one buffer tries only the endpoint's fast path.
@@ -77,7 +91,7 @@ struct TransferForms {
                                                void* descriptor, fi_addr_t to, void* user,
                                                uint64_t flags, uint64_t data, Tag... tag) {
     const iovec iov = make_iov(buffer, size);
-    return self.send(held, {{&iov, 1}, &descriptor, to, user, flags, data, tag...});
+    return Route::send(self, held, {{&iov, 1}, &descriptor, to, user, flags, data, tag...});
   }
 
   template <bool AtOnce>
@@ -119,15 +133,17 @@ struct TransferForms {
   static Status sendmsg(T& self, Held& held, const Message* message, uint64_t flags) {
     const Status status = check(message, flags, self.tx_flags().allowed);
     if (status != Status::kOk) return status;
-    return self.send(held, from_message(*message, flags | self.tx_flags().forced | FI_SEND));
+    return Route::send(self, held,
+                       from_message(*message, flags | self.tx_flags().forced | FI_SEND));
   }
 
   [[gnu::always_inline]] static Status recv(T& self, Held& held, void* buffer, size_t size,
                                             void* descriptor, fi_addr_t from, Tag... tag,
                                             Tag... ignore, void* user) {
     const iovec iov{buffer, size};
-    return self.receive(
-        held, {{&iov, 1}, &descriptor, from, user, receive_flags(self), 0, tag..., ignore...});
+    return Route::receive(
+        self, held,
+        {{&iov, 1}, &descriptor, from, user, receive_flags(self), 0, tag..., ignore...});
   }
 
   [[gnu::always_inline]] static bool recv_at_once(T& self, Held& held, void* buffer, size_t size,
@@ -148,7 +164,8 @@ struct TransferForms {
     constexpr uint64_t kProbes = kKind == FI_TAGGED ? kProbing : 0;
     const Status status = check(message, flags, (self.rx_flags().allowed & ~kForbidden) | kProbes);
     if (status != Status::kOk) return status;
-    return self.receive(held, from_message(*message, flags | self.rx_flags().forced | FI_RECV));
+    return Route::receive(self, held,
+                          from_message(*message, flags | self.rx_flags().forced | FI_RECV));
   }
 
   template <class Table>
@@ -216,14 +233,17 @@ struct TransferForms {
 };
 
 // `Table` is fi_ops_msg or fi_ops_tagged, and `Directions` has FI_SEND, FI_RECV or both.
-template <class Table, class T, uint64_t Directions = FI_SEND | FI_RECV>
-inline constinit Table transfer_ops = [] {
-  using Forms = std::conditional_t<std::is_same_v<Table, fi_ops_msg>, TransferForms<T>,
-                                   TransferForms<T, uint64_t>>;
+template <class Table, class T, class Route, uint64_t Directions>
+constexpr Table make_transfer_ops() noexcept {
+  using Forms = std::conditional_t<std::is_same_v<Table, fi_ops_msg>, TransferForms<T, Route>,
+                                   TransferForms<T, Route, uint64_t>>;
   auto ops = unsupported_ops<Table>();
-  if constexpr ((Directions & FI_SEND) != 0) ops = Forms::add_sends(ops);
-  if constexpr ((Directions & FI_RECV) != 0) ops = Forms::add_receives(ops);
+  if constexpr (Directions != FI_RECV) ops = Forms::add_sends(ops);
+  if constexpr (Directions != FI_SEND) ops = Forms::add_receives(ops);
   return ops;
-}();
+}
+
+template <class Table, class T, uint64_t Directions = FI_SEND | FI_RECV>
+inline constinit Table transfer_ops = make_transfer_ops<Table, T, HostMemory, Directions>();
 
 }  // namespace weft

@@ -53,6 +53,7 @@ class List {
     return count;
   }
   T& front() noexcept { return static_cast<T&>(*head_.next_); }
+  T& back() noexcept { return static_cast<T&>(*head_.previous_); }
   Iterator begin() noexcept { return Iterator(head_.next_); }
   Iterator end() noexcept { return Iterator(&head_); }
 

@@ -90,7 +90,8 @@ bool Association::start(Held& held, Context& operation) noexcept {
 
 // What the link cannot carry out goes through the target's CPU.
 bool Association::start_rma(Held& held, Context& operation) noexcept {
-  if (flow_.limits().peer_serves_rma) return requester_.start(operation);
+  if (flow_.limits().peer_serves_rma || Requester::must_take(*operation.access))
+    return requester_.start(operation);
   if (requester_.has_rma()) return false;
   rma_.prepare(operation);
   if (operation.status != Status::kOk) return reporter_.finish(held, operation), true;
@@ -150,8 +151,9 @@ void Association::on_packet(Held& held, const Header& header, Bytes payload) {
     case Op::kAck: return eager_.on_packet(held, header);
     case Op::kFin:
     case Op::kCts: return rendezvous_sender_.on_packet(held, header);
-    case Op::kData: return rendezvous_receiver_.on_packet(payload);
-    case Op::kWriteNotice: return rma_.on_packet(source_, header);
+    case Op::kData:
+    case Op::kShare: return rendezvous_receiver_.on_packet(header, payload);
+    case Op::kWriteNotice: return responder_.make_writes_visible(), rma_.on_packet(source_, header);
     case Op::kRequest: return responder_.on_packet(source_, header, payload);
     case Op::kReply: return requester_.on_packet(held, header, payload);
     case Op::kClose: return step(AssociationInput::kCloseReceived);

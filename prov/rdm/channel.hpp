@@ -53,6 +53,7 @@ struct LinkLimits {
   bool hides_faults = false;
   // Whether the peer must see each read and write, so that they have to travel as requests.
   bool peer_serves_rma;
+  bool is_local = false;  // whether the peer is on this host, and so may share device memory
   // What it counts for against the endpoint's limit, past which idle links are closed.
   uint32_t weight = 1;
   // If it is above the eager size: the largest payload of a message if takes_long_packet().
@@ -88,6 +89,9 @@ struct Outcome {
 // A call that returns a Status answers in one of three ways. kOk: it is done, or under way. kAgain:
 // there is no room now, and some later event of the channel will make room. Anything else: the link
 // has broken. A fault of one operation alone, such as a bad buffer, goes into that one's `status`.
+//
+// A packet is in host memory. The buffers of an operation that has a `device` may not be, and the
+// link must not touch them: if its hardware cannot reach them, it says so in expose() and pin().
 //
 // A link may use an operation's `attachment` and `order`, and its Access's `posted` and `staged`.
 // Some calls take over an operation, which must be on no list. If they return kOk, it comes back
@@ -134,6 +138,8 @@ class Link {
   // Whether read() and write() of this RMA would not have to wait for the keys of its regions on
   // the peer's port. If they would, it asks for those.
   virtual bool knows_keys(const Access& /*rma*/) noexcept { return true; }
+  // How far its port is from the GPU of this region, in any unit.
+  virtual unsigned distance_to(hmem::Region& /*region*/) { return 0; }
   // Asks for whatever side links it could have and lacks. It may be called for each large transfer.
   virtual void widen() noexcept {}
   // Takes the operation, and completes it once all earlier writes are in the peer's memory.

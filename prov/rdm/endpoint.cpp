@@ -64,13 +64,13 @@ Status Endpoint::get_option(int level, int name, void* value, size_t* size) {
     return put_option<bool>(group_.permits_shared_memory(), value, size);
   return is_min_multi_recv(level, name)
              ? put_option<size_t>(worker_.receiver().matcher().min_multi_receive, value, size)
-             : get_limit(level, name, value, size);
+             : get_common_option(level, name, value, size);
 }
 
 Status Endpoint::set_option(int level, int name, const void* value, size_t size) {
   if (is_shared_memory_permitted(level, name))
     return group_.permit_shared_memory(take_option<bool>(value, size));
-  if (!is_min_multi_recv(level, name)) return set_limit(level, name, value, size);
+  if (!is_min_multi_recv(level, name)) return set_common_option(level, name, value, size);
   worker_.receiver().matcher().min_multi_receive = take_option<size_t>(value, size);
   return Status::kOk;
 }
@@ -84,6 +84,24 @@ Status Endpoint::cancel(Held& held, void* user) {
   return Status::kOk;
 }
 
+Status Endpoint::send_any(Held& held, Transfer transfer) {
+  std::unique_ptr<hmem::Buffers> device;
+  hmem::find_buffers(*device_memory_, means(), transfer, nullptr, device);
+  return send(held, transfer);
+}
+
+Status Endpoint::receive_any(Held& held, Transfer transfer) {
+  std::unique_ptr<hmem::Buffers> device;
+  hmem::find_buffers(*device_memory_, means(), transfer, nullptr, device);
+  return receive(held, transfer);
+}
+
+// A context that has set no option has those of its scalable endpoint.
+hmem::Means Endpoint::means() const noexcept {
+  const hmem::Means own = device_options_.means();
+  return own != hmem::Means::kAny ? own : group_.device_options().means();
+}
+
 size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
   return served_atomic_limit(domain_->api_version(), form, datatype, op);
 }
@@ -93,6 +111,9 @@ void Endpoint::enable() {
   require_bindings(static_cast<bool>(shared_));
   start_reporting();
   report_port_events();
+  if (shared_) shared_->keep_to(means());
+  if (receives())
+    progress().with_lock([this](Held& /*held*/) { worker_.engine().serve_by(means()); });
   group_.start();
   enabled_ = true;
   open_receiver();

@@ -3,6 +3,7 @@
 #include "core/atomics.hpp"
 #include "core/endpoint_base.hpp"
 #include "core/hints.hpp"
+#include "core/hmem/transfer.hpp"
 #include "prov/rdm/endpoint_group.hpp"
 #include "prov/rdm/shared_rx.hpp"
 #include "prov/rdm/transmitter.hpp"
@@ -42,9 +43,12 @@ class Endpoint final : public EndpointBase {
     if (send_at_once(held, transfer)) return Status::kOk;
     return enabled_ && tx_.bound ? transmitter_.send(held, transfer) : refuse_transfer(tx_);
   }
-  Status access(Held& held, const Transfer& transfer, const Access& access) {
-    return enabled_ && tx_.bound ? transmitter_.access(held, transfer, access)
-                                 : refuse_transfer(tx_);
+  Status access(Held& held, Transfer transfer, const Access& access) {
+    if (!enabled_ || !tx_.bound) return refuse_transfer(tx_);
+    std::unique_ptr<hmem::Buffers> device;
+    if (device_memory_ != nullptr)
+      hmem::find_buffers(*device_memory_, means(), transfer, &access, device);
+    return transmitter_.access(held, transfer, access);
   }
   void after_refusal(Held& held) { transmitter_.post_held(held); }
   size_t atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const;
@@ -59,6 +63,8 @@ class Endpoint final : public EndpointBase {
     return open_receiver_ != nullptr &&
            open_receiver_->receive_at_once(held, worker_.engine(), transfer);
   }
+  Status send_any(Held& held, Transfer transfer);
+  Status receive_any(Held& held, Transfer transfer);
   Status cancel(Held& held, void* user);
 
  private:
@@ -69,6 +75,7 @@ class Endpoint final : public EndpointBase {
   void install_ops() noexcept;
   Status open_alias(void* argument);
 
+  hmem::Means means() const noexcept;
   void enable();
   void start_reporting();
   void open_receiver() noexcept;

@@ -70,6 +70,13 @@ Status EndpointGroup::permit_shared_memory(bool permitted) {
   return transport_->permit_shared_memory(permitted);
 }
 
+Status EndpointGroup::set_device_option(int name, const void* value, size_t size) {
+  if (started_) return Log().refuse(Status::kBadState, "the endpoint is already enabled");
+  const Status status = device_options_.set(name, value, size);
+  for (const auto& worker : workers_) worker->engine().serve_by(device_options_.means());
+  return status;
+}
+
 void EndpointGroup::set_name(void* address, size_t size) {
   if (started_) Log().fail(Status::kBadState, "the endpoint is already enabled");
   transport_->bind(parse_address(address, size));

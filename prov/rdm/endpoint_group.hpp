@@ -2,6 +2,7 @@
 
 #include <bitset>
 
+#include "core/hmem/options.hpp"
 #include "prov/rdm/exit_hook.hpp"
 #include "prov/rdm/worker.hpp"
 
@@ -31,11 +32,15 @@ class EndpointGroup {
   Options options() const noexcept { return transport_->options(); }
   bool permits_shared_memory() const noexcept { return transport_->permits_shared_memory(); }
   Status permit_shared_memory(bool permitted);
+  // Those of a scalable endpoint.
+  const hmem::Options& device_options() const noexcept { return device_options_; }
+  Status set_device_option(int name, const void* value, size_t size);
   void set_name(void* address, size_t size);
   Status get_name(void* address, size_t* size) const;
 
  private:
   DomainBase& domain_;
+  hmem::Options device_options_{domain_.device_memory()};
   Use<Av> av_;
   bool started_ = false;
   bool closed_ = false;

@@ -177,7 +177,7 @@ void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes pa
 Engine::Engine(const EngineOptions& options, Regions& regions, Observed& observer)
     : own_progress_(options.lock),
       reporter_(options.caps),
-      target_{regions, options.serves_atomics, options.counts_writes},
+      target_{regions, options.serves_atomics, options.counts_writes, options.devices},
       router_({scheduler_, reporter_, target_, options.order}, peers_, channels_,
               options.most_associations),
       observer_(observer) {}

@@ -13,6 +13,7 @@ struct EngineOptions {
   bool serves_atomics;
   bool counts_writes;
   uint64_t order;  // msg_order
+  hmem::Memory* devices = nullptr;
 };
 
 // The progress loop of an RDM endpoint: it polls the channels, hands each event to the part that it
@@ -32,6 +33,9 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   Peers& peers() noexcept { return peers_; }
   Router& router() noexcept { return router_; }
   Reporter& reporter() noexcept { return reporter_; }
+
+  // For peers' operations on device memory.
+  void serve_by(hmem::Means means) noexcept { target_.means = means; }
 
   void progress() override;
   // One turn of the loop. Returns whether there was anything.

@@ -7,9 +7,9 @@ namespace weft::rdm {
 namespace {
 
 template <uint64_t Directions>
-void install_messages(fid_ep& endpoint) noexcept {
-  endpoint.msg = &transfer_ops<fi_ops_msg, Endpoint, Directions>;
-  endpoint.tagged = &transfer_ops<fi_ops_tagged, Endpoint, Directions>;
+void install_messages(Endpoint& endpoint) noexcept {
+  endpoint.msg = transfer_ops_for<fi_ops_msg, Endpoint, Directions>(endpoint.device_memory());
+  endpoint.tagged = transfer_ops_for<fi_ops_tagged, Endpoint, Directions>(endpoint.device_memory());
 }
 
 }  // namespace

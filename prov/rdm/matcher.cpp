@@ -26,7 +26,12 @@ void fill(Held& held, Context& receive, Reporter& reporter, Association* from, c
                : reporter.fail(held, receive, Status::kConnectionReset);
   }
   receive.received = payload.size();
-  scatter(receive.iovs(), payload);
+  if (receive.device) {
+    receive.write(receive.iovs(), 0, payload.first(std::min(payload.size(), receive.capacity)));
+    settle(receive);
+  } else {
+    scatter(receive.iovs(), payload);
+  }
   const bool acknowledges = (header.flags & Header::kWantsAck) != 0 && from != nullptr;
   acknowledges ? from->acknowledge(receive) : reporter.finish(held, receive);
 }

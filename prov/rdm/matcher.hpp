@@ -35,6 +35,7 @@ class Matcher {
     Context& receive = held.alloc_context(transfer);
     receive.kind = OpKind::kReceive;
     receive.source = source;
+    if (transfer.device != nullptr) give_device_memory(receive, std::move(*transfer.device));
     return receive;
   }
   // Whether post() would do all that match_or_post() does.
@@ -84,6 +85,12 @@ class Matcher {
     UnexpectedMessages unexpected;
   };
 
+  // An empty second buffer keeps it from deliver_at_once().
+  static void give_device_memory(Context& receive, std::unique_ptr<hmem::Buffers> device) noexcept {
+    receive.device = std::move(device);
+    if (receive.iov_count == 1 && (receive.flags & FI_MULTI_RECV) == 0)
+      receive.iov[receive.iov_count++] = {};
+  }
   Queues& queues_of(uint64_t flags) noexcept {
     return (flags & FI_TAGGED) != 0 ? tagged_ : untagged_;
   }

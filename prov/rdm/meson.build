@@ -10,6 +10,7 @@ rdm = declare_dependency(
     'forms.cpp',
     'matcher.cpp',
     'peers.cpp',
+    'protocol/device_target.cpp',
     'protocol/eager.cpp',
     'protocol/rendezvous_receiver.cpp',
     'protocol/rendezvous_sender.cpp',

@@ -22,9 +22,11 @@ class MultiReceive {
   Context& take_part(Held& held, size_t message_size) {
     const iovec part{static_cast<std::byte*>(buffer_.iov[0].iov_base) + used(),
                      std::min(message_size, buffer_.capacity - used())};
+    std::unique_ptr<hmem::Buffers> device = buffer_.device ? buffer_.device->clone() : nullptr;
     Context& receive = held.alloc_context(
         {.iovs = {&part, 1}, .user = buffer_.user, .flags = buffer_.flags & ~FI_MULTI_RECV});
     receive.kind = OpKind::kReceive;
+    receive.device = std::move(device);
     receive.whole = &buffer_;
     used() += part.iov_len;
     ++open_parts();

@@ -37,6 +37,26 @@ inline Header header_of(Op op, const Context& transmit) noexcept {
   return Header::for_message(op, transmit.flags, transmit.tag, transmit.data);
 }
 
+// The most of an operation's data that a packet with this much room can take.
+inline size_t payload_limit(const Context& transmit, size_t room) noexcept {
+  return transmit.device ? std::min(room, hmem::Stage::kSize) : room;
+}
+
+// Finds such a part of the first `total` bytes of an operation's buffers in host memory, where it
+// stays until the next call. False if device memory could not be copied.
+inline bool find_payload(const Context& transmit, size_t total, size_t offset, size_t size,
+                         SmallVector<iovec>& payload) noexcept {
+  if (transmit.device && size != 0)
+    return transmit.device->view(transmit.iovs(), total, offset, size, payload);
+  payload = slice(transmit.iovs(), offset, size);
+  return true;
+}
+
+// False if device memory has failed, now or before.
+inline bool settle(const Context& operation) noexcept {
+  return !operation.device || operation.device->settle();
+}
+
 // How a send ends whose receiver has given this verdict.
 inline Status status_of(uint64_t verdict) noexcept {
   if (verdict == kReceived) return Status::kOk;

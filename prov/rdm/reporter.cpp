@@ -3,6 +3,19 @@
 #include "prov/rdm/multi_receive.hpp"
 
 namespace weft::rdm {
+namespace {
+
+// An entry says that the data is visible on the device. A failure there is the cause of any other.
+[[gnu::noinline]] void end_on_device(Context& operation) noexcept {
+  const std::unique_ptr<hmem::Buffers> device = std::move(operation.device);
+  if (operation.status == Status::kOk && (operation.flags & FI_RECV) != 0)
+    device->make_visible(operation.iovs(), std::min(operation.received, operation.capacity));
+  if (operation.status == Status::kOk && (operation.flags & FI_READ) != 0)
+    device->make_visible(operation.results(), operation.access->size);
+  if (device->status() != Status::kOk) operation.status = device->status();
+}
+
+}  // namespace
 
 void Reporter::report_receives_to(const Sinks& sinks, uint64_t forced) noexcept {
   rx_ = sinks;
@@ -13,6 +26,7 @@ void Reporter::report_receives_to(const Sinks& sinks, uint64_t forced) noexcept 
 // The link lets go of the buffers first, since the application may free them on seeing the entry.
 void Reporter::finish(Held& held, Context& operation) noexcept {
   operation.attachment.reset();
+  if (operation.device) end_on_device(operation);
   if (operation.kind != OpKind::kReceive) {
     tx_.report(operation);
     return held.free_context(operation);

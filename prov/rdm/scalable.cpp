@@ -54,6 +54,8 @@ Status Scalable::control(int command, void* /*argument*/) {
 }
 
 Status Scalable::get_option(int level, int name, void* value, size_t* size) {
+  if (group_.device_options().has(level, name))
+    return group_.device_options().get(name, value, size);
   if (is_shared_memory_permitted(level, name))
     return put_option<bool>(group_.permits_shared_memory(), value, size);
   if (!is_min_multi_recv(level, name)) return Status::kNoOption;
@@ -61,6 +63,7 @@ Status Scalable::get_option(int level, int name, void* value, size_t* size) {
 }
 
 Status Scalable::set_option(int level, int name, const void* value, size_t size) {
+  if (group_.device_options().has(level, name)) return group_.set_device_option(name, value, size);
   if (is_shared_memory_permitted(level, name))
     return group_.permit_shared_memory(take_option<bool>(value, size));
   if (!is_min_multi_recv(level, name)) return Status::kNoOption;

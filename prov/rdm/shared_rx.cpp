@@ -1,5 +1,7 @@
 #include "prov/rdm/shared_rx.hpp"
 
+#include "core/device_ops.hpp"
+#include "core/hmem/transfer.hpp"
 #include "core/options.hpp"
 
 namespace weft::rdm {
@@ -15,8 +17,8 @@ Status refuse_without_members() {
 SharedRx::SharedRx(DomainBase& domain, const fi_rx_attr& attr, void* context)
     : SharedRxBase(domain, attr, fid_ops<SharedRx>, context), receiver_(attr.caps) {
   ops = &ep_ops<SharedRx>;
-  msg = &transfer_ops<fi_ops_msg, SharedRx, FI_RECV>;
-  tagged = &transfer_ops<fi_ops_tagged, SharedRx, FI_RECV>;
+  msg = transfer_ops_for<fi_ops_msg, SharedRx, FI_RECV>(domain.device_memory());
+  tagged = transfer_ops_for<fi_ops_tagged, SharedRx, FI_RECV>(domain.device_memory());
 }
 
 SharedRx::~SharedRx() {
@@ -29,6 +31,12 @@ Status SharedRx::receive(Held& held, const Transfer& transfer) {
   if (engine == nullptr && (Receiver::is_probe(transfer) || receiver_.names_source(transfer)))
     return refuse_without_members();
   return receiver_.receive(held, engine, transfer);
+}
+
+Status SharedRx::receive_any(Held& held, Transfer transfer) {
+  std::unique_ptr<hmem::Buffers> device;
+  hmem::find_buffers(*domain_->device_memory(), means_, transfer, nullptr, device);
+  return receive(held, transfer);
 }
 
 Status SharedRx::cancel(Held& held, void* user) {

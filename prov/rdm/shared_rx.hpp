@@ -14,6 +14,7 @@ class SharedRx : public SharedRxBase {
   Receiver& receiver() noexcept { return receiver_; }
 
   Status receive(Held& held, const Transfer& transfer);
+  Status receive_any(Held& held, Transfer transfer);
   Status cancel(Held& held, void* user);
   Status control(int command, void* argument) { return control_flags(command, argument); }
   Status get_option(int level, int name, void* value, size_t* size);

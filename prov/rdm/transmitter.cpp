@@ -12,14 +12,23 @@ fi_weft_traffic& traffic_of(fi_weft_counters& counters, uint64_t access_flags) n
 }
 
 Context& make_operation(Held& held, const Transfer& transfer, const Access* access) {
-  if (access == nullptr) {
-    Context& send = held.alloc_context(transfer);
-    send.kind = OpKind::kSend;
-    return send;
-  }
-  Context& operation = held.alloc_context(transfer, *access);
-  operation.kind = (transfer.flags & FI_ATOMIC) != 0 ? OpKind::kAtomic : OpKind::kRma;
+  Context& operation =
+      access != nullptr ? held.alloc_context(transfer, *access) : held.alloc_context(transfer);
+  operation.kind = access == nullptr                   ? OpKind::kSend
+                   : (transfer.flags & FI_ATOMIC) != 0 ? OpKind::kAtomic
+                                                       : OpKind::kRma;
+  if (transfer.device == nullptr) return operation;
+  operation.device = std::move(*transfer.device);
+  if (access != nullptr) operation.access->may_share = true;
   return operation;
+}
+
+// Afterwards only the results of an atomic may be in device memory.
+Status keep_copy(Context& inject) noexcept {
+  inject.keep_copy();
+  const Status status = inject.device ? inject.device->status() : Status::kOk;
+  if ((inject.flags & FI_READ) == 0) inject.device.reset();
+  return status;
 }
 
 }  // namespace
@@ -50,7 +59,8 @@ Status Transmitter::submit(Held& held, const Transfer& transfer, const Access* a
   Context& operation = make_operation(held, transfer, access);
   if (!engine_.reporter().tx().observes(operation.flags)) operation.flags &= ~kRemoteLevels;
   if ((operation.flags & FI_INJECT) != 0) {
-    operation.keep_copy();
+    if (const Status status = keep_copy(operation); status != Status::kOk)
+      return held.free_context(operation), status;
   } else if (operation.kind == OpKind::kRma && takes_descriptors_ &&
              transfer.descriptors != nullptr) {
     std::copy_n(transfer.descriptors, transfer.iovs.size(), operation.access->descriptors.begin());

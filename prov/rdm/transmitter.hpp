@@ -13,7 +13,8 @@ class Transmitter {
 
   // The fast path: a message that can leave at once needs no operation. False for any other.
   [[gnu::always_inline]] bool send_at_once(Held& /*held*/, const Transfer& transfer) noexcept {
-    if (transfer.iovs.size() != 1 || (transfer.flags & (kRemoteLevels | FI_FENCE | FI_MORE)) != 0)
+    if (transfer.iovs.size() != 1 || transfer.device != nullptr ||
+        (transfer.flags & (kRemoteLevels | FI_FENCE | FI_MORE)) != 0)
       return false;
     const iovec payload = transfer.iovs[0];
     Engine& engine = engine_;

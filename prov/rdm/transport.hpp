@@ -16,6 +16,7 @@ struct Options {
   bool serves_atomics;             // whether peers' atomics are the CPU's work
   bool counts_writes;              // whether a region may have a counter
   bool takes_descriptors = false;  // whether each is null or valid
+  hmem::Memory* devices = nullptr;
 };
 
 // What the provider gives an RDM endpoint: an address, the channels that are reached at it, and a

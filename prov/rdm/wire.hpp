@@ -30,6 +30,11 @@ inline constexpr uint32_t kMostFreePackets = 6;
 // Requests that may be waiting for their reply.
 inline constexpr uint32_t kMostReplies = 64;
 
+// The keys of regions from the first on have no entry in shared memory, and those from the second
+// on are not the NIC's either. Device memory has such keys.
+inline constexpr uint64_t kFirstUnlistedKey = uint64_t{0xFFFC0000} << 32;
+inline constexpr uint64_t kFirstServedKey = uint64_t{0xFFFE0000} << 32;
+
 enum class Op : uint8_t {
   // These start an operation.
   kEager,        // a whole message
@@ -40,9 +45,10 @@ enum class Op : uint8_t {
   kAck,         // the eager message `id` has ended with the Verdict `data`
   kFin,         // so has the large message `id`
   kCts,         // clear to send: asks for the first `data` bytes of the large message `id` as kData
-  kData,        // the next bytes for the oldest kCts
+  kData,        // the next bytes for the oldest kCts, or with `data` set, word that none will come
+  kShare,       // in their place, if that kCts had its `tag` set: an hmem::Share of the message
   kCancel,      // asks that the message `id` be dropped, if it has not met a receive
-  kReply,       // what a request fetched; `data` is nonzero if its operation has been refused
+  kReply,       // what a request fetched; `data` is a Request::Result
   kClose,       // its sender will start no more operations on this association
   kThrottle,    // while `data` is nonzero, every message but an inject is to be sent as a kRts
   kVoid,        // takes the place of a kWriteNotice whose write has failed
@@ -154,7 +160,21 @@ inline size_t length_of(const Header& header, Bytes payload) noexcept {
 
 // A part of an operation that the target's CPU carries out.
 struct Request {
-  enum class Kind : uint8_t { kWrite, kRead, kAtomic, kFetch, kCompare };
+  enum class Kind : uint8_t {
+    kWrite,
+    kRead,
+    kSharedWrite,  // in these two an hmem::Share of the source stands for the data
+    kSharedRead,
+    kAtomic,
+    kFetch,
+    kCompare
+  };
+  enum class Result : uint8_t {
+    kDone,
+    kRefused,    // by the region. This and the next hold for the rest of the operation
+    kFailed,     // device memory could not be copied
+    kNotShared,  // the share cannot be used, and nothing was done
+  };
 
   // Nothing if the payload is malformed, or the reply would exceed `eager_size`.
   static std::optional<Request> parse(Bytes payload, size_t eager_size) noexcept {
@@ -162,8 +182,8 @@ struct Request {
     if (payload.size() < sizeof request) return {};
     std::memcpy(&request, payload.data(), sizeof request);
     request = read_once(request);
-    if (request.kind > Kind::kCompare ||
-        request.size > std::min<uint64_t>(request.target.length, eager_size))
+    if (request.kind > Kind::kCompare || request.size > request.target.length ||
+        (request.is_shared() ? request.last != 0 : request.size > eager_size))
       return {};
     const auto form =
         static_cast<AtomicForm>(static_cast<int>(request.kind) - static_cast<int>(Kind::kAtomic));
@@ -177,16 +197,36 @@ struct Request {
 
   bool is_atomic() const noexcept { return kind >= Kind::kAtomic; }
   bool fetches() const noexcept { return kind == Kind::kRead || kind >= Kind::kFetch; }
-  bool has_reply() const noexcept { return fetches() || last != 0; }
+  bool is_shared() const noexcept {
+    return kind == Kind::kSharedWrite || kind == Kind::kSharedRead;
+  }
+  bool reads() const noexcept { return fetches() || kind == Kind::kSharedRead; }
+  bool writes() const noexcept { return operands() != 0 || kind == Kind::kSharedWrite; }
+  bool has_reply() const noexcept { return fetches() || is_shared() || last != 0; }
   size_t element_size() const noexcept {
     return is_atomic() ? size_of(static_cast<fi_datatype>(datatype)) : 1;
   }
   // How many arrays of `size` bytes follow.
   size_t operands() const noexcept {
-    if (kind == Kind::kRead || (kind == Kind::kFetch && op == FI_ATOMIC_READ)) return 0;
+    if (kind == Kind::kRead || is_shared() || (kind == Kind::kFetch && op == FI_ATOMIC_READ))
+      return 0;
     return kind == Kind::kCompare ? 2 : 1;
   }
-  size_t packet_size() const noexcept { return sizeof(Request) + operands() * size; }
+  size_t packet_size() const noexcept {
+    return sizeof(Request) + (kind == Kind::kSharedWrite ? sizeof(hmem::Share) : operands() * size);
+  }
+  uint32_t reply_size() const noexcept {
+    return kind == Kind::kSharedRead ? sizeof(hmem::Share) : fetches() ? size : 0;
+  }
+
+  // Carries it out on host memory, unless it is shared.
+  void apply_to(std::byte* memory, const std::byte* data, std::byte* result) const noexcept {
+    if (kind == Kind::kWrite) return copy_bytes(memory, data, size);
+    if (kind == Kind::kRead) return copy_bytes(result, memory, size);
+    apply_atomic(static_cast<fi_datatype>(datatype), static_cast<fi_op>(op),
+                 {memory, operands() > 0 ? data : nullptr, operands() > 1 ? data + size : nullptr,
+                  result, size});
+  }
 
   Segment target;  // from this part to the end of the operation's segment
   uint32_t size;

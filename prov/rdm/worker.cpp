@@ -14,7 +14,8 @@ EngineOptions engine_options(const Options& options, LockKind lock, const fi_inf
           options.most_associations,
           options.serves_atomics,
           options.counts_writes,
-          info.tx_attr->msg_order};
+          info.tx_attr->msg_order,
+          options.devices};
 }
 
 }  // namespace

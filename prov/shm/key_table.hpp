@@ -10,8 +10,8 @@ namespace weft::shm {
 // A domain's regions, as the peers on its host see them. The upper half of a key names its entry.
 class Keys {
  public:
-  // The upper half of a key that has no entry, and that only its owner's CPU can check.
-  static constexpr uint64_t kUnlisted = uint64_t{UINT32_MAX} << 32;
+  // The least key that has no entry, and that only its owner's CPU can check.
+  static constexpr uint64_t kUnlisted = rdm::kFirstUnlistedKey;
 
   explicit Keys(const Fd& file) : mapping_(file, sizeof(KeyEntry), kMost * sizeof(KeyEntry)) {}
 
@@ -23,6 +23,7 @@ class Keys {
 
  protected:
   static constexpr uint32_t kMost = 1 << 18;
+  static_assert(uint64_t{UINT32_MAX / kMost} * kMost << 32 == kUnlisted);
 
   KeyEntry& entry_of(uint64_t key) const noexcept {
     return reinterpret_cast<KeyEntry*>(mapping_.data())[(key >> 32) % kMost];

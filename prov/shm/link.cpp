@@ -22,6 +22,7 @@ Link::Link(Shared& shared, Connection::Parts parts, const Hello& ours)
              .batch_length = 1,
              .completes_on_arrival = true,
              .peer_serves_rma = connection_.peer_keys() == nullptr,
+             .is_local = true,
              .long_size = static_cast<uint32_t>(parts.sizes.longest)};
 }
 
@@ -118,10 +119,15 @@ Status Link::expose(Context& send, rdm::Exposure& exposure) noexcept {
     return Status::kAgain;
   uint64_t key = 0;
   send.status = attempt([&] {
-    if (!shared_.buffers.are_mapped(send.iovs()))
+    SmallVector<iovec> on_host;
+    for (const iovec& buffer : send.iovs()) {
+      if (send.region_of(buffer) == nullptr) on_host.push(buffer);
+    }
+    if (!shared_.buffers.are_mapped(on_host.all()))
       Log().fail(Status::kFault, "cannot send %zu bytes: they are not all mapped", send.capacity);
-    key = helper_.expose(send);
+    if (!send.device) key = helper_.expose(send);
   });
+  exposure.readable = !send.device;
   for (const iovec& buffer : send.iovs()) {
     if (buffer.iov_len != 0)
       exposure.segments.push({reinterpret_cast<uintptr_t>(buffer.iov_base), buffer.iov_len, key});
@@ -130,6 +136,7 @@ Status Link::expose(Context& send, rdm::Exposure& exposure) noexcept {
 }
 
 bool Link::pin(Context& operation) noexcept {
+  if (operation.device) return false;
   return (operation.flags & FI_RECV) != 0 ? connection_.memory().is_permitted()
                                           : RmaPath::can_reach(*operation.access);
 }

@@ -66,6 +66,7 @@ struct Device {
   // What is found out on first use.
   struct Probed {
     std::atomic<int> window_support{-1};
+    std::atomic<int> direct_path{-1};
     std::atomic<size_t> break_even_size{0};
   };
   std::unique_ptr<Probed> probed = std::make_unique<Probed>();

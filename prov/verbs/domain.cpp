@@ -10,7 +10,8 @@ Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* con
       fabric_(&fabric),
       settings_(std::move(settings)),
       interface_(interface_for(info, settings_)),
-      registers_locally_(weft::registers_locally(info)),
+      registers_locally_(weft::registers_locally(info) ||
+                         (endpoint_type() == FI_EP_MSG && (info.caps & FI_HMEM) != 0)),
       uses_provider_keys_(weft::uses_provider_keys(info)),
       has_device_atomics_(endpoint_type() == FI_EP_MSG && (info.caps & FI_ATOMIC) != 0 &&
                           uses_provider_keys_ &&
@@ -30,10 +31,24 @@ Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* con
     other = attempt(open) == Status::kOk ? other + 1 : ports_.erase(other);
   }
   if (ports_.size() > 1 && !serves_rma_) region_keys_.emplace();
+  if ((info.caps & FI_HMEM) != 0) open_device_memory(info);
   add_source(engine_);
 }
 
-Info Domain::offer(fi_ep_type type) const { return make_offer(interface_, type); }
+// Where soft0 only stands beside shared memory, its copies would be the CPU's.
+void Domain::open_device_memory(const fi_info& info) {
+  if (!can_use_device_memory(interface_, api_version()))
+    Log().fail(Status::kNotSupported, "FI_HMEM needs libcuda.so.1 or libhsa-runtime64.so.1");
+  device_memory_ =
+      std::make_unique<DeviceMemory>((info.domain_attr->mr_mode & FI_MR_HMEM) != 0,
+                                     !interface_.is_fallback() || !settings_.uses_shared_memory());
+  for (size_t i = 0; i < ports_.size(); ++i)
+    device_memory_->add_port(ports_[i].interface, protection(i));
+}
+
+Info Domain::offer(fi_ep_type type) const {
+  return make_offer(interface_, type, device_memory_ != nullptr);
+}
 
 std::unique_ptr<Attachment> Domain::watch_port(Eq& eq, struct fid& about) {
   std::vector<const Device*> devices;

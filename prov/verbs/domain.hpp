@@ -8,6 +8,8 @@
 #include "prov/shm/key_table.hpp"
 #include "prov/verbs/domain_engine.hpp"
 #include "prov/verbs/fabric.hpp"
+#include "prov/verbs/hmem/bounce_buffers.hpp"
+#include "prov/verbs/hmem/device_memory.hpp"
 #include "prov/verbs/port_choice.hpp"
 #include "prov/verbs/region_keys.hpp"
 
@@ -21,6 +23,7 @@ class Domain final : public DomainBase {
   Fabric& fabric() const noexcept { return *fabric_; }
   const Settings& settings() const noexcept { return settings_; }
   const Interface& interface() const noexcept { return interface_; }
+  // Whether descriptors have the keys for MSG and DGRAM endpoints.
   bool registers_locally() const noexcept { return registers_locally_; }
   // From API 1.22 on a descriptor is null or valid, even if none is needed. Before, it was ignored.
   bool takes_descriptors() const noexcept {
@@ -42,10 +45,12 @@ class Domain final : public DomainBase {
   RegionKeys* region_keys() noexcept { return region_keys_ ? &*region_keys_ : nullptr; }
   // Null unless peers on this host may reach the domain's regions by themselves.
   shm::KeyTable* shared_keys() noexcept { return shared_keys_ ? &*shared_keys_ : nullptr; }
+  BounceBuffers& bounce_buffers() noexcept { return bounce_buffers_; }
   DomainEngine& engine() noexcept { return engine_; }
   // Null unless one is bound.
   Eq* eq() const noexcept { return eq_.get(); }
 
+  DeviceMemory* device_memory() const noexcept override { return device_memory_.get(); }
   const std::string& name() const noexcept override { return interface_.device->name; }
   const char* describe_device_error(int error) const noexcept override {
     return ibv_wc_status_str(static_cast<ibv_wc_status>(error));
@@ -58,6 +63,8 @@ class Domain final : public DomainBase {
   Status query_atomic(fi_datatype datatype, fi_op op, fi_atomic_attr* attr, uint64_t flags) const;
 
  private:
+  void open_device_memory(const fi_info& info);
+
   Use<Fabric> fabric_;
   Settings settings_;
   Interface interface_;
@@ -68,6 +75,8 @@ class Domain final : public DomainBase {
   ProtectionDomain protection_;
   std::vector<ChosenPort> ports_;
   std::deque<ProtectionDomain> other_protections_;
+  std::unique_ptr<DeviceMemory> device_memory_;
+  BounceBuffers bounce_buffers_{protection_};
   std::optional<RegionKeys> region_keys_;
   std::optional<shm::KeyTable> shared_keys_;
   DomainEngine engine_;

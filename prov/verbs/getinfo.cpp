@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "core/hints.hpp"
+#include "core/hmem/runtime.hpp"
 #include "core/log.hpp"
+#include "prov/verbs/hmem/direct_path.hpp"
+#include "prov/verbs/locality.hpp"
 #include "prov/verbs/offers.hpp"
 
 namespace weft::verbs {
@@ -71,9 +74,28 @@ bool place(fi_info& offer, const Interface& interface, const Ends& ends) {
   return destination.has_value();
 }
 
-Info match(const Interface& interface, fi_ep_type type, const Ends& ends, const fi_info* hints) {
+bool wants_device_memory(const fi_info* hints) noexcept {
+  return hints != nullptr && (hints->caps & FI_HMEM) != 0;
+}
+
+// Among ports of the same speed, those nearest the calling thread's GPU come first.
+void rank_by_gpu(std::vector<Interface>& interfaces) {
+  hmem::Runtime* cuda = hmem::cuda_runtime();
+  const std::optional<hmem::Gpu> gpu = cuda != nullptr ? cuda->current_gpu() : std::nullopt;
+  if (!gpu) return;
+  const std::string address = cuda->pci_address(*gpu);
+  std::stable_sort(interfaces.begin(), std::ranges::find_if(interfaces, &Interface::is_fallback),
+                   [&](const Interface& a, const Interface& b) {
+                     return std::pair(b.device->gigabits(), distance_between(*a.device, address)) <
+                            std::pair(a.device->gigabits(), distance_between(*b.device, address));
+                   });
+}
+
+Info match(const Interface& interface, fi_ep_type type, const Ends& ends, const fi_info* hints,
+           uint32_t api_version) {
   if (hints != nullptr && !has_format(interface.address, hints->addr_format)) return nullptr;
-  Info offer = make_offer(interface, type);
+  Info offer = make_offer(
+      interface, type, wants_device_memory(hints) && can_use_device_memory(interface, api_version));
   if (!offer || !place(*offer, interface, ends)) return nullptr;
   const char* unmet = apply_hints(*offer, default_queue_size(type), hints);
   if (unmet == nullptr) {
@@ -106,14 +128,15 @@ Info find_offers(uint32_t api_version, const char* node, const char* service, ui
   const std::optional<Ends> ends = ends_of(node, service, flags, hints);
   if (!ends) return nullptr;
 
-  const std::vector<Interface> interfaces = find_interfaces(settings);
+  std::vector<Interface> interfaces = find_interfaces(settings);
+  if (wants_device_memory(hints)) rank_by_gpu(interfaces);
   Info list;
   fi_info* last = nullptr;
   for (const bool fallback : {false, true}) {
     for (const fi_ep_type type : {FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM}) {
       for (const Interface& interface : interfaces) {
         if (interface.is_fallback() != fallback) continue;
-        fi_info* offer = match(interface, type, *ends, hints).release();
+        fi_info* offer = match(interface, type, *ends, hints, api_version).release();
         if (offer == nullptr) continue;
         last != nullptr ? void(last->next = offer) : list.reset(offer);
         last = offer;

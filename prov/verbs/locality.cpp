@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <vector>
 
@@ -34,6 +35,22 @@ int numa_node_of(const Device& device) {
   int node = -1;
   std::ifstream file(std::string(device.context->device->ibdev_path) + "/device/numa_node");
   return file >> node ? node : -1;
+}
+
+// A device's real path is /sys/devices/HOST BRIDGE/ROOT PORT/...
+unsigned distance_between(const Device& device, const std::string& pci_address) {
+  namespace fs = std::filesystem;
+  constexpr ptrdiff_t kPartsToRootPort = 5;
+  std::error_code absent;
+  const fs::path other = fs::canonical("/sys/bus/pci/devices/" + pci_address, absent);
+  const fs::path own =
+      device.host_only
+          ? fs::path()
+          : fs::canonical(fs::path(device.context->device->ibdev_path) / "device", absent);
+  if (std::distance(own.begin(), std::ranges::mismatch(own, other).in1) >= kPartsToRootPort)
+    return 0;
+  int node = -1;
+  return std::ifstream(other / "numa_node") >> node && node == numa_node_of(device) ? 1 : 2;
 }
 
 unsigned distance_to(int numa_node) {

@@ -5,6 +5,15 @@ namespace {
 
 constexpr uint64_t kRemoteAccess = FI_REMOTE_READ | FI_REMOTE_WRITE;
 
+// FI_MR_DMABUF and its struct fi_mr_dmabuf, which headers before 1.20 lack.
+constexpr uint64_t kDmabuf = uint64_t{1} << 40;
+struct GivenDmabuf {
+  int fd;
+  uint64_t offset;
+  size_t length;
+  uintptr_t base_address;
+};
+
 // No access flags at all means local use.
 int device_access(const Device& device, uint64_t access, bool atomics) noexcept {
   int rights = 0;
@@ -56,49 +65,98 @@ constinit fi_ops_mr mr_ops{sizeof(fi_ops_mr), op<&register_buffer>, op<&register
 Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
     : Object(FI_CLASS_MR, fid_ops<Mr>, attr.context), domain_(&domain) {
   constexpr uint64_t kUtilityHints = uint64_t{0xF} << 60;  // ofi_rxm passes some down
-  allow_flags(flags, kUtilityHints | FI_RMA_EVENT);
+  DeviceMemory* const devices = domain.device_memory();
+  allow_flags(flags,
+              kUtilityHints | FI_RMA_EVENT |
+                  (devices != nullptr ? FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC | kDmabuf : 0));
   check(attr);
-  mem_desc = this;
+  mem_desc = static_cast<Descriptor*>(this);
   const bool ours = domain.uses_provider_keys();
   key = ours ? 0 : attr.requested_key;
-  const iovec iov = attr.iov_count != 0 ? required(attr.mr_iov, "mr_iov") : iovec{};
-  // Devices refuse empty regions, and nothing can touch one.
-  if (iov.iov_len != 0 && (ours || domain.registers_locally())) {
-    const uint64_t access = ours ? attr.access : attr.access & ~kRemoteAccess;
-    const ProtectionDomain& protection = domain.protection();
-    rights_ = device_access(protection.device, access, domain.has_device_atomics());
-    region_ = protection.pin(iov, rights_);
-    local_key_ = region_->lkey;
-    if (ours) key = region_->rkey;
+  iovec memory{};
+  if (attr.iov_count != 0 && (flags & kDmabuf) != 0) {
+    const auto& given = required(reinterpret_cast<const GivenDmabuf*>(attr.mr_iov), "dmabuf");
+    memory = {reinterpret_cast<void*>(given.base_address + given.offset), given.length};
+    if (given.length != 0) device = devices->add(memory, attr.iface, given.fd, given.offset);
+  } else if (attr.iov_count != 0) {
+    memory = required(attr.mr_iov, "mr_iov");
+    if (devices != nullptr && memory.iov_len != 0) device = devices->add(memory, attr.iface, flags);
   }
-  if ((attr.access & kRemoteAccess) == 0 || (ours && iov.iov_len == 0)) return;
-  const uint64_t address = ours ? reinterpret_cast<uintptr_t>(iov.iov_base) : 0;
-  const uint64_t rights = attr.access & kRemoteAccess;
-  if (shm::KeyTable* table = domain.shared_keys()) {
-    key = table->grant(region_->rkey, iov, rights);
+  device ? open_on_device(attr, flags) : open_on_host(memory, attr.access);
+  if (device) static_cast<DeviceRegion&>(*device).spare_descriptors();
+  if ((attr.access & kRemoteAccess) != 0 && (!ours || memory.iov_len != 0))
+    list(memory, attr.access & kRemoteAccess);
+}
+
+// Devices refuse empty regions, and nothing can touch one.
+void Mr::open_on_host(const iovec& memory, uint64_t access) {
+  const bool ours = domain_->uses_provider_keys();
+  if (memory.iov_len == 0 || (!ours && !domain_->registers_locally())) return;
+  const ProtectionDomain& protection = domain_->protection();
+  rights_ = device_access(protection.device, ours ? access : access & ~kRemoteAccess,
+                          domain_->has_device_atomics());
+  region_ = protection.pin(memory, rights_);
+  local_key = region_->lkey;
+  if (!ours) return;
+  key = region_->rkey;
+  if ((access & kRemoteAccess) == 0) return;
+  if (shm::KeyTable* table = domain_->shared_keys()) {
+    key = table->grant(region_->rkey, memory, access & kRemoteAccess);
     shared_ = {table, {key}};
-  } else if (RegionKeys* keys = domain.region_keys()) {
+  } else if (RegionKeys* keys = domain_->region_keys()) {
     key |= keys->next_serial();
   }
-  listed_ = domain.regions().add(
-      key, {static_cast<std::byte*>(iov.iov_base), address, iov.iov_len, rights});
+}
+
+// Its local rights are the region's own affair. The key tells peers whether the NIC reaches it.
+void Mr::open_on_device(const fi_mr_attr& attr, uint64_t flags) {
+  constexpr uint64_t kSerials = (rdm::kFirstServedKey - rdm::kFirstUnlistedKey) >> 32;
+  static constinit std::atomic<uint64_t> last_serial{0};
+  if (!domain_->uses_provider_keys() || (attr.access & kRemoteAccess) == 0) return;
+  auto& region = static_cast<DeviceRegion&>(*device);
+  const ProtectionDomain& protection = domain_->protection();
+  const bool is_msg = domain_->endpoint_type() == FI_EP_MSG;
+  rights_ =
+      device_access(protection.device, attr.access & kRemoteAccess, domain_->has_device_atomics());
+  if (is_msg || !domain_->serves_rma()) region_ = Pin(region.register_on(protection, rights_));
+  if (!region_ && is_msg)
+    Log().fail(Status::kNotSupported, "%s cannot reach this device memory, as RMA on MSG needs",
+               protection.device.name.c_str());
+  const uint64_t serial = ++last_serial;
+  key = region_ ? rdm::kFirstUnlistedKey + ((serial % (kSerials - 1) + 1) << 32) + region_->rkey
+                : rdm::kFirstServedKey + serial;
+  if (!region_ || (attr.access & FI_REMOTE_WRITE) == 0) return;
+  target_ = domain_->device_memory()->add_target(
+      region, (flags & kDmabuf) != 0 ? attr.device.cuda : region.allocation()->gpu.number);
+}
+
+void Mr::list(const iovec& memory, uint64_t rights) {
+  const uint64_t address =
+      domain_->uses_provider_keys() ? reinterpret_cast<uintptr_t>(memory.iov_base) : 0;
+  listed_ = domain_->regions().add(key, {static_cast<std::byte*>(memory.iov_base), address,
+                                         memory.iov_len, rights, device.get()});
   if (!listed_) Log().fail(Status::kNoKey, "key %#" PRIx64 " is in use", key);
-  RegionKeys* keys = domain.region_keys();
+  RegionKeys* keys = region_ ? domain_->region_keys() : nullptr;
+  const auto enrol = [this, memory](const ProtectionDomain& port) {
+    if (!device) return port.register_memory(memory.iov_base, memory.iov_len, rights_);
+    Handle<ibv_mr> made = static_cast<DeviceRegion&>(*device).register_on(port, rights_);
+    return made ? std::move(made) : throw Error{Status::kNoMemory};
+  };
   const Status status =
-      keys != nullptr ? attempt([&] { keys->add(key, iov, rights_); }) : Status::kOk;
+      keys != nullptr ? attempt([&] { keys->add(key, memory.iov_len, enrol); }) : Status::kOk;
   if (status == Status::kOk) return;
-  domain.regions().remove(key);
+  domain_->regions().remove(key);
   throw Error{status};
 }
 
 std::optional<uint32_t> Mr::key_for(const void* descriptor, const iovec& buffer, int rights,
                                     const ProtectionDomain& port) noexcept {
-  const auto* mr = static_cast<const Mr*>(descriptor);
+  const auto* mr = static_cast<const Mr*>(static_cast<const Descriptor*>(descriptor));
   if (mr == nullptr || !mr->region_ || (rights & ~mr->rights_) != 0) return std::nullopt;
   if (mr->region_->pd != port.pd.get()) return std::nullopt;
   const Range registered = Range::of(mr->region_->addr, mr->region_->length);
   if (!registered.covers(Range::of(buffer.iov_base, buffer.iov_len))) return std::nullopt;
-  return mr->local_key_;
+  return mr->local_key;
 }
 
 Mr::~Mr() {

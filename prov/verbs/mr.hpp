@@ -5,10 +5,10 @@
 
 namespace weft::verbs {
 
-// A memory region. Its descriptor is the object itself. Its key has the device's in the lower half,
+// A memory region. Its key has the device's in the lower half,
 // and its place in the domain's shm::KeyTable, or a serial number, in the upper.
 // Where the application chooses the keys, peers reach it only through the CPU.
-class Mr : public Object<fid_mr> {
+class Mr : public Object<fid_mr>, private Descriptor {
  public:
   Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags);
   ~Mr();
@@ -16,10 +16,8 @@ class Mr : public Object<fid_mr> {
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);
 
-  static uint32_t local_key(const void* descriptor) noexcept {
-    return static_cast<const Mr*>(descriptor)->local_key_;
-  }
-  // The same if there is a descriptor, and its region covers the buffer with these rights there.
+  // The local key, if there is a descriptor, and its region covers the buffer with these rights
+  // there.
   static std::optional<uint32_t> key_for(const void* descriptor, const iovec& buffer, int rights,
                                          const ProtectionDomain& port) noexcept;
 
@@ -30,13 +28,17 @@ class Mr : public Object<fid_mr> {
     uint64_t key;
   };
 
+  void open_on_host(const iovec& memory, uint64_t access);
+  void open_on_device(const fi_mr_attr& attr, uint64_t flags);
+  void list(const iovec& memory, uint64_t rights);
+
   Use<Domain> domain_;
   Use<Counter> counter_;
   bool listed_ = false;  // in the domain's Regions
-  uint32_t local_key_ = 0;
   int rights_ = 0;
   Pin region_;
   std::unique_ptr<shm::KeyTable, Revoker> shared_;
+  std::unique_ptr<Attachment> target_;  // its place among the device memory that peers write
 };
 
 extern fi_ops_mr mr_ops;

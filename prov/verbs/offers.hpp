@@ -9,7 +9,7 @@ namespace weft::verbs {
 
 // The most that an endpoint of this type can do on the interface, in the form that apply_hints()
 // takes. Null if the type does not run there.
-Info make_offer(const Interface& interface, fi_ep_type type);
+Info make_offer(const Interface& interface, fi_ep_type type, bool with_device_memory = false);
 
 fid_nic* describe_nic(const Interface& interface);
 

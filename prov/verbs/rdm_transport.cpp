@@ -25,7 +25,8 @@ class Transport final : public rdm::Transport {
             .most_associations = settings.connections,
             .serves_atomics = !domain_.has_device_atomics(),
             .counts_writes = domain_.serves_rma(),
-            .takes_descriptors = domain_.takes_descriptors()};
+            .takes_descriptors = domain_.takes_descriptors(),
+            .devices = domain_.device_memory()};
   }
 
   rdm::Channels open_channels(ProgressSource& engine) override {

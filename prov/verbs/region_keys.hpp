@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "prov/rdm/wire.hpp"
 #include "prov/verbs/protection_domain.hpp"
 
 namespace weft::verbs {
@@ -13,15 +14,18 @@ namespace weft::verbs {
 // asks for its key there. Any thread may call it.
 class RegionKeys {
  public:
+  using Enrol = std::function<Handle<ibv_mr>(const ProtectionDomain&)>;
+
   // For the upper half of a key that would have none, so that no peer takes a new region for an
   // old.
   uint64_t next_serial() noexcept {
     const std::lock_guard guard(mutex_);
-    return uint64_t{serial_ = serial_ % (UINT32_MAX - 1) + 1} << 32;
+    return (serial_ = serial_ % ((rdm::kFirstUnlistedKey >> 32) - 1) + 1) << 32;
   }
-  void add(uint64_t key, const iovec& memory, int rights) {
+  // `enrol` registers the region on a port, or throws.
+  void add(uint64_t key, size_t size, Enrol enrol) {
     const std::lock_guard guard(mutex_);
-    regions_.emplace(key, Region{memory, rights});
+    regions_.emplace(key, Region{size, std::move(enrol)});
   }
   // Its keys on the other ports are dead once this returns.
   void remove(uint64_t key) noexcept {
@@ -40,11 +44,8 @@ class RegionKeys {
     Region& region = found->second;
     auto& [coming, registration] = region.on_ports[&port];
     if (!registration && !coming.valid()) {
-      coming = std::async(
-          region.memory.iov_len > kLargestAtOnce ? std::launch::async : std::launch::deferred,
-          [&port, memory = region.memory, rights = region.rights] {
-            return port.register_memory(memory.iov_base, memory.iov_len, rights);
-          });
+      coming = std::async(region.size > kLargestAtOnce ? std::launch::async : std::launch::deferred,
+                          [&port, enrol = region.enrol] { return enrol(port); });
     }
     if (!registration) {
       if (coming.wait_for(std::chrono::seconds(0)) == std::future_status::timeout)
@@ -61,13 +62,13 @@ class RegionKeys {
     Handle<ibv_mr> registration;
   };
   struct Region {
-    iovec memory;
-    int rights;
+    size_t size;
+    Enrol enrol;
     std::map<const ProtectionDomain*, OnPort> on_ports{};
   };
 
   std::mutex mutex_;
-  uint32_t serial_ = 0;
+  uint64_t serial_ = 0;
   std::unordered_map<uint64_t, Region> regions_;
 };
 

@@ -4,6 +4,13 @@ namespace weft::rdm {
 
 bool Eager::start(Held& held, Context& send) noexcept {
   Packet packet{header_of(Op::kEager, send), send.iovs(), send.capacity};
+  SmallVector<iovec> staged;
+  if (send.device) {
+    if (!flow_.has_credits()) return false;
+    if (!find_payload(send, send.capacity, 0, send.capacity, staged))
+      return reporter_.finish(held, send), true;
+    packet.payload = staged.all();
+  }
   const bool wants_ack = (send.flags & kProcessLevels) != 0;
   const bool wants_arrival = !wants_ack && (send.flags & FI_TRANSMIT_COMPLETE) != 0;
   if (wants_ack) {
@@ -23,6 +30,7 @@ bool Eager::start(Held& held, Context& send) noexcept {
     return false;
   }
 
+  send.device.reset();
   send.kind = OpKind::kEagerSend;
   count_message(reporter_.counters.sent_eager, send.capacity);
   if (wants_ack) {

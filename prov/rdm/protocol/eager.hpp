@@ -16,6 +16,7 @@ class Eager : Protocol {
   // Whether a send may go in one packet.
   bool takes(const Context& send) const noexcept {
     if (throttled_ && (send.flags & FI_INJECT) == 0) return false;
+    if (send.device) return send.capacity <= payload_limit(send, flow_.limits().eager_size);
     return send.capacity <= flow_.limits().eager_size ||
            (send.capacity <= flow_.limits().long_size &&
             flow_.link().takes_long_packet(send.iovs()));

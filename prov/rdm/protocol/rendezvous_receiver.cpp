@@ -49,14 +49,32 @@ auto RendezvousReceiver::prepare(Context& receive) noexcept -> Input {
   return receive.status == Status::kOk ? Input::kUnreadable : Input::kOver;
 }
 
-void RendezvousReceiver::on_packet(Bytes data) noexcept {
+void RendezvousReceiver::on_packet(const Header& header, Bytes data) noexcept {
   List<Context>& receiving = in(State::kReceivingData);
-  KeptAccess* access = receiving.empty() ? nullptr : receiving.front().access;
-  if (access == nullptr || data.size() > access->size - access->fetched)
+  if (receiving.empty()) return flow_.reject("data that was not asked for");
+  Context& receive = receiving.front();
+  KeptAccess& access = *receive.access;
+  if (header.op == Op::kShare) return on_share(receive, data);
+  if (data.size() > access.size - access.fetched)
     return flow_.reject("data that was not asked for");
-  scatter(slice(receiving.front().iovs(), access->fetched, data.size()).all(), data);
-  access->fetched += data.size();
-  if (access->fetched == access->size) step(receiving.front(), Input::kOver);
+  if (header.data != 0) receive.status = Status::kRemoteIo;
+  receive.write(receive.iovs(), access.fetched, data);
+  access.fetched += data.size();
+  if (access.fetched == access.size || header.data != 0) end_data(receive);
+}
+
+void RendezvousReceiver::on_share(Context& receive, Bytes payload) noexcept {
+  if (!std::exchange(receive.access->may_share, false) || receive.access->fetched != 0)
+    return flow_.reject("a share that was not asked for");
+  receive.device->copy_from(payload, receive.iovs(), 0, receive.access->size)
+      ? end_data(receive)
+      : step(receive, Input::kUnreadable);
+}
+
+// The sender is told if the data has not reached device memory.
+void RendezvousReceiver::end_data(Context& receive) noexcept {
+  if (!settle(receive)) receive.status = receive.device->status();
+  step(receive, Input::kOver);
 }
 
 void RendezvousReceiver::on_completed(Context& receive, bool done) noexcept {
@@ -119,7 +137,11 @@ bool RendezvousReceiver::send_fins(Held& held) noexcept {
 
 bool RendezvousReceiver::send_cts_packets() noexcept {
   for (Context& receive : in(State::kCtsDue)) {
-    if (!flow_.send({{.op = Op::kCts, .id = receive.id, .data = receive.access->size}}))
+    KeptAccess& access = *receive.access;
+    access.may_share = access.may_share && flow_.limits().is_local &&
+                       receive.device->can_share(receive.iovs(), access.size);
+    if (!flow_.send(
+            {{.op = Op::kCts, .id = receive.id, .tag = access.may_share, .data = access.size}}))
       return false;
     step(receive, Input::kPosted);
   }

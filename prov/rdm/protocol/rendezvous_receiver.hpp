@@ -12,7 +12,7 @@ class RendezvousReceiver : Protocol {
 
   // The receive has matched an RTS with these header flags, and has taken its id.
   void start(Held& held, Context& receive, uint8_t flags, const Rts& rts) noexcept;
-  void on_packet(Bytes data) noexcept;
+  void on_packet(const Header& header, Bytes data) noexcept;
   void on_completed(Context& receive, bool done) noexcept;
   // Returns whether one of its reads was at fault.
   bool on_link_closed(const Outcome& outcome) noexcept;
@@ -42,6 +42,8 @@ class RendezvousReceiver : Protocol {
   List<Context>& in(State state) noexcept { return lists_[static_cast<size_t>(state)]; }
 
   Input prepare(Context& receive) noexcept;
+  void on_share(Context& receive, Bytes payload) noexcept;
+  void end_data(Context& receive) noexcept;
   void advance_stripes(Held& held) noexcept;
   bool send_fins(Held& held) noexcept;
   bool send_cts_packets() noexcept;

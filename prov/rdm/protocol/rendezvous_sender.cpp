@@ -9,7 +9,9 @@ auto RendezvousSender::transition(State from, Input input) noexcept -> std::opti
     return allowed ? std::optional(to) : std::nullopt;
   };
   switch (input) {
-    case Input::kCts: return only_if(from == State::kRtsSent, State::kSendingData);
+    case Input::kCts:
+      return only_if(from == State::kRtsSent || from == State::kShared, State::kSendingData);
+    case Input::kShareSent: return only_if(from == State::kSendingData, State::kShared);
     case Input::kLastDataSent: return only_if(from == State::kSendingData, State::kDataSent);
     case Input::kVerdict: return only_if(from < State::kRevokeDue, State::kRevokeDue);
     case Input::kRevokePosted: return only_if(from == State::kRevokeDue, State::kRevoking);
@@ -72,17 +74,21 @@ bool RendezvousSender::send_rts(const Context& send, const Exposure& exposure,
 void RendezvousSender::on_packet(Held& held, const Header& header) {
   Context* send = ids_.find(header.id, OpKind::kRendezvousSend);
   if (send == nullptr) return flow_.reject("a FIN or CTS for no message");
-  if (header.op == Op::kCts) return on_cts(held, *send, header.data);
+  if (header.op == Op::kCts) return on_cts(held, *send, header);
   const Status verdict = status_of(header.data);
   if (verdict == Status::kRemoteIo) ++reporter_.counters.errors;
   conclude(held, *send, verdict);
 }
 
 // The send gets an Access to count what has been sent.
-void RendezvousSender::on_cts(Held& held, Context& send, uint64_t size) {
+void RendezvousSender::on_cts(Held& held, Context& send, const Header& cts) {
+  const uint64_t size = cts.data;
   if (size == 0 || size > send.capacity || !step(send, Input::kCts))
     return flow_.reject("a CTS for what was not announced");
-  held.keep_access(send, {.size = size});
+  const bool is_first = send.access == nullptr;
+  (is_first ? held.keep_access(send, {}) : *send.access).size = size;
+  send.access->may_share = is_first && cts.tag != 0 && flow_.limits().is_local && send.device &&
+                           send.device->can_share(send.iovs(), size);
   flow_.schedule();
 }
 
@@ -117,13 +123,29 @@ bool RendezvousSender::flush(Held& held) noexcept {
 bool RendezvousSender::flush_data() noexcept {
   while (!in(State::kSendingData).empty()) {
     Context& send = in(State::kSendingData).front();
-    KeptAccess& access = *send.access;
-    const size_t size = std::min(flow_.limits().eager_size, access.size - access.posted);
-    if (!flow_.send({{.op = Op::kData}, slice(send.iovs(), access.posted, size).all(), size}))
-      return false;
-    access.posted += size;
-    if (access.posted == access.size) step(send, Input::kLastDataSent);
+    if (!(send.access->may_share ? send_share(send) : send_data(send))) return false;
   }
+  return true;
+}
+
+bool RendezvousSender::send_share(Context& send) noexcept {
+  const std::optional<hmem::Share> share = send.device->share(send.iovs(), 0, send.access->size);
+  if (!share) return send.access->may_share = false, true;
+  const iovec payload = make_iov(&*share, sizeof *share);
+  return flow_.send({{.op = Op::kShare}, {&payload, 1}, payload.iov_len}) &&
+         step(send, Input::kShareSent);
+}
+
+bool RendezvousSender::send_data(Context& send) noexcept {
+  KeptAccess& access = *send.access;
+  const size_t size =
+      std::min(payload_limit(send, flow_.limits().eager_size), access.size - access.posted);
+  SmallVector<iovec> payload;
+  if (!find_payload(send, access.size, access.posted, size, payload))
+    return flow_.send({{.op = Op::kData, .data = 1}}) && step(send, Input::kLastDataSent);
+  if (!flow_.send({{.op = Op::kData}, payload.all(), size})) return false;
+  access.posted += size;
+  if (access.posted == access.size) settle(send), step(send, Input::kLastDataSent);
   return true;
 }
 
@@ -149,7 +171,7 @@ void RendezvousSender::abort(Held& held) noexcept {
 }
 
 void RendezvousSender::list_waits(WaitList& waits, const Source& peer) {
-  for (const State state : {State::kRtsSent, State::kSendingData, State::kDataSent})
+  for (const State state : {State::kRtsSent, State::kSendingData, State::kDataSent, State::kShared})
     waits.add_all(peer, Wait::Kind::kAnswer, in(state));
   waits.add_all(peer, Wait::Kind::kDevice, in(State::kRevokeDue));
 }

@@ -13,6 +13,8 @@ namespace weft::rdm {
 //                                   reads the buffers itself, or if it cannot:
 //          <----------------------    CTS
 //          DATA, DATA, ... ------->
+//          or, between the GPUs of a host,
+//          SHARE ----------------->   copies the data itself, or else sends another CTS
 //   CANCEL, if asked ------------>  drops the RTS, unless it has matched
 //        <------------------------  FIN
 //   revokes the buffers' keys
@@ -41,10 +43,11 @@ class RendezvousSender : Protocol {
     kRtsSent,      // it waits for FIN or CTS
     kSendingData,  // it has had a CTS
     kDataSent,     // it waits for FIN
+    kShared,       // it waits for FIN, or for a second CTS
     kRevokeDue,    // it has its verdict, and waits for its pieces, or for room on the link
     kRevoking,     // the link has it
   };
-  enum class Input : uint8_t { kCts, kLastDataSent, kVerdict, kRevokePosted };
+  enum class Input : uint8_t { kCts, kShareSent, kLastDataSent, kVerdict, kRevokePosted };
 
   static std::optional<State> transition(State from, Input input) noexcept;
   // Moves the send to its next state and to that state's list. False if there is no such step.
@@ -52,7 +55,9 @@ class RendezvousSender : Protocol {
   List<Context>& in(State state) noexcept { return lists_[static_cast<size_t>(state)]; }
 
   bool send_rts(const Context& send, const Exposure& exposure, uint64_t head) noexcept;
-  void on_cts(Held& held, Context& send, uint64_t size);
+  void on_cts(Held& held, Context& send, const Header& cts);
+  bool send_share(Context& send) noexcept;
+  bool send_data(Context& send) noexcept;
   void conclude(Held& held, Context& send, Status verdict) noexcept;
   void finish(Held& held, Context& send) noexcept;
 

@@ -11,6 +11,11 @@ class Requester : Protocol {
  public:
   Requester(Flow& flow, Reporter& reporter) noexcept : Protocol(flow, reporter) {}
 
+  // Whether no link reaches one of its regions.
+  static bool must_take(const Access& rma) noexcept {
+    return std::ranges::any_of(rma.remote.all(),
+                               [](const Segment& part) { return part.key >= kFirstServedKey; });
+  }
   bool start(Context& operation) noexcept;
   void on_packet(Held& held, const Header& reply, Bytes fetched) noexcept;
 
@@ -24,12 +29,15 @@ class Requester : Protocol {
 
  private:
   Request next_request(const Context& operation) const noexcept;
-  bool send(const Context& operation, const Request& request) noexcept;
+  bool wait_for_share(Context& operation) noexcept;
+  void on_share_reply(Context& operation, Request::Result result, Bytes share) noexcept;
+  bool send(const Context& operation, Request& request) noexcept;
 
   List<Context> requested_;     // operations whose requests have all been sent
   Context* partial_ = nullptr;  // one of which some have, and which is still in the backlog
-  uint32_t replies_due_ = 0;
-  uint32_t rma_count_ = 0;
+  uint16_t replies_due_ = 0;
+  uint16_t rma_count_ = 0;
+  uint32_t shared_bytes_ = 0;  // of the one request that is under way, if that has a share
 };
 
 }  // namespace weft::rdm

@@ -1,55 +1,64 @@
 #include "prov/rdm/protocol/responder.hpp"
 
 namespace weft::rdm {
-namespace {
-
-void apply(const Request& request, std::byte* target, const std::byte* operands,
-           std::byte* result) noexcept {
-  if (request.kind == Request::Kind::kWrite) return copy_bytes(target, operands, request.size);
-  if (request.kind == Request::Kind::kRead) return copy_bytes(result, target, request.size);
-  apply_atomic(static_cast<fi_datatype>(request.datatype), static_cast<fi_op>(request.op),
-               {target, request.operands() > 0 ? operands : nullptr,
-                request.operands() > 1 ? operands + request.size : nullptr, result, request.size});
-}
-
-}  // namespace
 
 void Responder::on_packet(const Source& peer, const Header& header, Bytes payload) {
   const std::optional<Request> request = Request::parse(payload, flow_.limits().eager_size);
   if (!request) return flow_.reject("a malformed request");
   if (request->has_reply() && reply_count_ == kMostReplies)
     return flow_.reject("too many requests");
-  Reply* reply =
-      request->has_reply() ? &add_reply(request->fetches() ? request->size : 0) : nullptr;
-  if (!current_.refused) {
-    current_.refused = !carry_out(*request, payload.data() + sizeof(Request),
-                                  request->fetches() ? reply->data() : nullptr);
-  }
+  Reply* reply = request->has_reply() ? &add_reply(request->reply_size()) : nullptr;
+  const Result result = current_.result != Result::kDone
+                            ? current_.result
+                            : carry_out(*request, payload.data() + sizeof(Request),
+                                        request->reads() ? reply->data() : nullptr);
+  if (result != Result::kNotShared) current_.result = result;
   if (reply == nullptr) return;
-  reply->refused = current_.refused;
+  reply->result = result;
   reply->last = request->last != 0;
   if (reply->last) end_operation(peer, header, *request);
 }
 
-// Returns whether the region allowed it. The first request of a segment checks all of its range.
-bool Responder::carry_out(const Request& request, const std::byte* operands, std::byte* result) {
-  if (request.is_atomic() && !target_.serves_atomics) return false;
-  if (request.target.length == 0) return true;
+// The first request of a segment checks all of its range.
+auto Responder::carry_out(const Request& request, const std::byte* operands, std::byte* fetched)
+    -> Result {
+  if (request.is_atomic() && !target_.serves_atomics) return Result::kRefused;
+  if (request.target.length == 0) return Result::kDone;
   const uint64_t rights =
-      (request.fetches() ? FI_REMOTE_READ : 0) | (request.operands() != 0 ? FI_REMOTE_WRITE : 0);
-  const Status status = target_.regions.reach(
-      request.target, rights, [&](std::byte* target) { apply(request, target, operands, result); });
+      (request.reads() ? FI_REMOTE_READ : 0) | (request.writes() ? FI_REMOTE_WRITE : 0);
+  Result result = Result::kRefused;
+  const auto apply = [&](std::byte* target, hmem::Region* device) {
+    result = request.is_shared() ? Result::kNotShared : Result::kDone;
+    if (device == nullptr)
+      return request.is_shared() ? void() : request.apply_to(target, operands, fetched);
+    const Status status = attempt([&] {
+      if (!current_.on_device)
+        current_.on_device = std::make_unique<DeviceTarget>(*target_.devices, target_.means);
+      if ((!request.is_shared() || flow_.limits().is_local) &&
+          current_.on_device->apply(request, *device, target, operands, fetched))
+        result = Result::kDone;
+    });
+    if (status != Status::kOk) result = Result::kFailed;
+  };
+  if (target_.regions.reach(request.target, rights, apply) != Status::kOk ||
+      result != Result::kDone)
+    return result;
   current_.bytes += request.size;
-  const bool wrote_segment = request.operands() != 0 && request.size == request.target.length;
+  const bool wrote_segment = request.writes() && request.size == request.target.length;
   if (wrote_segment && current_.written_keys.count < kIovLimit)
     current_.written_keys.push(request.target.key);
-  return status == Status::kOk;
+  return result;
+}
+
+void Responder::make_writes_visible() noexcept {
+  if (target_.devices != nullptr)
+    static_cast<void>(attempt([this] { target_.devices->flush_targets(); }));
 }
 
 void Responder::end_operation(const Source& peer, const Header& header,
                               const Request& last) noexcept {
   const Operation ended = std::exchange(current_, {});
-  if (ended.refused) return;
+  if (ended.result != Result::kDone) return;
   if (target_.counts_writes) target_.regions.count_write(ended.written_keys);
   const uint64_t flags = (last.is_atomic() ? FI_ATOMIC : FI_RMA) |
                          (last.fetches() ? FI_REMOTE_READ : FI_REMOTE_WRITE) |
@@ -60,10 +69,10 @@ void Responder::end_operation(const Source& peer, const Header& header,
 bool Responder::flush() noexcept {
   for (; !idle(); drop_first_reply()) {
     Reply& reply = replies_.front();
-    const iovec fetched{reply.data(), reply.refused ? 0 : reply.size};
+    const iovec fetched{reply.data(), reply.result == Result::kDone ? reply.size : 0};
     const Header header{.op = Op::kReply,
                         .flags = reply.last ? uint8_t{Header::kLast} : uint8_t{0},
-                        .data = reply.refused};
+                        .data = static_cast<uint64_t>(reply.result)};
     if (!flow_.send({header, {&fetched, 1}, fetched.iov_len})) return false;
   }
   return true;

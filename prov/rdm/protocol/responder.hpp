@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/regions.hpp"
+#include "prov/rdm/protocol/device_target.hpp"
 #include "prov/rdm/protocol/protocol.hpp"
 #include "util/block_cache.hpp"
 
@@ -13,8 +14,10 @@ class Responder : Protocol {
   // What the responders of an endpoint have in common.
   struct Target {
     Regions& regions;
-    bool serves_atomics;  // not where the device does them, which the CPU must never race
-    bool counts_writes;   // whether a region may have a counter
+    bool serves_atomics;    // not where the device does them, which the CPU must never race
+    bool counts_writes;     // whether a region may have a counter
+    hmem::Memory* devices;  // null without FI_HMEM
+    hmem::Means means = hmem::Means::kAny;
     BlockCache reply_blocks{};
   };
 
@@ -25,29 +28,34 @@ class Responder : Protocol {
   }
 
   void on_packet(const Source& peer, const Header& header, Bytes payload);
+  // For before a write of the link's is reported.
+  void make_writes_visible() noexcept;
   bool flush() noexcept;
   bool idle() const noexcept { return replies_.empty(); }
 
  private:
+  using Result = Request::Result;
+
   // What its request fetched follows it in memory.
   struct Reply : ListHook<> {
     std::byte* data() noexcept { return reinterpret_cast<std::byte*>(this + 1); }
 
     uint32_t size = 0;
-    bool refused = false;
+    Result result = Result::kDone;
     bool last = false;
   };
 
   // The operation whose requests are arriving.
   struct Operation {
-    bool refused = false;
+    Result result = Result::kDone;
     size_t bytes = 0;
     SmallVector<uint64_t> written_keys{};
+    std::unique_ptr<DeviceTarget> on_device{};
   };
 
   Reply& add_reply(uint32_t size);
   void drop_first_reply() noexcept;
-  bool carry_out(const Request& request, const std::byte* operands, std::byte* result);
+  Result carry_out(const Request& request, const std::byte* operands, std::byte* fetched);
   void end_operation(const Source& peer, const Header& header, const Request& last) noexcept;
 
   Target& target_;

@@ -18,7 +18,7 @@ void make_offer(Held& held, Paths& paths, Path& side, Context& piece) noexcept {
 
 // Offers cost no credit. Their sends end only once the receiver has looked for them.
 Cut plan_offers(Paths& paths, const Context& send) noexcept {
-  return paths.cut(send.capacity,
+  return paths.cut(send, send.capacity,
                    [](const Path& side) { return side.pieces < side.link.limits().send_credits; });
 }
 

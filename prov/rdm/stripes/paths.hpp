@@ -55,8 +55,9 @@ class Paths {
   Path* find(const Link& link) noexcept;
 
   // Shares the bytes by speed, among the main link and those of our own side links that `suits`.
+  // For device memory only the nearest to its GPU count.
   template <class Predicate>
-  Cut cut(size_t size, Predicate suits) noexcept {
+  Cut cut(const Context& whole, size_t size, Predicate suits) noexcept {
     Cut cut;
     for (Path& side : sides_) {
       if (cut.shares.count < kMostSideLinks && side.link.limits().side == Side::kOurs &&
@@ -64,7 +65,8 @@ class Paths {
         cut.shares.push({&side, 0});
       }
     }
-    share_out(size, cut);
+    const bool spares_main = whole.device && keep_nearest(whole, cut);
+    share_out(size, spares_main, cut);
     return cut;
   }
 
@@ -87,7 +89,8 @@ class Paths {
   Status main_status() const noexcept { return main_status_; }
 
  private:
-  void share_out(size_t size, Cut& cut) const noexcept;
+  bool keep_nearest(const Context& whole, Cut& cut) const noexcept;
+  void share_out(size_t size, bool spares_main, Cut& cut) const noexcept;
 
   Channel& channel_;
   Path main_;

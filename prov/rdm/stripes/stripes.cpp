@@ -63,7 +63,7 @@ void Stripes::add_barrier(Held& held, Context& operation) noexcept {
 }
 
 Cut Stripes::plan(const Context& operation) noexcept {
-  return paths_.cut(operation.access->size - kEndOfRma,
+  return paths_.cut(operation, operation.access->size - kEndOfRma,
                     [&](const Path& side) { return side.link.knows_keys(*operation.access); });
 }
 

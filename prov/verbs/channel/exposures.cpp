@@ -2,6 +2,7 @@
 
 #include "core/log.hpp"
 #include "prov/verbs/channel/copy_choice.hpp"
+#include "prov/verbs/hmem/device_region.hpp"
 
 namespace weft::verbs::channel {
 
@@ -40,12 +41,16 @@ void Exposures::expose_all(Context& send, rdm::Exposure& exposure, Status& poste
   if (exposure.peer_may_revoke) by_key_.insert(exposed.windows.items[0].key(), exposed);
 }
 
-// Nothing if it is better copied, or locked memory has run out. It throws for any other cause.
+// Nothing if it is better copied, is out of reach, or locked memory has run out. It throws for any
+// other cause.
 std::optional<uint32_t> Exposures::expose_buffer(Exposed& exposed, size_t index, Status& posted) {
   constexpr size_t kLargestWindow = size_t{1} << 31;  // on mlx5
   const iovec& buffer = exposed.send.iov[index];
   Rail& rail = sends_.rail();
   const ProtectionDomain& protection = rail.protection();
+  if (exposed.send.region_of(buffer) != nullptr)
+    return DeviceRegion::key_for(*exposed.send.device, buffer, protection,
+                                 DeviceRegion::Use::kPeersReads);
   const auto cached = [&](int rights) {
     return protection.cached(buffer, rights, on_miss_for(protection, exposed.send.iovs(), rights));
   };
@@ -62,7 +67,8 @@ std::optional<uint32_t> Exposures::expose_buffer(Exposed& exposed, size_t index,
     }
   }
   pin = rail.trusts_peers() ? cached(IBV_ACCESS_REMOTE_READ) : Pin();
-  if (!pin && is_better_copied(protection, exposed.send.iovs(), false)) return std::nullopt;
+  if (!pin && !exposed.send.device && is_better_copied(protection, exposed.send.iovs(), false))
+    return std::nullopt;
   if (!pin)
     pin = Pin(protection.try_register(buffer.iov_base, buffer.iov_len, IBV_ACCESS_REMOTE_READ));
   if (pin) return pin->rkey;

@@ -1,6 +1,7 @@
 #include "prov/verbs/channel/queue_pair.hpp"
 
 #include "prov/verbs/channel/rdma.hpp"
+#include "prov/verbs/hmem/device_region.hpp"
 
 namespace weft::verbs::channel {
 
@@ -78,6 +79,10 @@ Status QueuePair::read(Context& operation) noexcept {
 
 Status QueuePair::write(Context& operation, bool last) noexcept {
   return transfer(operation, IBV_WR_RDMA_WRITE, last);
+}
+
+unsigned QueuePair::distance_to(hmem::Region& region) {
+  return static_cast<DeviceRegion&>(region).distance_to(rail().protection());
 }
 
 bool QueuePair::knows_keys(const Access& rma) noexcept {

@@ -52,6 +52,7 @@ class alignas(kCacheLine) QueuePair : public rdm::Link, public ListHook<Closing>
   bool pin(Context& operation) noexcept final;
   Status read(Context& operation) noexcept final;
   Status write(Context& operation, bool last) noexcept final;
+  unsigned distance_to(hmem::Region& region) override;
   bool knows_keys(const Access& rma) noexcept final;
   Status confirm(Context& operation) noexcept final;
   List<Context>& pending() noexcept final { return sends_.queue().awaited(); }

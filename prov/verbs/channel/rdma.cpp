@@ -15,7 +15,7 @@ constexpr size_t kLargestPiece = size_t{16} << 20;
 bool is_copied(const Context& operation, const Device& device, size_t eager_size) noexcept {
   const KeptAccess& access = *operation.access;
   const bool reads = (operation.flags & (FI_READ | FI_RECV)) != 0;
-  if (reads && device.iwarp && access.size != 0) return false;
+  if (access.size != 0 && (operation.device || (reads && device.iwarp))) return false;
   return access.remote.count <= 1 && access.size <= eager_size;
 }
 
@@ -25,18 +25,26 @@ struct Keyed : Registrations {
   const ProtectionDomain* port = nullptr;
 };
 
-// False if they are better copied, or locked memory has run out. It throws for any other cause,
-// such as an unmapped address. To copy the data of an RMA read would need the target's process.
+// False if they are better copied, are out of reach, or locked memory has run out. It throws for
+// any other cause, such as an unmapped address. To copy the data of an RMA read would need the
+// target's process.
 bool register_buffers(Context& operation, const ProtectionDomain& protection, int rights) {
   auto made = std::make_unique<Keyed>();
   made->port = &protection;
   const SmallVector<iovec> used = slice(operation.iovs(), 0, operation.access->size);
-  const bool may_copy = (operation.flags & FI_READ) == 0;
+  const bool may_copy = (operation.flags & FI_READ) == 0 && !operation.device;
   size_t size = operation.access->size;
   for (size_t i = 0; i < operation.iov_count; ++i) {
     const iovec part{operation.iov[i].iov_base, std::min(operation.iov[i].iov_len, size)};
     size -= part.iov_len;
     if (part.iov_len == 0) continue;
+    if (operation.region_of(part) != nullptr) {
+      const auto key =
+          DeviceRegion::key_for(*operation.device, part, protection, DeviceRegion::Use::kLocal);
+      if (!key) return false;
+      made->keys[i] = *key;
+      continue;
+    }
     if (const auto key = Mr::key_for(operation.access->descriptors[i], part, rights, protection)) {
       made->keys[i] = *key;
       continue;
@@ -95,7 +103,7 @@ bool pin_buffers(Context& operation, const Rail& rail, size_t eager_size, int ri
   operation.status =
       attempt([&] { pinned = register_buffers(operation, rail.protection(), rights); });
   const bool is_write = (operation.flags & (FI_READ | FI_RECV)) == 0;
-  return operation.status == Status::kOk && (pinned || is_write);
+  return operation.status == Status::kOk && (pinned || (is_write && !operation.device));
 }
 
 bool is_pinned_elsewhere(const Context& operation, const Rail& rail) noexcept {

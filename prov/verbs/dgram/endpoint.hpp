@@ -20,10 +20,10 @@ class Endpoint final : public DirectEndpoint, private Receiver {
   void bind(struct fid* object, uint64_t flags);
   Status control(int command, void* argument);
   Status get_option(int level, int name, void* value, size_t* size) const {
-    return get_limit(level, name, value, size);
+    return get_common_option(level, name, value, size);
   }
   Status set_option(int level, int name, const void* value, size_t size) {
-    return set_limit(level, name, value, size);
+    return set_common_option(level, name, value, size);
   }
   void set_name(void* address, size_t size);
   Status get_name(void* address, size_t* size) const;

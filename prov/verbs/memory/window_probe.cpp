@@ -1,9 +1,9 @@
 // Devices claim windows that they cannot bind, and Soft-RoCE does not flag a remote invalidation.
 
-#include <array>
 #include <optional>
 
 #include "core/log.hpp"
+#include "prov/verbs/by_hand.hpp"
 #include "prov/verbs/memory/windows.hpp"
 #include "util/backoff.hpp"
 
@@ -44,8 +44,8 @@ class WindowProbe {
  public:
   WindowProbe(const Device& device, ibv_qp* model) : device_(device) {
     const ibv_qp_attr path = path_to_self(device, model);
-    connect(*owner_, *peer_, path);
-    connect(*peer_, *owner_, path);
+    connect_by_hand(device, *owner_, *peer_, path);
+    connect_by_hand(device, *peer_, *owner_, path);
   }
   // A bound window can keep its queue pair from being destroyed, and a live one may still bind it.
   ~WindowProbe() {
@@ -78,20 +78,6 @@ class WindowProbe {
                           .qp_type = IBV_QPT_RC,
                           .sq_sig_all = 1};
     return own(device_.api.create_qp(pd_.get(), &attr), device_.api.destroy_qp, "ibv_create_qp");
-  }
-
-  void connect(ibv_qp& qp, const ibv_qp& other, ibv_qp_attr attr) const {
-    constexpr std::array<std::pair<ibv_qp_state, int>, 3> kSteps{
-        {{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS},
-         {IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER},
-         {IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                           IBV_QP_MAX_QP_RD_ATOMIC}}};
-    attr.dest_qp_num = other.qp_num;
-    for (const auto& step : kSteps) {
-      attr.qp_state = step.first;
-      check_step(device_.api.modify_qp(&qp, &attr, IBV_QP_STATE | step.second), "ibv_modify_qp");
-    }
   }
 
   static bool post(ibv_qp& qp, ibv_send_wr request) noexcept {

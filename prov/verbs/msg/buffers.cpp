@@ -22,7 +22,7 @@ Buffers::Buffers(const Domain& domain, const Transfer& transfer, int access) {
     const size_t size =
         std::min<size_t>({iov.iov_len, domain.protection().device.max_message, INT32_MAX});
     if (descriptors != nullptr && descriptors[i] != nullptr) {
-      add(iov.iov_base, size, Mr::local_key(descriptors[i]));
+      add(iov.iov_base, size, Descriptor::of(descriptors[i]).local_key);
       continue;
     }
     if (!registrations) registrations = std::make_unique<Registrations>();

@@ -66,7 +66,7 @@ Status Endpoint::control(int command, void* argument) {
 Status Endpoint::get_option(int level, int name, void* value, size_t* size) const {
   return is_cm_data_size_option(level, name)
              ? put_option<size_t>(ConnectionData::kLimit, value, size)
-             : get_limit(level, name, value, size);
+             : get_common_option(level, name, value, size);
 }
 
 size_t Endpoint::atomic_limit(AtomicForm form, fi_datatype datatype, fi_op op) const {
@@ -78,6 +78,7 @@ void Endpoint::enable() {
   if (!eq_ && domain().eq() == nullptr) Log().fail(Status::kNoEq, "no EQ is bound");
   if (!eq_) eq_ = Use(domain().eq());
   require_bindings(static_cast<bool>(shared_));
+  if (shared_) shared_->keep_to(device_options_.means());
   start_reporting();
   progress().with_lock([this](Held& held) { create_qp(held); });
   register_for_stat();

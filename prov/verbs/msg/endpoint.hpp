@@ -22,7 +22,7 @@ class Endpoint final : public DirectEndpoint {
   Status control(int command, void* argument);
   Status get_option(int level, int name, void* value, size_t* size) const;
   Status set_option(int level, int name, const void* value, size_t size) {
-    return set_limit(level, name, value, size);
+    return set_common_option(level, name, value, size);
   }
   Status open_ops(const char* name, uint64_t flags, void** table, void* /*context*/) {
     return open_stat_ops<Endpoint>(name, flags, table);
@@ -39,6 +39,8 @@ class Endpoint final : public DirectEndpoint {
 
   Status send(Held& held, const Transfer& transfer);
   Status receive(Held& held, const Transfer& transfer);
+  Status send_any(Held& held, const Transfer& transfer);
+  Status receive_any(Held& held, const Transfer& transfer);
   Status access(Held& held, const Transfer& transfer, const Access& access);
 
  private:
@@ -54,6 +56,8 @@ class Endpoint final : public DirectEndpoint {
   void install_transfer_ops() noexcept;
   Status check_send_room(Held& held, size_t requests);
   bool needs_receipt(uint64_t flags) const noexcept;
+  Status post_any(Held& held, const Transfer& transfer, const Access* access);
+  Status post_access(Held& held, const Transfer& transfer, const Access& access);
   Status post_transfer(Held& held, const Transfer& transfer, ibv_send_wr& request,
                        fi_weft_traffic& traffic);
   Status post_atomic(Held& held, const Transfer& transfer, const Access& access);

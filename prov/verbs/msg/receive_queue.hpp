@@ -18,6 +18,8 @@ class ReceiveQueue {
   size_t depth() const noexcept { return depth_; }
   uint32_t sges() const noexcept { return static_cast<uint32_t>(sges_); }
   const size_t& count() const noexcept { return count_; }
+  size_t iov_limit() const noexcept { return iov_limit_; }
+  List<Context>& posted() noexcept { return posted_; }
 
   // `post` is ibv_post_recv or ibv_post_srq_recv, for `queue`.
   template <class Queue, class Post>

@@ -1,6 +1,8 @@
 #include "prov/verbs/msg/shared_rx.hpp"
 
+#include "core/device_ops.hpp"
 #include "core/options.hpp"
+#include "prov/verbs/msg/device_transfer.hpp"
 #include "prov/verbs/offers.hpp"
 
 namespace weft::verbs::msg {
@@ -27,7 +29,7 @@ SharedRx::SharedRx(Domain& domain, const fi_rx_attr& attr, void* context)
   const ProtectionDomain& rail = domain.protection();
   srq_ = rail.device.create_srq(rail.pd.get(), queue_.depth(), queue_.sges());
   ops = &ep_ops<SharedRx>;
-  msg = &transfer_ops<fi_ops_msg, SharedRx, FI_RECV>;
+  msg = transfer_ops_for<fi_ops_msg, SharedRx, FI_RECV>(domain.device_memory());
 }
 
 SharedRx::~SharedRx() {
@@ -39,6 +41,12 @@ SharedRx::~SharedRx() {
 
 Status SharedRx::receive(Held& held, const Transfer& transfer) {
   return queue_.post(held, transfer, srq_.get(), ibv_post_srq_recv);
+}
+
+Status SharedRx::receive_any(Held& held, const Transfer& transfer) {
+  return DeviceTransfer::post(
+      static_cast<Domain&>(*domain_), means_, transfer, nullptr, queue_.sges(), queue_.posted(),
+      [&](const Transfer& plain, const Access* /*none*/) { return receive(held, plain); });
 }
 
 }  // namespace weft::verbs::msg

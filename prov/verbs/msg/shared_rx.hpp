@@ -15,6 +15,7 @@ class SharedRx : public SharedRxBase {
   ReceiveQueue& queue() noexcept { return queue_; }
 
   Status receive(Held& held, const Transfer& transfer);
+  Status receive_any(Held& held, const Transfer& transfer);
   Status control(int command, void* argument) { return control_flags(command, argument); }
 
  private:

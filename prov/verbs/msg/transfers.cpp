@@ -3,12 +3,14 @@
 #include <endian.h>
 
 #include "core/atomic_ops.hpp"
+#include "core/device_ops.hpp"
+#include "prov/verbs/msg/device_transfer.hpp"
 #include "prov/verbs/msg/endpoint.hpp"
 
 namespace weft::verbs::msg {
 
 void Endpoint::install_transfer_ops() noexcept {
-  msg = &transfer_ops<fi_ops_msg, Endpoint>;
+  msg = transfer_ops_for<fi_ops_msg, Endpoint>(device_memory_);
   if ((info_->caps & FI_RMA) != 0) rma = &rma_ops<Endpoint>;
   if ((info_->caps & FI_ATOMIC) != 0) atomic = &atomic_ops<Endpoint>;
 }
@@ -19,8 +21,34 @@ Status Endpoint::send(Held& held, const Transfer& transfer) {
   return post_transfer(held, transfer, request, counters_.sent_eager);
 }
 
-// The lower half of a region's key is the device's.
+Status Endpoint::send_any(Held& held, const Transfer& transfer) {
+  return post_any(held, transfer, nullptr);
+}
+
 Status Endpoint::access(Held& held, const Transfer& transfer, const Access& access) {
+  return device_memory_ != nullptr ? post_any(held, transfer, &access)
+                                   : post_access(held, transfer, access);
+}
+
+// A bounce buffer is filled now, and emptied when its operation ends. So the NIC's own fence would
+// not make one wait for an earlier read.
+Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* access) {
+  const auto is_read = [](const Context& posted) { return (posted.flags & FI_READ) != 0; };
+  if ((transfer.flags & FI_FENCE) != 0 && connection_.can_send() &&
+      sends_.awaited().find(is_read) != nullptr) {
+    const Status status = sends_.request_receipt();
+    return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
+  }
+  if (const Status status = check_send_room(held, 1); status != Status::kOk) return status;
+  return DeviceTransfer::post(
+      domain(), device_options_.means(), transfer, access, info_->tx_attr->iov_limit,
+      sends_.awaited(), [&](const Transfer& plain, const Access* remote) {
+        return access != nullptr ? post_access(held, plain, *remote) : send(held, plain);
+      });
+}
+
+// The lower half of a region's key is the device's.
+Status Endpoint::post_access(Held& held, const Transfer& transfer, const Access& access) {
   if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
   if ((transfer.flags & FI_ATOMIC) != 0) return post_atomic(held, transfer, access);
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
@@ -120,6 +148,13 @@ Status Endpoint::receive(Held& held, const Transfer& transfer) {
   return own_receives_.post(held, transfer, qp_, ibv_post_recv);
 }
 
+Status Endpoint::receive_any(Held& held, const Transfer& transfer) {
+  return DeviceTransfer::post(
+      domain(), device_options_.means(), transfer, nullptr, own_receives_.iov_limit(),
+      own_receives_.posted(),
+      [&](const Transfer& plain, const Access* /*none*/) { return receive(held, plain); });
+}
+
 void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
   if (completion.status != IBV_WC_SUCCESS && completion.status != IBV_WC_WR_FLUSH_ERR) {
     Log().warn("an operation failed, which ends the connection: %s",
@@ -157,6 +192,8 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
     if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
       context.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA | FI_COMPLETION;
       context.capacity = context.received;
+      if (device_memory_ != nullptr)
+        context.status = attempt([this] { device_memory_->flush_targets(); });
     } else {
       count_message(counters_.received_eager, completion.byte_len);
     }
@@ -166,12 +203,15 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
 
 void Endpoint::complete(Held& held, Context& context, int device_error) noexcept {
   const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_WRITE)) != 0;
-  context.attachment.reset();
-  context.unstage();
+  if (context.attachment || context.access != nullptr) [[unlikely]] {
+    context.unstage();
+    if (context.attachment) context.attachment->on_end(context);
+    held.free_extras(context);
+  }
   if (context.status != Status::kOk) ++counters_.errors;
   (incoming ? rx_sinks_ : tx_sinks_)
       .report(context, {context.status != Status::kOk ? device_error : 0});
-  held.free_context(context);
+  held.free_plain_context(context);
 }
 
 }  // namespace weft::verbs::msg

@@ -1,0 +1,130 @@
+#include "prov/verbs/hmem/device_region.hpp"
+
+#include <sys/resource.h>
+
+namespace weft::verbs {
+
+// An endpoint may forbid calls of the runtime later.
+DeviceRegion::DeviceRegion(hmem::Origin origin, DevicePorts& ports, bool copies_by_nic)
+    : Region(std::move(origin)), ports_(ports), copies_by_nic_(copies_by_nic) {
+  if (origin_.is_registered) prepare();
+}
+
+void DeviceRegion::prepare() {
+  std::call_once(prepared_, [this] {
+    const auto has = [this](bool DirectPath::*way) {
+      return std::ranges::any_of(ports_, [&](const DevicePort& port) { return port.path.*way; });
+    };
+    if (origin_.dmabuf.file || allocation()->is_managed) return;
+    if (!has(&DirectPath::dmabufs) && !has(&DirectPath::peer_memory)) return;
+    hmem::Runtime& runtime = *allocation()->gpu.runtime;
+    is_ordered_ = attempt([&] { runtime.order_copies(*allocation()); }) == Status::kOk;
+    if (is_ordered_ && has(&DirectPath::dmabufs))
+      origin_.dmabuf = runtime.export_dmabuf(*allocation(), range());
+  });
+}
+
+DevicePort& DeviceRegion::port_of(const ProtectionDomain& protection) const noexcept {
+  return *std::ranges::find_if(
+      ports_, [&](const DevicePort& port) { return &port.protection == &protection; });
+}
+
+Handle<ibv_mr> DeviceRegion::register_on(const ProtectionDomain& port, int rights) {
+  prepare();
+  DevicePort& on = port_of(port);
+  const Api& api = port.device.api;
+  const hmem::Dmabuf& dmabuf = origin_.dmabuf;
+  ibv_mr* made = nullptr;
+  if (on.path.dmabufs && dmabuf.file) {
+    made =
+        api.reg_dmabuf_mr(port.pd.get(), dmabuf.offset, range().iov_len,
+                          reinterpret_cast<uintptr_t>(range().iov_base), dmabuf.file.get(), rights);
+  }
+  if (made == nullptr && on.path.peer_memory && is_ordered_)
+    made = api.reg_mr(port.pd.get(), range().iov_base, range().iov_len, rights);
+  if (made == nullptr && on.path.exists()) {
+    const char* cause =
+        dmabuf.file || (on.path.peer_memory && is_ordered_) ? describe(from_errno(errno))
+        : is_ordered_ ? "the GPU exports no dmabuf, and no peer memory module is loaded"
+                      : "it is managed memory, or the GPU's driver is too old";
+    Log().info("slow path: %s cannot register device memory, which is copied instead: %s",
+               port.device.name.c_str(), cause);
+  }
+  if (made != nullptr && (rights & IBV_ACCESS_REMOTE_WRITE) != 0) on.takes_writes = true;
+  return {made, {api.dereg_mr}};
+}
+
+const ibv_mr* DeviceRegion::registration(DevicePort& port, Use use) {
+  const std::lock_guard guard(mutex_);
+  OnPort& on = on_ports_[&port];
+  Handle<ibv_mr>& known = on.by_use[static_cast<size_t>(use)];
+  if (!known && !on.has_failed) {
+    known = register_on(port.protection,
+                        use == Use::kLocal ? IBV_ACCESS_LOCAL_WRITE : IBV_ACCESS_REMOTE_READ);
+    on.has_failed = !known;
+  }
+  return known.get();
+}
+
+std::optional<uint32_t> DeviceRegion::key_for(const hmem::Buffers& buffers, const iovec& part,
+                                              const ProtectionDomain& port, Use use) {
+  if (buffers.means() == hmem::Means::kRuntime) return std::nullopt;
+  auto& region = static_cast<DeviceRegion&>(*buffers.region_of(part));
+  const ibv_mr* found = region.registration(region.port_of(port), use);
+  if (found == nullptr) return std::nullopt;
+  return use == Use::kLocal ? found->lkey : found->rkey;
+}
+
+void DeviceRegion::spare_descriptors() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  if (!origin_.dmabuf.file || static_cast<rlim_t>(origin_.dmabuf.file.get()) < files.rlim_cur / 2)
+    return;
+  for (const Use use : {Use::kLocal, Use::kPeersReads}) registration(ports_.front(), use);
+  origin_.dmabuf = {};
+}
+
+unsigned DeviceRegion::distance_to(const ProtectionDomain& port) {
+  return allocation() != nullptr ? port_of(port).distance_to(allocation()->gpu) : 0;
+}
+
+bool DeviceRegion::is_reached_by_nic() {
+  return std::ranges::any_of(
+      ports_, [this](DevicePort& port) { return registration(port, Use::kLocal) != nullptr; });
+}
+
+// A runtime takes several microseconds to start a copy. A buffer that the application has not
+// registered may be used only once, and is not worth registering for this.
+bool DeviceRegion::prefers_nic(size_t size) {
+  constexpr size_t kLargestQuicker = 16 << 10;
+  return copies_by_nic_ && origin_.is_registered && size <= kLargestQuicker;
+}
+
+bool DeviceRegion::copy_by_nic(std::byte* host, const iovec& part, hmem::Way way) {
+  return std::ranges::any_of(ports_, [&](DevicePort& port) {
+    const ibv_mr* local = registration(port, Use::kLocal);
+    return local != nullptr && port.with_loopback([&](Loopback& loopback) {
+      return loopback.copy(host, part, local->lkey, way);
+    });
+  });
+}
+
+void DeviceRegion::flush() {
+  for (DevicePort& port : ports_) {
+    std::unique_lock guard(mutex_);
+    const auto on = on_ports_.find(&port);
+    if (on == on_ports_.end() || !on->second.by_use[static_cast<size_t>(Use::kLocal)]) continue;
+    guard.unlock();
+    flush_on(port);
+  }
+}
+
+// It fails only on a port that is down, and then takes far longer than a write is under way.
+void DeviceRegion::flush_on(DevicePort& port) {
+  if (const ibv_mr* local = registration(port, Use::kLocal)) {
+    port.with_loopback(
+        [&](Loopback& loopback) { return loopback.flush(range().iov_base, local->lkey); });
+  }
+}
+
+}  // namespace weft::verbs
