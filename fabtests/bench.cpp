@@ -26,7 +26,7 @@ class Loops {
         cq_(link.node.cq.get()),
         peer_(link.ep.peer),
         client_(link.client),
-        inject_(out_size <= link.node.info->tx_attr->inject_size),
+        inject_(out_size <= link.node.info->tx_attr->inject_size && !link.node.side.is_on_gpu()),
         window_(window),
         out_(link.node, {out_size}, FI_SEND) {
     out_.fill(client_);

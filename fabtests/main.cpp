@@ -23,6 +23,12 @@ void add_common_options(CLI::App& app, Options& options) {
          "--threading", [&](const std::string& model) { options.thread_safe = model == "safe"; },
          "Threading model of single-threaded cases (default: domain)")
       ->check(CLI::IsMember({"safe", "domain"}));
+  app.add_option_function<std::vector<std::string>>(
+         "--memory", [&](const auto& kinds) { options.place_buffers(kinds); },
+         "Where the buffers are: of both sides, or of the server and of the client (default: host)")
+      ->delimiter(',')
+      ->expected(1, 2)
+      ->check(CLI::IsMember({"host", "cuda"}));
 }
 
 // Checked as signed, because a negative number would wrap round.

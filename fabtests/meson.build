@@ -8,6 +8,7 @@ fabtests_fixture = declare_dependency(
     'fixture/calls.cpp',
     'fixture/counter.cpp',
     'fixture/endpoint.cpp',
+    'fixture/gpu.cpp',
     'fixture/info.cpp',
     'fixture/lanes.cpp',
     'fixture/link.cpp',
@@ -21,10 +22,10 @@ fabtests_fixture = declare_dependency(
     'harness/suite.cpp',
     'harness/threads.cpp',
     include_directories: root_include,
-    dependencies: [libfabric_headers, threads, fmt],
+    dependencies: [libfabric_headers, threads, fmt, dl],
   ),
   include_directories: root_include,
-  dependencies: [libfabric_headers, threads, fmt],
+  dependencies: [libfabric_headers, threads, fmt, dl],
 )
 
 if get_option('fabtests').disabled()

@@ -4,6 +4,7 @@ weft_sources = files(
   'bench/measure.cpp',
   'bench/plot.cpp',
   'doctor/command.cpp',
+  'doctor/gpu.cpp',
   'doctor/host.cpp',
   'doctor/port_choice.cpp',
   'doctor/ports.cpp',

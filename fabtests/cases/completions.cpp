@@ -51,6 +51,12 @@ void selective_op_flags(Side& side) {
   deliver_selectively(link, {.form = Form::msg, .silent = true}, {});
 }
 
+// By fi_cq(3), only the receiver's completion makes a message visible on a device. On RDM the
+// receiver has had a hand in its delivery anyway.
+bool shows_delivery(const Link& link) {
+  return !link.node.side.flavor.connected || !link.node.side.is_on_gpu();
+}
+
 // The sender reuses its buffer the moment it may. With FI_DELIVERY_COMPLETE, the
 // payload is in place by then, whether or not the receiver has read its own completion.
 void send_at_level(const Link& link, uint64_t level, size_t size) {
@@ -64,7 +70,8 @@ void send_at_level(const Link& link, uint64_t level, size_t size) {
   link.node.barrier();
   if (link.client) return;
   batch.front()->buffer.order_by_peer();
-  if (level == FI_DELIVERY_COMPLETE) batch.front()->buffer.verify(message.id, message.size);
+  if (level == FI_DELIVERY_COMPLETE && shows_delivery(link))
+    batch.front()->buffer.verify(message.id, message.size);
   link.ep.finish(batch);
 }
 
@@ -77,7 +84,7 @@ void send_unaided(const Link& link, uint64_t level, size_t size) {
   channel.exchange("no more calls");
   if (link.client) transfer = link.ep.send(message);
   transfer->buffer.order_by_peer();
-  if (link.ends_unaided(transfer) && level != FI_TRANSMIT_COMPLETE)
+  if (link.ends_unaided(transfer) && level != FI_TRANSMIT_COMPLETE && shows_delivery(link))
     transfer->buffer.verify(message.id, message.size);
   link.ep.finish(transfer);
   link.client ? channel.exchange("received") : link.node.exchange("received");

@@ -42,12 +42,14 @@ class MultiBuffer {
                      [](const Completion& a, const Completion& b) {
                        return std::pair(a.buf, a.len) < std::pair(b.buf, b.len);
                      });
-    const char* free = static_cast<const char*>(receive_->buffer.data());
-    const char* const end = free + receive_->buffer.size();
+    const std::string content = receive_->buffer.load();
+    const char* free = content.data();
+    const char* const end = free + content.size();
     for (size_t i = 0; i < entries_.size(); ++i) {
       const Note note("message " + std::to_string(i));
       const Completion& entry = entries_[i];
-      const char* const start = static_cast<const char*>(entry.buf);
+      const char* const start = content.data() + (static_cast<char*>(entry.buf) -
+                                                  static_cast<char*>(receive_->buffer.data()));
       check_eq(entry.flags & (FI_RECV | FI_MSG), FI_RECV | FI_MSG, "the completion's flags");
       check_eq(entry.len, messages_[i].size, "the received length");
       check(start >= free && start + entry.len <= end,
@@ -57,7 +59,6 @@ class MultiBuffer {
       free = start + entry.len;
     }
     verify_untouched(free, end - free);
-    receive_->buffer.verify_guards();
   }
 
  private:

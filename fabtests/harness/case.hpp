@@ -1,6 +1,7 @@
 // What a case is, and what it is given.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -14,6 +15,11 @@ namespace weft::fabtests {
 enum class Benchmark { latency, rate, bandwidth };
 
 struct Options {
+  // From --memory: "host" or "cuda", once for both sides or once for each.
+  void place_buffers(const std::vector<std::string>& kinds) {
+    on_gpu = {kinds.front() == "cuda", kinds.back() == "cuda"};
+  }
+
   std::string provider;
   std::string domain;
   std::string source;
@@ -21,6 +27,7 @@ struct Options {
   std::string connect;
   double timeout = 60;
   bool thread_safe = false;
+  std::array<bool, 2> on_gpu{};  // the buffers of the server, and of the client
 
   std::vector<std::string> only;
   std::vector<std::string> skip;
@@ -61,6 +68,12 @@ inline constexpr Flavor no_mr_local{
 
 // One of the two processes of a case. The client connects, and sends where traffic is one-way.
 struct Side {
+  // Both sides then ask for FI_HMEM, so that they are offered the same.
+  bool asks_for_hmem() const {
+    return !flavor.datagram && (options.on_gpu[0] || options.on_gpu[1]);
+  }
+  bool is_on_gpu() const { return !flavor.datagram && options.on_gpu[client ? 1 : 0]; }
+
   const Options& options;
   Flavor flavor;
   bool client;

@@ -56,6 +56,14 @@ void add_work_options(CLI::App& command, fabtests::Options& run) {
   command.add_option("--iterations", run.iterations, "Timed messages (default: by the size)")
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("N");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--memory", [&run](const auto& kinds) { run.place_buffers(kinds); },
+          "host or cuda, or the server's and the client's (default: host)")
+      ->delimiter(',')
+      ->expected(1, 2)
+      ->check(CLI::IsMember({"host", "cuda"}).description(""))
+      ->type_name("KIND");
   command.add_option("--cpus", run.cpus, "Pin the server to CPU A and the client to CPU B")
       ->delimiter(',')
       ->expected(2)
@@ -96,6 +104,7 @@ void add_bench_command(CLI::App& app, Action& action) {
       "Examples:\n"
       "  weft bench --sizes 8,4K,1M\n"
       "  weft bench --all-ports --sizes 16M\n"
+      "  weft bench --memory cuda\n"
       "  weft bench --listen node01:7471                       on node01\n"
       "  weft bench --connect node01:7471 --output plot.svg    on node02\n"
       "\nExit status: 0 if all was measured, 2 for a failure.\n");

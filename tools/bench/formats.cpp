@@ -8,10 +8,11 @@
 namespace weft::tools::bench {
 
 std::string Results::title() const {
-  return fmt::format("weft {} on {}{}{}, {}", WEFT_VERSION, printable(device),
+  return fmt::format("weft {} on {}{}{}, {}{}", WEFT_VERSION, printable(device),
                      all_ports ? " and the other ports" : "",
                      device.starts_with("soft") ? " (software, not a NIC)" : "",
-                     two_hosts ? "between two hosts" : "within one host");
+                     two_hosts ? "between two hosts" : "within one host",
+                     memory == "host" ? "" : ", in " + memory + " memory");
 }
 
 std::string size_text(size_t bytes) {
@@ -44,7 +45,8 @@ void write_json(std::ostream& out, const Results& results) {
   nlohmann::ordered_json report{{"version", WEFT_VERSION},
                                 {"device", printable(results.device)},
                                 {"all_ports", results.all_ports},
-                                {"hosts", results.two_hosts ? 2 : 1}};
+                                {"hosts", results.two_hosts ? 2 : 1},
+                                {"memory", results.memory}};
   for (const Row& row : results.rows) {
     report["results"].push_back({{"bytes", row.bytes},
                                  {"latency_us", row.latency_us},

@@ -24,6 +24,11 @@ const Offer& chosen_offer(const Survey& survey, const fabtests::Options& options
                                        options.source.empty() ? "" : " at " + options.source));
 }
 
+std::string memory_of(const fabtests::Options& options) {
+  const auto [server, client] = options.on_gpu;
+  return server == client ? (server ? "cuda" : "host") : (server ? "cuda,host" : "host,cuda");
+}
+
 std::vector<Row> measure_sizes(fabtests::Side& side, ProgressLine& progress) {
   using fabtests::Benchmark;
   const std::vector<size_t>& sizes = side.options.sizes;
@@ -51,8 +56,8 @@ std::vector<Row> run_sides(const fabtests::Options& options, const Variables& va
   };
   const std::string place = options.listen + options.connect;
   if (!place.empty()) progress.show("Waiting for the other host at " + printable(place));
-  const std::string plan =
-      fmt::format("weft bench {} {}", options.iterations, fmt::join(options.sizes, ","));
+  const std::string plan = fmt::format("weft bench {} {} {}", memory_of(options),
+                                       options.iterations, fmt::join(options.sizes, ","));
   const Ending ending = run_isolated(options, variables,
                                      {plan, fabtests::flavor::tagged, body, {.open_ended = true}});
   if (ending.succeeded) return nlohmann::json::parse(ending.report);
@@ -72,7 +77,7 @@ Results measure(fabtests::Options options, bool all_ports, bool always_show_prog
   Variables variables = all_ports ? survey.plugin.selection : survey.selecting_only(device);
   variables["FI_WEFT_SHARED_MEMORY"] = "0";
   return {device, all_ports, !options.listen.empty() || !options.connect.empty(),
-          run_sides(options, variables, always_show_progress)};
+          memory_of(options), run_sides(options, variables, always_show_progress)};
 }
 
 }  // namespace weft::tools::bench

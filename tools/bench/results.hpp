@@ -23,6 +23,7 @@ struct Results {
   std::string device;
   bool all_ports = false;
   bool two_hosts = false;
+  std::string memory;     // as --memory takes it
   std::vector<Row> rows;  // in rising order of size
 
   std::string title() const;

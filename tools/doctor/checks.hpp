@@ -42,4 +42,7 @@ Findings check_subnet(const Port& port);
 // Sends and verifies messages between two processes, over each device that weft offers.
 Findings check_transfers(const Survey& survey);
 
+// The same with a GPU's memory, if the host has one, and whether each device reaches it directly.
+Findings check_gpu(const Survey& survey);
+
 }  // namespace weft::tools::doctor

@@ -59,7 +59,9 @@ void examine([[maybe_unused]] const Options& options,
 #endif
   show(check_host(!ports.empty()));
   show({check_installed_mpi()});
-  show(check_transfers(survey));
+  const Findings transfers = check_transfers(survey);
+  show(transfers);
+  if (!has_problem(software) && !has_problem(transfers)) show(check_gpu(survey));
 }
 
 int diagnose(const Options& options) {

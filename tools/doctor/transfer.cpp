@@ -1,12 +1,12 @@
+#include "transfer.hpp"
+
 #include <fmt/format.h>
 #include <weft/fi_ext_weft.h>
 
 #include <numeric>
 #include <set>
 
-#include "../fabric/isolated.hpp"
 #include "checks.hpp"
-#include "fabtests/fixture/link.hpp"
 #include "fabtests/fixture/target.hpp"
 
 namespace weft::tools::doctor {
@@ -48,14 +48,6 @@ void write_and_read_each_size(const fabtests::Link& link) {
   link.node.barrier();
 }
 
-void try_everything(fabtests::Side& side) {
-  const fabtests::Link link(side, {.caps = FI_RMA, .order = FI_ORDER_SAS | FI_ORDER_RMA_RAW});
-  link.greet();
-  for (const fabtests::Form form : {fabtests::Form::plain, fabtests::Form::vectored})
-    send_each_size(link, form);
-  write_and_read_each_size(link);
-}
-
 Finding judge_failure(const Offer& offer, const Survey& survey, const char* type,
                       const Ending& ending) {
   std::vector<std::string> causes = ending.warnings();
@@ -70,14 +62,10 @@ Finding judge_failure(const Offer& offer, const Survey& survey, const char* type
 }
 
 Findings transfer_over(const Offer& offer, const Survey& survey) {
-  Variables variables = survey.selecting_only(offer.device);
-  variables["FI_LOG_LEVEL"] = "info";
   Findings findings;
   for (const auto& [type, flavor] :
        {std::pair("RDM", fabtests::flavor::tagged), std::pair("MSG", fabtests::flavor::msg)}) {
-    const Ending ending = run_isolated(
-        {.provider = FI_WEFT_PROV_NAME, .source = offer.address, .timeout = kTransferSeconds},
-        variables, {.flavor = flavor, .body = try_everything});
+    const Ending ending = run_over(offer, survey, {.flavor = flavor, .body = try_everything});
     if (!ending.succeeded) return {judge_failure(offer, survey, type, ending)};
     if (flavor.connected) continue;
     for (const std::string& path : ending.slow_paths())
@@ -92,16 +80,38 @@ Findings transfer_over(const Offer& offer, const Survey& survey) {
 
 }  // namespace
 
+void try_everything(fabtests::Side& side) {
+  const fabtests::Link link(side, {.caps = FI_RMA, .order = FI_ORDER_SAS | FI_ORDER_RMA_RAW});
+  link.greet();
+  for (const fabtests::Form form : {fabtests::Form::plain, fabtests::Form::vectored})
+    send_each_size(link, form);
+  write_and_read_each_size(link);
+}
+
+Ending run_over(const Offer& offer, const Survey& survey, const fabtests::Case& work, bool on_gpu) {
+  Variables variables = survey.selecting_only(offer.device);
+  variables["FI_LOG_LEVEL"] = "info";
+  return run_isolated({.provider = FI_WEFT_PROV_NAME,
+                       .source = offer.address,
+                       .timeout = kTransferSeconds,
+                       .on_gpu = {on_gpu, on_gpu}},
+                      variables, work);
+}
+
 // soft0 is the same at every address.
-Findings check_transfers(const Survey& survey) {
+std::vector<Offer> one_offer_for_each_device(const Survey& survey) {
   std::vector<Offer> offers = survey.offers;
   std::stable_partition(offers.begin(), offers.end(), [](const Offer& offer) {
     return offer.device != kSoftDevice || offer.address == "127.0.0.1";
   });
+  std::set<std::string> seen;
+  std::erase_if(offers, [&](const Offer& offer) { return !seen.insert(offer.device).second; });
+  return offers;
+}
+
+Findings check_transfers(const Survey& survey) {
   Findings findings;
-  std::set<std::string> tried;
-  for (const Offer& offer : offers) {
-    if (!tried.insert(offer.device).second) continue;
+  for (const Offer& offer : one_offer_for_each_device(survey)) {
     const Findings found = transfer_over(offer, survey);
     findings.insert(findings.end(), found.begin(), found.end());
   }
