@@ -3,10 +3,12 @@ pybind11 = dependency('pybind11', version: '>=2.10', include_type: 'system')
 
 native_sources = files(
   'src/arguments.cpp',
+  'src/array.cpp',
   'src/buffer.cpp',
   'src/domain.cpp',
   'src/endpoint.cpp',
   'src/errors.cpp',
+  'src/gpu.cpp',
   'src/loading.cpp',
   'src/matcher.cpp',
   'src/method.cpp',

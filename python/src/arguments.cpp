@@ -51,7 +51,7 @@ std::optional<std::string> to_optional_text(py::handle value, const char* name) 
 std::string to_address(py::handle value) {
   if (PyObject_CheckBuffer(value.ptr()) == 0) wrong_type(value, "address", "bytes");
   Buffer bytes;
-  bytes.acquire(value, Buffer::Use::kRead, "add_peer");
+  bytes.acquire(value, Buffer::Use::kRead, "add_peer", false);
   return {static_cast<const char*>(bytes.data()), bytes.size()};
 }
 

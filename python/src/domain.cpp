@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "gpu.hpp"
 #include "loading.hpp"
 
 namespace weft::python {
@@ -15,11 +16,13 @@ constexpr uint32_t kApiVersion = FI_VERSION(1, 17);
 constexpr size_t kMostWaitingSends = size_t{1} << 20;
 
 // Automatic progress lets a process serve its peers while it runs other Python code. The memory
-// modes make reads and writes real RDMA.
-Info make_hints() {
+// modes make reads and writes real RDMA. Without FI_MR_HMEM, the provider registers GPU memory
+// itself.
+Info make_hints(bool gpu) {
   Info hints(fi_allocinfo(), fi_freeinfo);
   if (!hints) throw std::bad_alloc();
   hints->caps = FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA | FI_ATOMIC;
+  if (gpu) hints->caps |= FI_HMEM;
   hints->ep_attr->type = FI_EP_RDM;
   hints->tx_attr->size = kMostWaitingSends;
   hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
@@ -33,11 +36,11 @@ Info make_hints() {
 }
 
 // Null if there are none.
-Info find_offers(const char* host) {
+Info find_offers(const char* host, bool gpu = false) {
   load_providers();
   fi_info* offers = nullptr;
   const uint64_t flags = host != nullptr ? FI_SOURCE | FI_NUMERICHOST : 0;
-  const int status = fi_getinfo(kApiVersion, host, nullptr, flags, make_hints().get(), &offers);
+  const int status = fi_getinfo(kApiVersion, host, nullptr, flags, make_hints(gpu).get(), &offers);
   if (status != -FI_ENODATA) check(status, "fi_getinfo");
   return {offers, fi_freeinfo};
 }
@@ -59,12 +62,13 @@ std::string why_no_offer(const std::optional<std::string>& device,
   return text;
 }
 
-Info choose_offer(const std::optional<std::string>& device,
-                  const std::optional<std::string>& host) {
+Info choose_offer(const std::optional<std::string>& device, const std::optional<std::string>& host,
+                  bool gpu) {
   if (host && host->find('\0') != std::string::npos) {
     throw py::value_error("host has a null character");
   }
-  const Info offers = find_offers(host ? host->c_str() : nullptr);
+  if (gpu) gpu::require_driver();
+  const Info offers = find_offers(host ? host->c_str() : nullptr, gpu);
   for (const fi_info* offer = offers.get(); offer != nullptr; offer = offer->next) {
     if (device && *device != offer->domain_attr->name) continue;
     Info chosen(fi_dupinfo(offer), fi_freeinfo);
@@ -86,8 +90,9 @@ std::vector<std::string> device_names() {
   return names;
 }
 
-Domain::Domain(const std::optional<std::string>& device, const std::optional<std::string>& host)
-    : Resource("domain"), info_(choose_offer(device, host)) {
+Domain::Domain(const std::optional<std::string>& device, const std::optional<std::string>& host,
+               bool gpu)
+    : Resource("domain"), info_(choose_offer(device, host, gpu)) {
   if (const std::string name = info_->domain_attr->name;
       name != "soft0" && forked_since_loading()) {
     throw Failure(FI_EACCES, "a process that was forked after weft's first use cannot open " +
@@ -106,7 +111,7 @@ void Domain::close_fids() noexcept {
 
 // Acquiring a buffer can run Python code, so the domain is checked after it.
 Region::Region(const Domain& domain, py::handle buffer) : Resource("region") {
-  buffer_.acquire(buffer, Buffer::Use::kRead, "register");
+  buffer_.acquire(buffer, Buffer::Use::kRead, "register", domain.takes_gpu_memory());
   domain.require_open();
   const uint64_t access = FI_REMOTE_READ | (buffer_.writable() ? FI_REMOTE_WRITE : 0);
   region_ = open_fid<fid_mr>("fi_mr_reg", [&](auto* out) {

@@ -18,9 +18,11 @@ std::vector<std::string> device_names();
 
 class Domain final : public Resource {
  public:
-  Domain(const std::optional<std::string>& device, const std::optional<std::string>& host);
+  Domain(const std::optional<std::string>& device, const std::optional<std::string>& host,
+         bool gpu);
 
   fi_info& info() const noexcept { return *info_; }
+  bool takes_gpu_memory() const noexcept { return (info_->caps & FI_HMEM) != 0; }
   fid_fabric* fabric() const noexcept { return fabric_.get(); }
   fid_domain* get() const noexcept { return domain_.get(); }
 

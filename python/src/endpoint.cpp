@@ -19,7 +19,8 @@ std::string name_of(fid_ep& endpoint) {
 
 }  // namespace
 
-Endpoint::Endpoint(const Domain& domain) : Resource("endpoint"), fabric_(domain.fabric()) {
+Endpoint::Endpoint(const Domain& domain)
+    : Resource("endpoint"), fabric_(domain.fabric()), takes_gpu_memory_(domain.takes_gpu_memory()) {
   fi_av_attr av_attr{.type = FI_AV_TABLE};
   fi_cq_attr cq_attr{.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD};
   av_ = open_fid<fid_av>(

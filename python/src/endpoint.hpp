@@ -28,6 +28,7 @@ class Endpoint final : public Resource {
   explicit Endpoint(const Domain& domain);
 
   const std::string& address() const noexcept { return address_; }
+  bool takes_gpu_memory() const noexcept { return takes_gpu_memory_; }
   fi_addr_t add_peer(const std::string& address);
   size_t peer_count() const noexcept { return peers_.size(); }
 
@@ -99,6 +100,7 @@ class Endpoint final : public Resource {
 
   std::string address_;
   fid_fabric* fabric_;
+  bool takes_gpu_memory_;
   int wait_descriptor_ = -1;
 
   // Under the GIL.

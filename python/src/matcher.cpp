@@ -50,8 +50,8 @@ bool Matcher::collect(Operation& receive) noexcept {
   if (!receive.result.copy) return true;
   Operation* other = guarded_user_of(receive.buffer);
   if (other != nullptr && other->stage == Stage::kFilled) other->save_message();
-  std::copy_n(receive.result.copy.get(), receive.bytes_received(),
-              static_cast<char*>(receive.buffer.data()));
+  if (!receive.buffer.write(receive.result.copy.get(), receive.bytes_received()))
+    receive.result.error = FI_EIO;
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "arguments.hpp"
 #include "closable.hpp"
+#include "gpu.hpp"
 #include "method.hpp"
 #include "request.hpp"
 #include "transfers.hpp"
@@ -172,12 +173,14 @@ std::unique_ptr<Owner<T>> make_child(const Owner<Domain>& parent, Args... args) 
 void define_domain(py::module_& module) {
   using Self = Owner<Domain>;
   auto type = closable_class<Self>(module, "Domain", "An open device.");
-  type.def(py::init([](py::handle device, py::handle host) {
-             return std::make_unique<Self>(std::make_shared<Domain>(
-                 to_optional_text(device, "device"), to_optional_text(host, "host")));
-           }),
-           "Domain(device=None, *, host=None): open a device, at one of its IP addresses.",
-           "device"_a = py::none(), py::kw_only(), "host"_a = py::none());
+  type.def(
+      py::init([](py::handle device, py::handle host, py::handle gpu) {
+        return std::make_unique<Self>(std::make_shared<Domain>(
+            to_optional_text(device, "device"), to_optional_text(host, "host"),
+            gpu.is_none() ? gpu::is_driver_loaded() : bool(py::bool_(gpu.cast<py::object>()))));
+      }),
+      "Domain(device=None, *, host=None, gpu=None): open a device, at one of its IP addresses.",
+      "device"_a = py::none(), py::kw_only(), "host"_a = py::none(), "gpu"_a = py::none());
   type.def_property_readonly(
       "device", [](const Self& self) { return py::str(self.open().info().domain_attr->name); },
       "The device's name.");

@@ -76,11 +76,9 @@ struct Operation : std::enable_shared_from_this<Operation> {
   void save_message() noexcept {
     if (result.copy) return;
     result.copy.reset(new (std::nothrow) char[result.kept]);
-    if (!result.copy) {
-      result.error = FI_ENOMEM;
-      result.kept = 0;
-    }
-    std::copy_n(static_cast<const char*>(buffer.data()), result.kept, result.copy.get());
+    if (result.copy && buffer.read(result.copy.get(), result.kept)) return;
+    result.error = result.copy ? FI_EIO : FI_ENOMEM;
+    result.kept = 0;
   }
 
   const Kind kind;

@@ -11,11 +11,11 @@ namespace {
 
 using Kind = Operation::Kind;
 
-OperationPtr prepare(Kind kind, py::handle buffer, fi_addr_t peer) {
+OperationPtr prepare(Kind kind, const Endpoint& endpoint, py::handle buffer, fi_addr_t peer) {
   auto operation = std::make_shared<Operation>(kind);
   const bool fills = kind == Kind::kRecv || kind == Kind::kRead;
   operation->buffer.acquire(buffer, fills ? Buffer::Use::kWrite : Buffer::Use::kRead,
-                            operation->name());
+                            operation->name(), endpoint.takes_gpu_memory());
   operation->peer = peer;
   return operation;
 }
@@ -41,7 +41,7 @@ fi_rma_iov locate(const Operation& operation, size_t size, py::handle handle, py
 // A write is done when the target can see it.
 OperationPtr start_rma(Kind kind, Endpoint& endpoint, py::handle buffer, py::handle peer,
                        py::handle handle, py::handle offset) {
-  OperationPtr operation = prepare(kind, buffer, to_peer(peer, endpoint));
+  OperationPtr operation = prepare(kind, endpoint, buffer, to_peer(peer, endpoint));
   const iovec local{operation->buffer.data(), operation->buffer.size()};
   const fi_rma_iov remote = locate(*operation, local.iov_len, handle, offset);
   const fi_msg_rma message{.msg_iov = &local,
@@ -63,7 +63,7 @@ OperationPtr start_rma(Kind kind, Endpoint& endpoint, py::handle buffer, py::han
 // number by which the peer's Matcher orders messages that their receives have returned.
 OperationPtr start_send(Endpoint& endpoint, py::handle buffer, py::handle peer, py::handle tag) {
   const uint64_t bits = to_unsigned(tag, "tag");
-  OperationPtr send = prepare(Kind::kSend, buffer, to_peer(peer, endpoint));
+  OperationPtr send = prepare(Kind::kSend, endpoint, buffer, to_peer(peer, endpoint));
   endpoint.post(send, [&](fid_ep* ep) {
     return fi_tsenddata(ep, send->buffer.data(), send->buffer.size(), nullptr,
                         endpoint.next_sequence(), send->peer, bits, send.get());
@@ -74,8 +74,8 @@ OperationPtr start_send(Endpoint& endpoint, py::handle buffer, py::handle peer, 
 OperationPtr start_recv(Endpoint& endpoint, py::handle buffer, py::handle peer, py::handle tag) {
   const uint64_t bits = tag.is_none() ? 0 : to_unsigned(tag, "tag");
   const uint64_t ignored = tag.is_none() ? ~uint64_t{0} : 0;
-  OperationPtr receive =
-      prepare(Kind::kRecv, buffer, peer.is_none() ? FI_ADDR_UNSPEC : to_peer(peer, endpoint));
+  OperationPtr receive = prepare(Kind::kRecv, endpoint, buffer,
+                                 peer.is_none() ? FI_ADDR_UNSPEC : to_peer(peer, endpoint));
   receive->tag = bits;
   receive->ignored = ignored;
   endpoint.post_receive(receive);

@@ -12,7 +12,8 @@ from weft._received import Received
 _T = TypeVar("_T", covariant=True)
 _Self = TypeVar("_Self")
 
-# Any exporter of the buffer protocol, which has no type before Python 3.12.
+# Any exporter of the buffer protocol, which has no type before Python 3.12, or of DLPack or the
+# CUDA Array Interface.
 _Buffer: TypeAlias = Any
 
 VERSION: str
@@ -31,7 +32,9 @@ class _Closable:
 
 @final
 class Domain(_Closable):
-    def __init__(self, device: str | None = None, *, host: str | None = None) -> None: ...
+    def __init__(self, device: str | None = None, *, host: str | None = None,
+                 gpu: bool | None = None) -> None: ...
+
     @property
     def device(self) -> str: ...
     def endpoint(self) -> Endpoint: ...
