@@ -46,6 +46,7 @@ unit_tests = executable(
 if get_option('b_sanitize') == 'none'
   growth_tests = executable(
     'weft-growth',
+    '../core/hmem/stages.cpp',
     '../core/log.cpp',
     '../core/posted_receives.cpp',
     '../core/unexpected_messages.cpp',
@@ -72,4 +73,5 @@ if mgmt.found()
   subdir('mgmt')
 endif
 subdir('faults')
+subdir('hmem')
 subdir('suites')

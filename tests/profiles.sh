@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Commands for tests/run, under one of soft0's profiles.
 
-# The weft-fabtests cases that a profile's device, or siw0, cannot serve, one a line.
+# The weft-fabtests cases that a profile's device, or siw0, cannot serve, one a line. The caller may
+# add globs in the array also_skipped.
 expected_skips() {
     local atomics=(counter_atomics {,no_mr_local.}atomic_operations
         atomic_{inject,protection,refused,threads,valid})
@@ -14,6 +15,7 @@ expected_skips() {
         bnxt_re) printf 'msg.%s\n' "${shared[@]}" "${atomics[@]}" ;;
         irdma) printf 'msg.%s\n' "${shared[@]}" "${atomics[@]}" rma_cq_data ;;
     esac
+    [[ -z ${also_skipped[*]:-} ]] || run_program fabtests/weft-fabtests --list --only "${also_skipped[@]}"
 }
 
 # Fails unless, of the cases that it runs, exactly the expected ones are skipped.
@@ -22,7 +24,7 @@ profile_fabtests() {
     output=$(run_program fabtests/weft-fabtests -p weft -s "${address:?}" "$@") || status=$?
     echo "$output"
     diff --label expected --label skipped -U0 \
-        <(expected_skips "${SOFTVERBS_PROFILE:-${RXE_DEVICE:?}}" | sort |
+        <(expected_skips "${SOFTVERBS_PROFILE:-${RXE_DEVICE:-}}" | sort -u |
             comm -12 - <(awk '{ print $2 }' <<<"$output" | sort)) \
         <(awk '$1 == "skipped" { print $2 }' <<<"$output" | sort) && ((status == 0))
 }

@@ -6,9 +6,10 @@ python_packages=(pybind11-dev python3-dev python3-mesonpy python3-pip python3-nu
 python_work=$PWD/build/python
 python_installed=
 
-# in_venv NAME ARG...: runs that environment's Python with no variable but the path to the tools.
+# in_venv NAME ARG...: runs that environment's Python with no variable but the paths to the tools and libraries.
 in_venv() {
     env -i PATH=/usr/bin:/bin ${FI_WEFT_DEVICE:+"FI_WEFT_DEVICE=$FI_WEFT_DEVICE"} \
+        ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} \
         timeout 900 "$python_work/$1/bin/python" -B "${@:2}"
 }
 
@@ -69,11 +70,11 @@ late_fork_is_refused() {
         2>&1 | grep 'forked after .* cannot open rxe0'
 }
 
-# pytest_cases PYTHON...: runs tests/python, and counts its cases.
+# pytest_cases PYTHON...: runs tests/python, or $pytest_path, and counts its cases.
 pytest_cases() {
     local output
     output=$("$@" -m pytest -q --capture=sys --tb=short -p no:cacheprovider \
-        -W error::pytest.PytestUnraisableExceptionWarning tests/python 2>&1) ||
+        -W error::pytest.PytestUnraisableExceptionWarning "${pytest_path:-tests/python}" 2>&1) ||
         { echo "$output"; return 1; }
     sed -n 's/^\([0-9]*\) passed in .*/\1 passed, 0 failed/p' <<<"$output" | grep .
 }

@@ -1,17 +1,15 @@
-fault_sources = files(
-  'actor.cpp',
+# tests/hmem/ uses these too.
+fault_processes = files('actor.cpp', 'ledger.cpp', 'node.cpp', 'process.cpp', 'switchboard.cpp')
+fault_sources = fault_processes + files(
   'crowd.cpp',
   'death_test.cpp',
   'delivery_test.cpp',
   'flood_test.cpp',
   'host_test.cpp',
-  'ledger.cpp',
   'model.cpp',
   'nic_test.cpp',
-  'node.cpp',
   'player.cpp',
   'ports_test.cpp',
-  'process.cpp',
   'random_test.cpp',
   'recovery_test.cpp',
   'scale_test.cpp',
@@ -19,7 +17,6 @@ fault_sources = files(
   'shutdown_test.cpp',
   'silence_test.cpp',
   'stranger_test.cpp',
-  'switchboard.cpp',
   'sweep_test.cpp',
   'teardown_test.cpp',
   'usage.cpp',

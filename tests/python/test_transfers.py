@@ -154,3 +154,19 @@ def test_sends_around_a_write_to_a_closed_region_arrive(link):
         received = bytearray(1)
         link.b.recv(received, tag=2, timeout=PATIENCE)
         assert received[0] == number
+
+
+class OnlyDlpack:
+    """As a tensor of PyTorch's is."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_a_host_array_needs_only_dlpack(link):
+    data, into = np.arange(24.0).reshape(2, 3, 4), np.zeros((3, 4))
+    link.a.send(OnlyDlpack(data[1]), link.to_b, timeout=PATIENCE)
+    link.b.recv(OnlyDlpack(into), timeout=PATIENCE)
+    assert (into == data[1]).all()
+    with pytest.raises(BufferError, match="not contiguous"):
+        link.a.isend(OnlyDlpack(data.T), link.to_b)

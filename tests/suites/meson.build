@@ -17,6 +17,7 @@ endforeach
 
 unit = {'run': ['unit_tests'], 'depends': unit_tests, 'alone': true}
 fabtests = {'run': ['fabtests'], 'alone': true, 'if': has_fabtests}
+on_gpu = fabtests + {'depends': stand_ins}
 mpi_job = {'alone': true, 'if': has_mpi, 'depends': has_mpi ? [mpi_test, mpi_census] : []}
 mpi_threads = mpi_job + {'run': ['mpi_test', 'shm', '2', '--threads']}
 faults = {'alone': true, 'depends': fault_tests}
@@ -62,4 +63,4 @@ foreach suite, entries : suites
 endforeach
 
 # These take long, or install packages, and run only when they are named.
-add_test_setup('default', exclude_suites: ['demo', 'profiles-all', 'vm', 'vm-all', 'packages'], is_default: true)
+add_test_setup('default', exclude_suites: ['demo', 'gpu', 'profiles-all', 'vm', 'vm-all', 'packages'], is_default: true)

@@ -6,7 +6,7 @@ import time
 from xml.etree import ElementTree
 
 from simulator import run_tests
-from support import Case
+from support import STAND_IN_GPU, Case
 
 SHORT = ["bench", "--iterations", "20", "--source", "127.0.0.1"]
 PLACE = "127.0.0.1:7471"
@@ -50,6 +50,14 @@ class Forms(Case):
         self.assertEqual((report["device"], report["hosts"]), ("soft0", 2))
         self.assertEqual([row["bytes"] for row in report["results"]], [8, 32768])
 
+    def test_device_memory(self):
+        for memory in "cuda", "host,cuda":
+            result = self.weft(0, *SHORT, "--sizes", "8,1M", "--memory", memory, **STAND_IN_GPU)
+            self.assertIn(f"within one host, in {memory} memory", result.stdout)
+        no_driver = {"LD_LIBRARY_PATH": self.script("broken/libcuda.so.1", "").parent}
+        result = self.weft(2, *SHORT, "--memory", "cuda", **no_driver)
+        self.assertIn("needs a driver", result.stderr)
+
 
 class Failures(Case):
     def test_hosts_that_disagree(self):
@@ -69,6 +77,7 @@ class Failures(Case):
                 (["--sizes", "8,big"], "--sizes"), (["--sizes", ""], "--sizes"),
                 (["--iterations", "0"], "not in range"), (["--cpus", "0"], "--cpus"),
                 (["--cpus", "1023,1023"], "cannot run on CPU 1023"),
+                (["--memory", "x"], "--memory"),
                 (["--output", "a.pdf"], "give --format"), (["--device", ""], "is empty"),
                 (["--output", "no/a.svg"], "cannot write no/a.svg: No such file"),
                 (["--device", "mlx5_9"], "no device named mlx5_9"),

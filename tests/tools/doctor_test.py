@@ -10,7 +10,7 @@ import shutil
 import struct
 
 from simulator import run_tests, weft
-from support import PLUGIN, Case
+from support import PLUGIN, STAND_IN_GPU, Case
 
 SYSTEM_CALLS = {"x86_64": {"userfaultfd": 323, "process_vm_readv": 310},
                 "aarch64": {"userfaultfd": 282, "process_vm_readv": 270}}[platform.machine()]
@@ -127,6 +127,29 @@ class Mpi(Case):
         for device, status, level in [("ch4:ucx", 1, "problem"), ("ch4:ucx ofi", 0, "ok")]:
             self.script("own/mpichversion", f"echo 'MPICH Version: 4.0\nMPICH Device:\t{device}'")
             self.expect(self.doctor(status), level, "mpi", rf"MPICH 4.0 \({device}\)")
+
+
+class Gpu(Case):
+    def test_a_direct_path(self):
+        self.expect(self.doctor(0, **STAND_IN_GPU), "ok", "gpu", "soft0 carried .* directly")
+
+    def test_why_memory_is_copied(self):
+        for variables, cause in [({"SOFTVERBS_PROFILE": "minimal"}, "it takes no dmabufs"),
+                                 ({"SOFTVERBS_PROFILE": "iwarp"}, "it is an iWARP device"),
+                                 ({"FI_HMEM_DISABLE_P2P": 1}, "FI_HMEM_DISABLE_P2P is set"),
+                                 ({"STAND_IN_GPU": "no_dmabuf"}, "the GPU exports no dmabuf")]:
+            with self.subTest(variables):
+                found = self.doctor(0, **STAND_IN_GPU, **variables)
+                self.expect(found, "note", "gpu", f"^soft0 .*{cause}.*$")
+                self.expect(found, "ok", "gpu", "through the host's memory")
+
+    def test_a_driver_without_a_gpu(self):
+        folder = self.library("libcuda.so.1", "int cuInit(int flags) { return 100; }")
+        self.expect(self.doctor(0, LD_LIBRARY_PATH=folder), "note", "gpu", "no GPU to use: cuInit")
+
+    def test_a_gpu_that_fails(self):
+        folder = self.library("libcuda.so.1", "int cuInit(int flags) { return 0; }")
+        self.expect(self.doctor(0, LD_LIBRARY_PATH=folder), "warning", "gpu", "cannot carry")
 
 
 class Kernel(Case):

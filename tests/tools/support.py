@@ -11,6 +11,7 @@ from simulator import DEADLINE, run, weft
 
 BUILD = Path(os.environ["WEFT_BUILD"]).resolve()
 PLUGIN = BUILD / "prov/verbs/libweft-fi.so"
+STAND_IN_GPU = {"LD_LIBRARY_PATH": BUILD / "tests/hmem"}
 SOURCE = Path(__file__).resolve().parents[2]
 LONG_DEADLINE = 1500
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}

@@ -111,7 +111,7 @@ foreach script : ['doctor', 'ports', 'run', 'bench', 'stat', 'install', 'manual'
       'run': ['tool_tests', script + '_test.py'],
       'needs': ['ip', 'ibsim', 'groff', 'fi_info', 'ib_send_lat'],
       'if': has_command and has_mpi and has_fabtests,
-      'depends': [mpi_job['depends'], get_variable('mpi_bench', []), contenders],
+      'depends': [mpi_job['depends'], get_variable('mpi_bench', []), contenders, stand_ins],
     },
   }
 endforeach
@@ -149,12 +149,17 @@ suites += {
       'env': on_soft0,
       'alone': true,
     },
+    'the installed module, on the stand-in GPU': installed + {
+      'run': ['on_stand_in', 'python_on_gpu', 'in_venv', 'from-wheel'],
+      'depends': stand_ins,
+      'alone': true,
+    },
     'the installed stubs': installed + {'run': ['installed_stubs']},
   },
 }
 
 vm = {
-  'depends': [mpi_job['depends'], conformance, memory_tests, fault_tests, cost_tests, rdm_tests],
+  'depends': [mpi_job['depends'], conformance, memory_tests, fault_tests, cost_tests, rdm_tests, hmem_tests, stand_ins],
   'env': unperturbed,
   'needs': ['qemu-system-x86_64'],
   'alone': true,
@@ -187,3 +192,4 @@ suites += {
 
 subdir('clients')
 subdir('device')
+subdir('hmem')

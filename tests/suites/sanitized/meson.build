@@ -7,6 +7,7 @@ if sanitizer == 'thread'
         'run': ['fabtests', '--only', '*thread*'],
         'env': {'FI_WEFT_LOCK': 'spin'},
       },
+      'threads in cuda memory': on_gpu + {'run': ['on_stand_in', 'gpu_fabtests', 'cuda', '--only', '*thread*', '*auto_progress*']},
       'faults on soft0': faults + {'run': ['fault_tests', '[nic]~[figures],[random]']},
       'faults in shared memory': faults + {'run': ['shm_fault_tests', '[nic]~[figures]', '[random]']},
       'threads that allocate, send and free': {
@@ -24,11 +25,24 @@ suites += {
   'asan': {
     'faults on soft0': faults + {'run': ['fault_tests', light_faults]},
     'faults in shared memory': faults + {'run': ['shm_fault_tests', light_faults]},
+    'device memory': {
+      'run': ['on_stand_in', 'hmem_tests', '[stand-in]'],
+      'depends': [stand_ins, hmem_tests],
+      'alone': true,
+    },
+    'weft-fabtests in cuda memory': on_gpu + {'run': ['on_stand_in', 'gpu_fabtests', 'cuda', '--skip', 'rdm.huge']},
     'fuzzed handshakes and packets': faults + {'run': ['fuzz_wire', '500'], 'if': has_wire_fuzzer},
   },
   'python': {
     'Python with ASan and UBSan': {
       'run': ['pytest_cases', 'sanitized_python'],
+      'needs': ['pytest-3', 'clang++'],
+      'alone': true,
+      'if': is_variable('python_native'),
+    },
+    'the same, on the stand-in GPU': {
+      'run': ['on_stand_in', 'python_on_gpu', 'sanitized_python'],
+      'depends': stand_ins,
       'needs': ['pytest-3', 'clang++'],
       'alone': true,
       'if': is_variable('python_native'),

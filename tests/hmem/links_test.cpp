@@ -1,0 +1,121 @@
+// Device memory over links that break, and over several ports.
+
+#include <sched.h>
+#include <sys/mount.h>
+
+#include <fstream>
+
+#include "tests/faults/switchboard.hpp"
+#include "tests/hmem/party.hpp"
+#include "tests/support/stat_socket.hpp"
+
+namespace weft::hmem_test {
+namespace {
+
+constexpr size_t kHuge = 4 << 20;
+// A process that has its result may still have to resend.
+constexpr Recipe kUnattended{.progress = FI_PROGRESS_AUTO};
+
+std::array<uint64_t, 2> bytes_on_ports(Party& party) {
+  return party.with([](Client& /*self*/) {
+    const stat_wire::Answer answer = test::ask_stat(test::own_stat_socket()).value();
+    const auto of = [&](size_t port) {
+      return answer.ports[port].bytes_in + answer.ports[port].bytes_out;
+    };
+    return std::array{of(0), of(1)};
+  });
+}
+
+// Side links and keys come in their own time.
+void await_share(Party& party, int percent, const std::function<Moved()>& transfer) {
+  faults::await("the second port has its share", [&] {
+    const uint64_t before = bytes_on_ports(party)[1];
+    const Moved moved = transfer();
+    REQUIRE(moved.succeeded());
+    REQUIRE(moved.initiator.counts.host_bytes + moved.target.counts.host_bytes == 0);
+    return std::lround(100.0 * static_cast<double>(bytes_on_ports(party)[1] - before) / kHuge) ==
+           percent;
+  });
+}
+
+// For a process that has no thread yet.
+void put_gpu_on_node(int node) {
+  const std::string user = "0 " + std::to_string(getuid()) + " 1";
+  const std::string group = "0 " + std::to_string(getgid()) + " 1";
+  if (unshare(CLONE_NEWNS) != 0) {
+    faults::succeed(unshare(CLONE_NEWUSER | CLONE_NEWNS), "unshare");
+    std::ofstream("/proc/self/setgroups") << "deny";
+    std::ofstream("/proc/self/uid_map") << user;
+    std::ofstream("/proc/self/gid_map") << group;
+  }
+  faults::succeed(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr),
+                  "making mounts private");
+  faults::succeed(mount("none", "/sys/bus", "tmpfs", 0, nullptr), "hiding /sys/bus");
+  const std::filesystem::path gpu = "/sys/bus/pci/devices/0000:fe:00.0";
+  std::filesystem::create_directories(gpu);
+  std::ofstream(gpu / "numa_node") << node;
+}
+
+}  // namespace
+
+TEST_CASE("transfers of device memory outlast their links", "[stand-in]") {
+  const std::string gpu = GENERATE("STAND_IN_GPU=", "STAND_IN_GPU=no_dmabuf");
+  size_t repairs = 0;
+  for (const int nth : {3, 8, 13, 21, 34, 55}) {
+    CAPTURE(gpu, nth);
+    const Environment faulty{gpu, "SOFTVERBS_FAULTS=qp_error=" + std::to_string(nth)};
+    Party a(faulty, kUnattended);
+    Party b(faulty, kUnattended);
+    for (const size_t size : {size_t{100}, size_t{300'000}, size_t{5000}, size_t{70'000}}) {
+      const Buffer local = a.on_device(size);
+      const Buffer remote = b.on_device(size);
+      CHECK(send(a, {local}, b, {remote}, {.flags = FI_DELIVERY_COMPLETE}).succeeded());
+      CHECK(access(FI_WRITE, a, {local}, b, remote).succeeded());
+      CHECK(access(FI_READ, a, {local}, b, remote).succeeded());
+    }
+    repairs += a.count_in_log("reconnected to");
+  }
+  CHECK(repairs >= 3);
+}
+
+TEST_CASE("device memory is striped, and fails over", "[stand-in]") {
+  const faults::Switchboard board;
+  Party a(board.host(1, {"25", "25"}), kUnattended);
+  Party b(board.host(2, {"25", "25"}), kUnattended);
+  const Buffer local = a.on_device(kHuge);
+  const Buffer remote = b.on_device(kHuge);
+  await_share(b, 50, [&] { return send(a, {local}, b, {remote}); });
+  for (const uint64_t direction : {FI_WRITE, FI_READ})
+    await_share(a, 50, [&] { return access(direction, a, {local}, b, remote); });
+
+  board.fail(1, 0, GENERATE("down", "cut"));
+  await_share(a, 100, [&] { return access(FI_READ, a, {local}, b, remote); });
+  CHECK(access(FI_WRITE, a, {local}, b, remote).succeeded());
+  CHECK(send(b, {b.on_device(8)}, a, {local}, {.flags = FI_DELIVERY_COMPLETE}).succeeded());
+  CHECK(send(a, {local}, b, {remote}).succeeded());
+}
+
+TEST_CASE("a large transfer takes the port nearest its GPU", "[stand-in]") {
+  const faults::Switchboard board;
+  // Naming both devices has them share transfers, wherever the CPUs are.
+  Party a(board.host(1, {"25:0", "25:1"}, {"FI_WEFT_DEVICE=soft1,soft2"}), {}, nullptr,
+          [] { put_gpu_on_node(1); });
+  Party b(board.host(2, {"25", "25"}), kUnattended);
+  const Buffer local = a.on_device(kHuge);
+  const Buffer remote = b.on_device(kHuge);
+  await_share(b, 100, [&] { return send(a, {local}, b, {remote}); });
+  await_share(a, 100, [&] { return access(FI_WRITE, a, {local}, b, remote); });
+}
+
+TEST_CASE("the port nearest the thread's GPU is listed first", "[stand-in]") {
+  const faults::Switchboard board;
+  const int node = GENERATE(0, 1);
+  faults::Process process(board.host(1, {"25:0", "25:1"}));
+  CHECK(process.call([=](faults::Resident& /*none*/) {
+    put_gpu_on_node(node);
+    choose_cuda_device();
+    return Client::offers({}, nullptr)->domain_attr->name[4] - '1';
+  }) == node);
+}
+
+}  // namespace weft::hmem_test
