@@ -149,7 +149,7 @@ bool Buffers::make_visible(Iovs list, size_t size) noexcept {
   return settle() && unless_failed([&] {
            const SmallVector<iovec> parts = slice(list, 0, written_ < size ? size : 0);
            for (const iovec& part : parts.all()) {
-             if (Region* region = region_of(part)) region->flush();
+             if (Region* region = region_of(part)) region->flush(means_);
            }
          });
 }

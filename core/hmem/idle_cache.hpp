@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,13 +13,15 @@ namespace weft::hmem {
 template <class Key, class T>
 class IdleCache {
  public:
+  using Clock = std::chrono::steady_clock;
+
   // Null unless there is one that `fits`.
   template <class Predicate>
   std::shared_ptr<T> find(const Key& key, Predicate fits) {
     const std::lock_guard guard(mutex_);
     const auto found = entries_.find(key);
     if (found == entries_.end() || !fits(*found->second.object)) return nullptr;
-    found->second.age = 0;
+    found->second.used = Clock::now();
     return found->second.object;
   }
 
@@ -28,16 +31,22 @@ class IdleCache {
     if (entries_.size() == kMostEntries && !entries_.contains(key)) return;
     Entry& entry = entries_[key];
     entry.object.swap(object);
-    entry.age = 0;
+    entry.used = Clock::now();
   }
 
-  // Drops what has been idle for so many calls, and returns whether anything is left.
-  bool sweep(unsigned most_age) {
+  void erase(const Key& key) {
+    typename decltype(entries_)::node_type dropped;
+    const std::lock_guard guard(mutex_);
+    dropped = entries_.extract(key);
+  }
+
+  // Drops what has been idle for so long, and returns whether anything is left.
+  bool sweep(Clock::duration idle) {
     std::vector<std::shared_ptr<T>> dropped;
     const std::lock_guard guard(mutex_);
     dropped.reserve(entries_.size());
     for (auto next = entries_.begin(); next != entries_.end();) {
-      const bool stays = next->second.age++ < most_age;
+      const bool stays = Clock::now() - next->second.used < idle;
       if (!stays) dropped.push_back(std::move(next->second.object));
       next = stays ? std::next(next) : entries_.erase(next);
     }
@@ -49,7 +58,7 @@ class IdleCache {
 
   struct Entry {
     std::shared_ptr<T> object;
-    unsigned age = 0;
+    Clock::time_point used;
   };
 
   std::mutex mutex_;

@@ -40,7 +40,7 @@ iovec common_part(const iovec& a, const iovec& b) noexcept {
 }  // namespace
 
 std::shared_ptr<Region> Memory::find(const iovec& buffer, const void* descriptor) {
-  if (descriptor != nullptr) {
+  if (descriptor != nullptr && !ignores_descriptors()) {
     std::shared_ptr<Region> region = region_of(descriptor);
     if (region && !covers(region->range(), buffer)) {
       Log().fail(Status::kFault, "%zu bytes at %p are not within their descriptor's device memory",
@@ -48,7 +48,7 @@ std::shared_ptr<Region> Memory::find(const iovec& buffer, const void* descriptor
     }
     return region;
   }
-  if (needs_descriptors_) return nullptr;
+  if (needs_descriptors()) return nullptr;
   const std::optional<Allocation> first = ask({cuda_runtime(), rocr_runtime()}, buffer.iov_base);
   return first ? find_unregistered(buffer, *first) : nullptr;
 }
@@ -93,7 +93,7 @@ std::shared_ptr<Region> Memory::add(const iovec& buffer, fi_hmem_iface iface, ui
   const std::optional<Allocation> first =
       is_named
           ? runtime_for(iface)->find(buffer.iov_base)
-          : ask({needs_descriptors_ ? nullptr : cuda_runtime(), rocr_runtime()}, buffer.iov_base);
+          : ask({needs_descriptors() ? nullptr : cuda_runtime(), rocr_runtime()}, buffer.iov_base);
   if (is_named && (flags & FI_HMEM_DEVICE_ONLY) != 0 && (!first || first->is_managed)) {
     Log().fail(first ? Status::kInvalid : Status::kFault,
                "FI_HMEM_DEVICE_ONLY is set, and %p is %s", buffer.iov_base,
@@ -123,15 +123,19 @@ Memory::Import::~Import() {
 // While a freed allocation is mapped here, one that has taken its place cannot be.
 auto Memory::open_import(const Gpu& gpu, const Share& share) -> std::shared_ptr<Import> {
   const std::pair key(gpu.number, share.handle);
-  if (auto known = imports_.find(key, [&](const Import& one) { return one.gpu == gpu; }))
-    return known;
+  const auto fits = [&](const Import& one) {
+    return one.gpu == gpu && one.allocation_id == share.allocation_id;
+  };
+  if (auto known = imports_.find(key, fits)) return known;
+  imports_.erase(key);
   const auto open = [&] {
     return gpu.runtime->open_handle(gpu, share.handle, share.allocation_size);
   };
   void* start = open();
-  if (start == nullptr) imports_.sweep(0), start = open();
+  if (start == nullptr) imports_.sweep({}), start = open();
   if (start == nullptr) return nullptr;
   auto opened = std::make_shared<Import>(gpu, start);
+  opened->allocation_id = share.allocation_id;
   const std::optional<Allocation> mapped = gpu.runtime->find(start);
   if (mapped && mapped->range.iov_base == start) opened->size = mapped->range.iov_len;
   imports_.add(key, opened);
@@ -152,11 +156,11 @@ bool Memory::copy_shared(Region& region, const iovec& part, const Share& share) 
   return true;
 }
 
-bool Memory::sweep(unsigned most_age) noexcept {
+bool Memory::sweep(std::chrono::seconds idle) noexcept {
   bool more = true;
   static_cast<void>(attempt([&] {
-    const bool has_regions = unregistered_.sweep(most_age);
-    more = imports_.sweep(most_age) || has_regions;
+    const bool has_regions = unregistered_.sweep(idle);
+    more = imports_.sweep(idle) || has_regions;
   }));
   return more;
 }

@@ -9,9 +9,14 @@ namespace weft::hmem {
 // regions. The provider adds the NIC's side. Any thread may call it.
 class Memory {
  public:
-  // Whether the application has agreed to FI_MR_HMEM, so that a buffer without a descriptor is the
-  // host's.
-  bool needs_descriptors() const noexcept { return needs_descriptors_; }
+  enum class Descriptors : uint8_t {
+    kIgnored,   // the application may pass anything
+    kOptional,  // each is null or valid
+    kNeeded,    // by FI_MR_HMEM, so that a buffer without one is the host's
+  };
+
+  bool needs_descriptors() const noexcept { return descriptors_ == Descriptors::kNeeded; }
+  bool ignores_descriptors() const noexcept { return descriptors_ == Descriptors::kIgnored; }
   Stages& stages() noexcept { return stages_; }
 
   // The region of a buffer that is not empty, or null for host memory.
@@ -28,10 +33,10 @@ class Memory {
   // Whether the domain's NIC can reach device memory at all.
   virtual bool has_direct_path() const noexcept = 0;
   // Makes what peers have written through a NIC visible on the devices.
-  virtual void flush_targets() = 0;
+  virtual void flush_targets(Means means) = 0;
 
  protected:
-  explicit Memory(bool needs_descriptors) noexcept : needs_descriptors_(needs_descriptors) {}
+  explicit Memory(Descriptors descriptors) noexcept : descriptors_(descriptors) {}
   ~Memory() = default;
 
   // Null unless it stands for device memory.
@@ -39,7 +44,7 @@ class Memory {
   virtual std::shared_ptr<Region> make_region(Origin origin) = 0;
   // Asks for calls of sweep(), ten times a second and until that returns false.
   virtual void start_sweeping() = 0;
-  bool sweep(unsigned most_age = 10) noexcept;
+  bool sweep(std::chrono::seconds idle) noexcept;
 
  private:
   // Another process's allocation.
@@ -51,12 +56,13 @@ class Memory {
     Gpu gpu;
     void* start;
     size_t size = 0;
+    uint64_t allocation_id = 0;
   };
 
   std::shared_ptr<Region> find_unregistered(const iovec& buffer, const Allocation& first);
   std::shared_ptr<Import> open_import(const Gpu& gpu, const Share& share);
 
-  bool needs_descriptors_;
+  Descriptors descriptors_;
   Stages stages_;
   IdleCache<void*, Region> unregistered_;
   IdleCache<std::pair<uint64_t, IpcHandle>, Import> imports_;

@@ -31,7 +31,7 @@ std::optional<Share> Region::share(const iovec& part) {
   if (!handle_) return std::nullopt;
   const auto offset =
       static_cast<std::byte*>(part.iov_base) - static_cast<std::byte*>(whole->range.iov_base);
-  return Share{iface(), whole->range.iov_len, static_cast<uint64_t>(offset), *handle_};
+  return Share{iface(), whole->id, whole->range.iov_len, static_cast<uint64_t>(offset), *handle_};
 }
 
 }  // namespace weft::hmem

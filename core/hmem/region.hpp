@@ -20,6 +20,7 @@ struct Share {
   }
 
   uint64_t iface;
+  uint64_t allocation_id;  // ROCr may give a later allocation the same handle
   uint64_t allocation_size;
   uint64_t offset;
   IpcHandle handle;
@@ -53,7 +54,7 @@ class Region {
 
   virtual bool is_reached_by_nic() = 0;
   // Makes what a NIC has written visible on the device.
-  virtual void flush() = 0;
+  virtual void flush(Means means) = 0;
 
  protected:
   // Whether the NIC is the quicker way to copy this much.

@@ -8,6 +8,7 @@ namespace weft::hmem {
 // transfer at it. Throws for a bad one.
 inline void find_buffers(Memory& memory, Means means, Transfer& transfer, const Access* access,
                          std::unique_ptr<Buffers>& found) {
+  if (memory.ignores_descriptors()) transfer.descriptors = nullptr;
   if ((transfer.flags & (FI_PEEK | FI_DISCARD)) != 0) return;
   Buffers::collect(found, memory, means, transfer.iovs, transfer.descriptors);
   if (access != nullptr) {

@@ -12,7 +12,7 @@
 // handshake turns away a peer of the other one. Any change needs a new kWireVersion.
 namespace weft::rdm {
 
-inline constexpr uint16_t kWireVersion = 5;
+inline constexpr uint16_t kWireVersion = 6;
 inline constexpr size_t kMaxMessage = size_t{1} << 47;
 
 inline constexpr size_t kMostContexts = 256;

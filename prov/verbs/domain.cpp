@@ -39,9 +39,11 @@ Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* con
 void Domain::open_device_memory(const fi_info& info) {
   if (!can_use_device_memory(interface_, api_version()))
     Log().fail(Status::kNotSupported, "FI_HMEM needs libcuda.so.1 or libhsa-runtime64.so.1");
-  device_memory_ =
-      std::make_unique<DeviceMemory>((info.domain_attr->mr_mode & FI_MR_HMEM) != 0,
-                                     !interface_.is_fallback() || !settings_.uses_shared_memory());
+  // Since API 1.20, a descriptor may be all that tells of a dmabuf.
+  using enum DeviceMemory::Descriptors;
+  const bool are_valid = weft::registers_locally(info) || api_version() >= FI_VERSION(1, 20);
+  device_memory_ = std::make_unique<DeviceMemory>(
+      (info.domain_attr->mr_mode & FI_MR_HMEM) != 0 ? kNeeded : are_valid ? kOptional : kIgnored, !interface_.is_fallback() || !settings_.uses_shared_memory());
   for (size_t i = 0; i < ports_.size(); ++i)
     device_memory_->add_port(ports_[i].interface, protection(i));
 }

@@ -159,10 +159,12 @@ std::optional<uint32_t> Mr::key_for(const void* descriptor, const iovec& buffer,
   return mr->local_key;
 }
 
+// The device memory is a base class's, and must not outlast the use of the domain.
 Mr::~Mr() {
-  if (!listed_) return;
-  domain_->regions().remove(key);
-  if (RegionKeys* keys = domain_->region_keys()) keys->remove(key);
+  if (listed_) domain_->regions().remove(key);
+  if (RegionKeys* keys = listed_ ? domain_->region_keys() : nullptr) keys->remove(key);
+  target_.reset();
+  device.reset();
 }
 
 void Mr::bind(struct fid* object, uint64_t flags) {

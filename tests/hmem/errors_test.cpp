@@ -145,6 +145,8 @@ TEST_CASE("a copy that finds no device memory fails its own transfer, at both en
   const Buffer small = a.on_device(8);
   CHECK(send(a, {small}, b, {remote}, {.initiators_failure = 1}).initiator.error == FI_ENOMEM);
   CHECK(send(a, {small}, b, {remote}, {.targets_failure = 1}).target.error == FI_ENOMEM);
+  CHECK(errors(send(a, {small}, b, {remote}, {.flags = FI_MATCH_COMPLETE, .targets_failure = 1})) ==
+        std::pair(FI_EREMOTEIO, FI_ENOMEM));
   for (const size_t nth : {1, 3, 4}) {
     CAPTURE(nth);
     CHECK(errors(send(a, {local}, b, {remote}, {.initiators_failure = nth})) ==

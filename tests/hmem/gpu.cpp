@@ -62,7 +62,7 @@ auto Gpu::import(const Handle& handle) -> Block* {
   const std::string path =
       "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
   Fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!file || inode_of(file) != handle.inode) return nullptr;
+  if (!file || (handle.inode != 0 && inode_of(file) != handle.inode)) return nullptr;
   Block* block = add(std::move(file), handle.size, handle.lead);
   block->is_imported = true;
   ++stand_in_controls.imports;

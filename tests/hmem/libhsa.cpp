@@ -111,7 +111,9 @@ Result hsa_amd_ipc_memory_create(void* start, size_t size, IpcHandle* handle) {
   return initialized([&](Gpu& gpu) {
     const Gpu::Block* block = gpu.find(start);
     if (block == nullptr || block->start != start || block->size != size) return kInvalidArgument;
-    return *handle = std::bit_cast<IpcHandle>(Gpu::handle_of(*block)), kSuccess;
+    Gpu::Handle own = Gpu::handle_of(*block);
+    own.inode = 0;  // as ROCr's may, it comes again for a later allocation
+    return *handle = std::bit_cast<IpcHandle>(own), kSuccess;
   });
 }
 

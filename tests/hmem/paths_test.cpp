@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "core/hmem/idle_cache.hpp"
 #include "tests/hmem/party.hpp"
 
 namespace weft::hmem_test {
@@ -144,6 +145,39 @@ TEST_CASE("a freed and reallocated address is noticed", "[stand-in][any-gpu]") {
     CHECK(send(a, {source}, b, {sink}).succeeded());
     sink = replace(b, sink);
   }
+}
+
+TEST_CASE("so is one whose IPC handle is that of the old allocation", "[stand-in]") {
+  Party a(kOnOneHost, of_vendor(FI_HMEM_ROCR));
+  Party b(kOnOneHost, of_vendor(FI_HMEM_ROCR));
+  const Buffer sink = b.on_device(kLarge);
+  for (int round = 0; round < 4; ++round) {
+    const Buffer source = a.on_device(kLarge);
+    CHECK(send(a, {source}, b, {sink}).succeeded());
+    a.with([=](Client& self) { self.release(source); });
+  }
+}
+
+TEST_CASE("a region ages with time, and not with the sweeps that misses start", "[stand-in]") {
+  hmem::IdleCache<int, int> cache;
+  cache.add(1, std::make_shared<int>());
+  for (int i = 0; i < 100; ++i) REQUIRE(cache.sweep(std::chrono::hours(1)));
+  CHECK_FALSE(cache.sweep({}));
+}
+
+TEST_CASE("a descriptor that no mode asks for is ignored", "[stand-in]") {
+  Party a(kOnNic, kUnregistered);
+  Party b(kOnNic, kUnregistered);
+  const auto with_rubbish = [](Party& party, Place place) {
+    Buffer buffer = party.allocate(place, kLarge);
+    buffer.region = party.with([](Client& /*self*/) {
+      static fid_mr closed{.mem_desc = reinterpret_cast<void*>(8)};
+      return &closed;
+    });
+    return buffer;
+  };
+  for (const Place place : {Place::kHost, Place::kDevice})
+    CHECK(send(a, {with_rubbish(a, place)}, b, {with_rubbish(b, place)}).succeeded());
 }
 
 TEST_CASE("a buffer that was not registered is kept only while it is in use", "[stand-in]") {

@@ -87,8 +87,12 @@ void Eager::throttle_peer(bool throttle) noexcept {
 
 bool Eager::flush(Held& held) noexcept {
   peer_knows_ = peer_knows_ || flow_.send({{.op = Op::kThrottle, .data = throttles_peer_}});
-  while (owes_acks() &&
-         flow_.send({{.op = Op::kAck, .id = ack_due_.front().id, .data = kReceived}})) {
+  while (owes_acks()) {
+    const Context& receive = ack_due_.front();
+    const bool has_failed = receive.device && receive.device->status() != Status::kOk;
+    if (!flow_.send(
+            {{.op = Op::kAck, .id = receive.id, .data = has_failed ? kNotReceived : kReceived}}))
+      break;
     reporter_.finish(held, *ack_due_.pop_front());
   }
   return flush_confirmations() && !owes_acks() && peer_knows_;

@@ -52,7 +52,7 @@ auto Responder::carry_out(const Request& request, const std::byte* operands, std
 
 void Responder::make_writes_visible() noexcept {
   if (target_.devices != nullptr)
-    static_cast<void>(attempt([this] { target_.devices->flush_targets(); }));
+    static_cast<void>(attempt([this] { target_.devices->flush_targets(target_.means); }));
 }
 
 void Responder::end_operation(const Source& peer, const Header& header,

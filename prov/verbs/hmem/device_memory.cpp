@@ -20,7 +20,7 @@ struct DeviceMemory::Target final : Attachment {
 
 DeviceMemory::~DeviceMemory() {
   sweeper_.reset();
-  sweep(0);
+  sweep({});
 }
 
 std::unique_ptr<Attachment> DeviceMemory::add_target(DeviceRegion& region, uint64_t gpu) {
@@ -28,12 +28,12 @@ std::unique_ptr<Attachment> DeviceMemory::add_target(DeviceRegion& region, uint6
 }
 
 // Nothing says where a peer has written, but any region will do to flush its GPU.
-void DeviceMemory::flush_targets() {
+void DeviceMemory::flush_targets(hmem::Means means) {
   const std::lock_guard guard(targets_mutex_);
   for (auto next = targets_.begin(); next != targets_.end();
        next = targets_.upper_bound(next->first)) {
     for (DevicePort& port : ports_) {
-      if (port.takes_writes) next->second->flush_on(port);
+      if (port.takes_writes) next->second->flush_on(port, means);
     }
   }
 }
@@ -47,7 +47,8 @@ std::shared_ptr<hmem::Region> DeviceMemory::make_region(hmem::Origin origin) {
 }
 
 void DeviceMemory::start_sweeping() {
-  std::call_once(has_sweeper_, [this] { sweeper_.emplace([this] { return sweep(); }); });
+  std::call_once(has_sweeper_,
+                 [this] { sweeper_.emplace([this] { return sweep(std::chrono::seconds(1)); }); });
   sweeper_->wake();
 }
 

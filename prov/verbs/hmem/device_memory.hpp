@@ -10,8 +10,8 @@ namespace weft::verbs {
 class DeviceMemory final : public hmem::Memory {
  public:
   // See DeviceRegion for `copies_by_nic`.
-  DeviceMemory(bool needs_descriptors, bool copies_by_nic) noexcept
-      : Memory(needs_descriptors), copies_by_nic_(copies_by_nic) {}
+  DeviceMemory(Descriptors descriptors, bool copies_by_nic) noexcept
+      : Memory(descriptors), copies_by_nic_(copies_by_nic) {}
   ~DeviceMemory();
 
   // Call for each of the domain's ports, its own first, before any other call.
@@ -24,7 +24,7 @@ class DeviceMemory final : public hmem::Memory {
   std::unique_ptr<Attachment> add_target(DeviceRegion& region, uint64_t gpu);
 
   bool has_direct_path() const noexcept override { return ports_.front().path.exists(); }
-  void flush_targets() override;
+  void flush_targets(hmem::Means means) override;
 
  private:
   struct Target;

@@ -17,15 +17,18 @@ class DevicePort {
   DevicePort(const Interface& on, const ProtectionDomain& in)
       : interface(on), protection(in), path(DirectPath::of(on)) {}
 
-  // Returns what `use` says of the loopback. One that has failed is replaced after a pause.
+  // Returns what `use` says of the loopback. One that fails is replaced at once, and if the new one
+  // fails too, after a pause.
   template <class Fn>
   bool with_loopback(Fn use) {
     const std::lock_guard guard(mutex_);
-    if (!loopback_ && (!pause_ || pause_->passed()))
-      static_cast<void>(attempt([this] { loopback_.emplace(interface, protection.pd.get()); }));
     if (loopback_ && use(*loopback_)) return true;
-    if (!pause_ || pause_->passed()) pause_ = Deadline(kPause);
     loopback_.reset();
+    if (pause_ && !pause_->passed()) return false;
+    static_cast<void>(attempt([this] { loopback_.emplace(interface, protection.pd.get()); }));
+    if (loopback_ && use(*loopback_)) return true;
+    loopback_.reset();
+    pause_ = Deadline(kPause);
     return false;
   }
 

@@ -109,22 +109,30 @@ bool DeviceRegion::copy_by_nic(std::byte* host, const iovec& part, hmem::Way way
   });
 }
 
-void DeviceRegion::flush() {
+void DeviceRegion::flush(hmem::Means means) {
   for (DevicePort& port : ports_) {
     std::unique_lock guard(mutex_);
     const auto on = on_ports_.find(&port);
     if (on == on_ports_.end() || !on->second.by_use[static_cast<size_t>(Use::kLocal)]) continue;
     guard.unlock();
-    flush_on(port);
+    flush_on(port, means);
   }
 }
 
-// It fails only on a port that is down, and then takes far longer than a write is under way.
-void DeviceRegion::flush_on(DevicePort& port) {
-  if (const ibv_mr* local = registration(port, Use::kLocal)) {
-    port.with_loopback(
-        [&](Loopback& loopback) { return loopback.flush(range().iov_base, local->lkey); });
-  }
+// A port that has gone down cannot flush, and a failover must not fail for that. Work that the CPU
+// gives the GPU also comes after a NIC's earlier writes.
+void DeviceRegion::flush_on(DevicePort& port, hmem::Means means) {
+  const ibv_mr* local = registration(port, Use::kLocal);
+  const auto flush = [&](Loopback& loopback) {
+    return loopback.flush(range().iov_base, local->lkey);
+  };
+  if (local != nullptr && port.with_loopback(flush)) return;
+  if (means == hmem::Means::kNic || allocation() == nullptr) return;
+  std::byte unused{};
+  const std::unique_ptr<hmem::Queue> queue =
+      allocation()->gpu.runtime->open_queue(allocation()->gpu);
+  queue->copy(&unused, range().iov_base, 1);
+  queue->wait();
 }
 
 }  // namespace weft::verbs

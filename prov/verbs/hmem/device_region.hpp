@@ -36,8 +36,8 @@ class DeviceRegion final : public hmem::Region {
   unsigned distance_to(const ProtectionDomain& port);
 
   bool is_reached_by_nic() override;
-  void flush() override;
-  void flush_on(DevicePort& port);
+  void flush(hmem::Means means) override;
+  void flush_on(DevicePort& port, hmem::Means means);
 
  private:
   struct OnPort {

@@ -193,7 +193,8 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
       context.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA | FI_COMPLETION;
       context.capacity = context.received;
       if (device_memory_ != nullptr)
-        context.status = attempt([this] { device_memory_->flush_targets(); });
+        context.status =
+            attempt([this] { device_memory_->flush_targets(device_options_.means()); });
     } else {
       count_message(counters_.received_eager, completion.byte_len);
     }
