@@ -42,8 +42,11 @@ void Domain::open_device_memory(const fi_info& info) {
   // Since API 1.20, a descriptor may be all that tells of a dmabuf.
   using enum DeviceMemory::Descriptors;
   const bool are_valid = weft::registers_locally(info) || api_version() >= FI_VERSION(1, 20);
-  device_memory_ = std::make_unique<DeviceMemory>(
-      (info.domain_attr->mr_mode & FI_MR_HMEM) != 0 ? kNeeded : are_valid ? kOptional : kIgnored, !interface_.is_fallback() || !settings_.uses_shared_memory());
+  device_memory_ =
+      std::make_unique<DeviceMemory>((info.domain_attr->mr_mode & FI_MR_HMEM) != 0 ? kNeeded
+                                     : are_valid                                   ? kOptional
+                                                                                   : kIgnored,
+                                     !interface_.is_fallback() || !settings_.uses_shared_memory());
   for (size_t i = 0; i < ports_.size(); ++i)
     device_memory_->add_port(ports_[i].interface, protection(i));
 }
