@@ -169,12 +169,12 @@ TEST_CASE("a descriptor that no mode asks for is ignored", "[stand-in]") {
   Party a(kOnNic, kUnregistered);
   Party b(kOnNic, kUnregistered);
   const auto with_rubbish = [](Party& party, Place place) {
-    Buffer buffer = party.allocate(place, kLarge);
-    buffer.region = party.with([](Client& /*self*/) {
+    return party.with([place](Client& self) {
       static fid_mr closed{.mem_desc = reinterpret_cast<void*>(8)};
-      return &closed;
+      Buffer buffer = self.allocate(place, kLarge);
+      buffer.region = &closed;
+      return buffer;
     });
-    return buffer;
   };
   for (const Place place : {Place::kHost, Place::kDevice})
     CHECK(send(a, {with_rubbish(a, place)}, b, {with_rubbish(b, place)}).succeeded());
