@@ -7,6 +7,8 @@ void Responder::on_packet(const Source& peer, const Header& header, Bytes payloa
   if (!request) return flow_.reject("a malformed request");
   if (request->has_reply() && reply_count_ == kMostReplies)
     return flow_.reject("too many requests");
+  if (target_.counts_writes && !written_keys_)
+    written_keys_ = std::make_unique<SmallVector<uint64_t>>();
   Reply* reply = request->has_reply() ? &add_reply(request->reply_size()) : nullptr;
   const Result result = current_.result != Result::kDone
                             ? current_.result
@@ -45,8 +47,8 @@ auto Responder::carry_out(const Request& request, const std::byte* operands, std
     return result;
   current_.bytes += request.size;
   const bool wrote_segment = request.writes() && request.size == request.target.length;
-  if (wrote_segment && current_.written_keys.count < kIovLimit)
-    current_.written_keys.push(request.target.key);
+  if (wrote_segment && written_keys_ && written_keys_->count < kIovLimit)
+    written_keys_->push(request.target.key);
   return result;
 }
 
@@ -58,8 +60,9 @@ void Responder::make_writes_visible() noexcept {
 void Responder::end_operation(const Source& peer, const Header& header,
                               const Request& last) noexcept {
   const Operation ended = std::exchange(current_, {});
+  const auto written = written_keys_ ? std::exchange(*written_keys_, {}) : SmallVector<uint64_t>();
   if (ended.result != Result::kDone) return;
-  if (target_.counts_writes) target_.regions.count_write(ended.written_keys);
+  if (target_.counts_writes) target_.regions.count_write(written);
   const uint64_t flags = (last.is_atomic() ? FI_ATOMIC : FI_RMA) |
                          (last.fetches() ? FI_REMOTE_READ : FI_REMOTE_WRITE) |
                          ((header.flags & Header::kHasData) != 0 ? FI_REMOTE_CQ_DATA : 0);

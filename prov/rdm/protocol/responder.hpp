@@ -49,7 +49,6 @@ class Responder : Protocol {
   struct Operation {
     Result result = Result::kDone;
     size_t bytes = 0;
-    SmallVector<uint64_t> written_keys{};
     std::unique_ptr<DeviceTarget> on_device{};
   };
 
@@ -60,6 +59,8 @@ class Responder : Protocol {
 
   Target& target_;
   Operation current_;
+  // Of that operation. Made only where writes are counted, as it would add to every peer.
+  std::unique_ptr<SmallVector<uint64_t>> written_keys_;
   List<Reply> replies_;  // those that have not been sent yet
   size_t reply_count_ = 0;
 };
