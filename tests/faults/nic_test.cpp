@@ -1,5 +1,6 @@
 // What a NIC, its limits and its connection manager do, and soft0 does only on request.
 
+#include <rdma/fi_tagged.h>
 #include <sys/mman.h>
 
 #include "tests/faults/crowd.hpp"

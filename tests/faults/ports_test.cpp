@@ -1,12 +1,14 @@
 // Hosts with several ports: which are used, how transfers are shared, and what a failed one costs.
 
 #include <infiniband/verbs.h>
+#include <rdma/fi_rma.h>
 
 #include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "tests/faults/switchboard.hpp"
+#include "util/deadline.hpp"
 
 namespace weft::faults {
 namespace {

@@ -1,5 +1,6 @@
 // Buffers that the cache cannot keep: they are copied, or found by their descriptors.
 
+#include <rdma/fi_rma.h>
 #include <sys/mman.h>
 
 #include "tests/memory/fixture.hpp"

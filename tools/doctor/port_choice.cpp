@@ -1,6 +1,7 @@
 // Which ports an RDM endpoint would use, in the plug-in's own words.
 
 #include <fmt/format.h>
+#include <weft/fi_ext_weft.h>
 
 #include "../fabric/isolated.hpp"
 #include "checks.hpp"
