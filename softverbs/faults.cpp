@@ -13,10 +13,10 @@ namespace weft::softverbs {
 namespace {
 
 // The first seven are in the order of Call.
-constexpr std::array<std::string_view, 15> kFaultNames{
-    "alloc_pd",  "reg_mr",    "create_cq", "create_srq", "create_qp",
-    "post_send", "post_recv", "qp_error",  "port_down",  "silence",
-    "memlock",   "seed",      "outage_ms", "lookups",    "stale_requests"};
+constexpr std::array<std::string_view, 16> kFaultNames{
+    "alloc_pd",  "reg_mr",   "create_cq",      "create_srq", "create_qp", "post_send",
+    "post_recv", "qp_error", "port_down",      "silence",    "memlock",   "seed",
+    "outage_ms", "lookups",  "stale_requests", "missed_arp"};
 enum Fault : size_t {
   kQpError = 7,
   kPortDown,
@@ -25,7 +25,8 @@ enum Fault : size_t {
   kSeed,
   kOutage,
   kLookups,
-  kStaleRequests
+  kStaleRequests,
+  kMissedArp
 };
 
 struct Range {
@@ -119,7 +120,8 @@ const char* faults_problem() noexcept {
              ? nullptr
              : "SOFTVERBS_FAULTS takes NAME=N or NAME=A-B, from 1 up, where NAME is "
                "alloc_pd, reg_mr, create_cq, create_srq, create_qp, post_send, post_recv, "
-               "qp_error, port_down, silence, outage_ms, memlock, lookups, stale_requests or seed";
+               "qp_error, port_down, silence, outage_ms, memlock, lookups, stale_requests, "
+               "missed_arp or seed";
 }
 
 void count_call(Call call) {
@@ -148,6 +150,11 @@ bool lookup_fails() noexcept {
 bool request_is_stale() noexcept {
   static constinit std::atomic<uint64_t> requests{0};
   return ++requests <= plan().values[kStaleRequests];
+}
+
+bool misses_arp_reply() noexcept {
+  static constinit std::atomic<uint64_t> lookups{0};
+  return ++lookups <= plan().values[kMissedArp];
 }
 
 bool port_is_down() noexcept { return port_down; }

@@ -19,8 +19,9 @@ void count_call(Call call);
 void add_posting_faults(ibv_context_ops& ops) noexcept;
 
 bool port_is_down() noexcept;
-// These count a lookup of an address or a route, and a connection request.
+// These count a lookup of an address or a route, one of an address, and a connection request.
 bool lookup_fails() noexcept;
+bool misses_arp_reply() noexcept;
 bool request_is_stale() noexcept;
 
 // A region's or a queue's share of the locked-memory limit. Throws ENOMEM if there is no room.

@@ -7,7 +7,10 @@
 namespace weft::verbs {
 namespace {
 
-constexpr int kResolveMilliseconds = 10000;
+// The kernel can overlook ARP's reply until the lookup times out. ARP goes on after that, so a
+// caller that asks again loses nothing.
+constexpr int kAddressMilliseconds = 200;
+constexpr int kRouteMilliseconds = 10000;
 constexpr uint8_t kEndless = 7;
 constexpr uint8_t kRetries = 6;    // Soft-RoCE takes 7 as endless here too
 constexpr uint8_t kRnrDelay = 12;  // the code for 0.64 ms; rdma_cm's default is 655 ms
@@ -89,12 +92,12 @@ bool CmId::try_bind_tcp_port(const Device& device, const Address& address) {
 void CmId::listen(int backlog) { check(api_->listen(id_.get(), backlog), "rdma_listen"); }
 
 void CmId::resolve_address(const Address& source, const Address& destination) {
-  check(api_->resolve_addr(id_.get(), source.data(), destination.data(), kResolveMilliseconds),
+  check(api_->resolve_addr(id_.get(), source.data(), destination.data(), kAddressMilliseconds),
         "rdma_resolve_addr");
 }
 
 void CmId::resolve_route() {
-  check(api_->resolve_route(id_.get(), kResolveMilliseconds), "rdma_resolve_route");
+  check(api_->resolve_route(id_.get(), kRouteMilliseconds), "rdma_resolve_route");
 }
 
 ibv_qp* CmId::create_qp(const Device& device, ibv_pd* pd, ibv_qp_init_attr attr) {

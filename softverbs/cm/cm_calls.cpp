@@ -170,10 +170,11 @@ int bind_addr(rdma_cm_id* id, sockaddr* address) noexcept {
   return with_id(id, [&](CmId& owner) { owner.bind(parse(address)); });
 }
 
-int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination,
-                 int /*timeout*/) noexcept {
-  const int started = with_id(
-      id, [&](CmId& owner) { owner.resolve_address(Address::parse(source), parse(destination)); });
+int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout) noexcept {
+  const int started = with_id(id, [&](CmId& owner) {
+    owner.resolve_address(Address::parse(source), parse(destination),
+                          std::chrono::milliseconds(timeout));
+  });
   return complete(id, started);
 }
 

@@ -123,7 +123,8 @@ void CmId::listen() {
 }
 
 // A port that nobody asked for is not reserved: there are far more connections than ports.
-void CmId::resolve_address(const std::optional<Address>& source, const Address& destination) {
+void CmId::resolve_address(const std::optional<Address>& source, const Address& destination,
+                           std::chrono::milliseconds timeout) {
   require(State::kIdle);
   if (!destination.is_local()) throw_errno(EHOSTUNREACH, "soft0 reaches only this host");
   if (source && source->port() != 0 && !port_.socket) bind(*source);
@@ -138,6 +139,12 @@ void CmId::resolve_address(const std::optional<Address>& source, const Address& 
     return report(RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
   }
   if (lookup_fails()) return report(RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
+  if (!misses_arp_reply()) return on_address_resolved();
+  delay_ = std::make_unique<Delay>(*this, timeout, &CmId::on_address_resolved);
+}
+
+void CmId::on_address_resolved() {
+  delay_.reset();
   report(RDMA_CM_EVENT_ADDR_RESOLVED);
   state_ = State::kAddressResolved;
 }

@@ -69,7 +69,8 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Watcher {
 
   void bind(const Address& address);
   void listen();
-  void resolve_address(const std::optional<Address>& source, const Address& destination);
+  void resolve_address(const std::optional<Address>& source, const Address& destination,
+                       std::chrono::milliseconds timeout);
   void resolve_route();
   void connect(const rdma_conn_param& param);
   void accept(const rdma_conn_param& param);
@@ -136,6 +137,7 @@ class CmId final : public rdma_cm_id, public ListHook<>, private Watcher {
   void report(rdma_cm_event_type type, int status = 0, const CmMessage* message = nullptr);
   void hang_up() noexcept;
 
+  void on_address_resolved();
   void on_readable() override;
   void accept_socket();
   void on_request(Incoming& incoming);

@@ -19,6 +19,7 @@ fault_sources = fault_processes + files(
   'stranger_test.cpp',
   'sweep_test.cpp',
   'teardown_test.cpp',
+  'two_hosts_test.cpp',
   'usage.cpp',
   '../support/soft_peer.cpp',
 )

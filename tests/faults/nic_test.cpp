@@ -60,6 +60,13 @@ TEST_CASE("a request that the peer's kernel rejects as stale is made again", "[v
   CHECK(delivers(caller, peer));
 }
 
+TEST_CASE("a connection is made although the kernel overlooks ARP's reply", "[verbs]") {
+  const Environment unlucky{"SOFTVERBS_FAULTS=missed_arp=1000", "FI_WEFT_PEER_TIMEOUT=9"};
+  Actor caller(unlucky);
+  Actor peer;
+  CHECK(delivers(caller, peer));
+}
+
 TEST_CASE("lookups that keep failing end with the timeout", "[verbs]") {
   const Shape shape{.type = FI_EP_MSG};
   Actor caller({"SOFTVERBS_FAULTS=lookups=1000", "FI_WEFT_PEER_TIMEOUT=1"}, shape);

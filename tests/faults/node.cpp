@@ -1,5 +1,6 @@
 #include "tests/faults/node.hpp"
 
+#include <arpa/inet.h>
 #include <sys/resource.h>
 
 #include <cstring>
@@ -28,6 +29,12 @@ const char* variable_or(const char* name, const char* otherwise) {
 std::string device_name() { return variable_or("FI_WEFT_DEVICE", "soft0"); }
 bool through_shared_memory() { return number_or("WEFT_TEST_SHARED_MEMORY", 0) != 0; }
 const char* host_address() { return variable_or("WEFT_TEST_ADDRESS", "127.0.0.1"); }
+
+Address with_host(const char* host, uint16_t port) {
+  in_addr parsed{};
+  expect(inet_pton(AF_INET, host, &parsed) == 1, "a host is an IPv4 address");
+  return Address::from_host(bytes_of(parsed), port);
+}
 
 uint64_t number_or(const char* variable, uint64_t otherwise) {
   const char* value = std::getenv(variable);
@@ -58,7 +65,8 @@ OwnedInfo find_info(const Shape& shape) {
   hints->fabric_attr->prov_name = strdup("weft");
   fi_domain_attr& domain = *hints->domain_attr;
   // With several NICs, the address says which is the domain's.
-  if (std::getenv("SOFTVERBS_NICS") == nullptr) domain.name = strdup(device_name().c_str());
+  if (!device_name().empty() && std::getenv("SOFTVERBS_NICS") == nullptr)
+    domain.name = strdup(device_name().c_str());
   domain.mr_mode = shape.served ? 0 : FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   domain.threading = FI_THREAD_DOMAIN;
   domain.data_progress = shape.automatic ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;

@@ -18,6 +18,7 @@ inline bool on_soft0() { return device_name() == "soft0"; }
 // With WEFT_TEST_SHARED_MEMORY=1, RDM peers are reached as they are by default.
 bool through_shared_memory();
 const char* host_address();
+Address with_host(const char* host, uint16_t port);
 uint64_t number_or(const char* variable, uint64_t otherwise);
 
 // Calls `done` until it holds, and throws after kPatience. Returns how long that took, less any

@@ -3,9 +3,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/fi_rma.h>
 
-#include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include "tests/faults/switchboard.hpp"
 #include "util/deadline.hpp"
@@ -14,29 +12,11 @@ namespace weft::faults {
 namespace {
 
 using Nics = std::vector<std::string>;
-using Shares = std::vector<int>;  // percentages, by port
 
 constexpr size_t kHuge = 4 << 20;
 constexpr Shape kWide{.window = kHuge, .order = FI_ORDER_SAS | FI_ORDER_RMA_RAW};
 const Nics kTwo{"25", "25"};
 const Nics kFour{"25", "25", "25", "25"};
-
-// Of the bytes that `transfer` makes the actor's ports carry.
-Shares shares_of(Actor& actor, const std::function<void()>& transfer) {
-  const std::vector<stat_wire::Port> before = ports_of(actor);
-  transfer();
-  std::vector<double> bytes;
-  for (const stat_wire::Port& port : ports_of(actor)) {
-    const stat_wire::Port& old = before.at(bytes.size());
-    bytes.push_back(
-        static_cast<double>(port.bytes_in + port.bytes_out - old.bytes_in - old.bytes_out));
-  }
-  const double total = std::accumulate(bytes.begin(), bytes.end(), 0.0);
-  Shares shares;
-  for (const double part : bytes)
-    shares.push_back(static_cast<int>(std::lround(100 * part / total)));
-  return shares;
-}
 
 // Side links and keys are asked for by the first transfers, and come in their own time. Nor
 // does a receiver wait for the keys of a sender that has lost its CPU since it announced a message.
@@ -147,6 +127,11 @@ TEST_CASE("a port that is far, slow or not allowed gets no share, unless it is n
   CHECK(hosts.sends_share(shares));
   const std::vector<stat_wire::Port> ports = ports_of(hosts.b);
   for (size_t i = 0; i < shares.size(); ++i) CHECK((ports.at(i).links == 0) == (shares[i] == 0));
+}
+
+TEST_CASE("a second port is used although the kernel overlooks ARP's reply", "[verbs]") {
+  Hosts hosts(kTwo, kTwo, {"SOFTVERBS_FAULTS=missed_arp=1000"});
+  CHECK(hosts.sends_share({50, 50}));
 }
 
 TEST_CASE("transfers that would not gain make no link on another port", "[verbs]") {

@@ -1,6 +1,8 @@
 #include "tests/faults/switchboard.hpp"
 
+#include <cmath>
 #include <fstream>
+#include <numeric>
 
 #include "tests/support/stat_socket.hpp"
 
@@ -46,6 +48,22 @@ std::vector<stat_wire::Port> ports_of(Actor& actor) {
     return *reply;
   });
   return {answer.ports.begin(), answer.ports.begin() + answer.port_count};
+}
+
+Shares shares_of(Actor& actor, const std::function<void()>& transfer) {
+  const std::vector<stat_wire::Port> before = ports_of(actor);
+  transfer();
+  std::vector<double> bytes;
+  for (const stat_wire::Port& port : ports_of(actor)) {
+    const stat_wire::Port& old = before.at(bytes.size());
+    bytes.push_back(
+        static_cast<double>(port.bytes_in + port.bytes_out - old.bytes_in - old.bytes_out));
+  }
+  const double total = std::accumulate(bytes.begin(), bytes.end(), 0.0);
+  Shares shares;
+  for (const double part : bytes)
+    shares.push_back(static_cast<int>(std::lround(100 * part / total)));
+  return shares;
 }
 
 }  // namespace weft::faults

@@ -29,4 +29,8 @@ class Switchboard {
 // The ports of the actor's endpoint as `weft stat` has them, the domain's own first.
 std::vector<stat_wire::Port> ports_of(Actor& actor);
 
+using Shares = std::vector<int>;  // percentages, by port
+// Of the bytes that `transfer` makes the actor's ports carry.
+Shares shares_of(Actor& actor, const std::function<void()>& transfer);
+
 }  // namespace weft::faults
