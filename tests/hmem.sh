@@ -43,14 +43,7 @@ hmem_tests_without_runtime() {
 under_new_libfabric() { LD_PRELOAD=$PWD/build/conda/mpich/lib/libfabric.so.1 "$@"; }
 
 # gpu_fabtests PLACES [OPTION...]
-gpu_fabtests() { fabtests --memory "$@"; }
-
-# The same on a device that cannot reach the GPU, where MSG endpoints have no RMA or atomics.
-staged_fabtests() {
-    # shellcheck disable=SC2034  # profile_fabtests reads it
-    local also_skipped=('msg.rma*' 'msg.*[._]rma' 'msg.*atomic*' msg.memory_regions msg.counter_{errors,messages})
-    profile_fabtests --memory "$@"
-}
+gpu_fabtests() { profile_fabtests --memory "$@"; }
 
 gpu_bench() { "$built/tools/weft" bench --source "${address:?}" --iterations 200 --memory cuda; }
 

@@ -1,8 +1,7 @@
 # shellcheck shell=bash
 # Commands for tests/run, under one of soft0's profiles.
 
-# The weft-fabtests cases that a profile's device, or siw0, cannot serve, one a line. The caller may
-# add globs in the array also_skipped.
+# The weft-fabtests cases that a profile's device, or siw0, cannot serve, one a line.
 expected_skips() {
     local atomics=(counter_atomics {,no_mr_local.}atomic_operations
         atomic_{inject,protection,refused,threads,valid})
@@ -15,7 +14,6 @@ expected_skips() {
         bnxt_re) printf 'msg.%s\n' "${shared[@]}" "${atomics[@]}" ;;
         irdma) printf 'msg.%s\n' "${shared[@]}" "${atomics[@]}" rma_cq_data ;;
     esac
-    [[ -z ${also_skipped[*]:-} ]] || run_program fabtests/weft-fabtests --list --only "${also_skipped[@]}"
 }
 
 # Fails unless, of the cases that it runs, exactly the expected ones are skipped.

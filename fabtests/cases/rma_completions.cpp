@@ -23,7 +23,9 @@ void write_and_notify(const Link& link, const Message& message, Form form, size_
   check_eq(entry.flags & flags, flags, "the notification's flags");
   check_eq(entry.data, message.data.value_or(0), "the remote CQ data");
   target.buffer.verify(message.id, message.size);
-  if (consumes) receive->buffer.verify(0, 0);
+  if (!consumes) return;
+  check_eq(entry.len, message.size, "the notification's length");
+  receive->buffer.verify(0, 0);
 }
 
 // On FI_EP_RDM a receive is posted throughout, and is still there for a message afterwards.

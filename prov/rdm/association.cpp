@@ -90,8 +90,13 @@ bool Association::start(Held& held, Context& operation) noexcept {
 
 // What the link cannot carry out goes through the target's CPU.
 bool Association::start_rma(Held& held, Context& operation) noexcept {
-  if (flow_.limits().peer_serves_rma || Requester::must_take(*operation.access))
+  if (flow_.limits().peer_serves_rma || Requester::must_take(operation))
     return requester_.start(operation);
+  if (flow_.limits().asks_for_keys) {
+    const Status keys = flow_.link().await_keys(*operation.access);
+    if (keys == Status::kAgain) return false;
+    if (keys == Status::kNoMemory) return requester_.start(operation);
+  }
   if (requester_.has_rma()) return false;
   rma_.prepare(operation);
   if (operation.status != Status::kOk) return reporter_.finish(held, operation), true;

@@ -53,7 +53,8 @@ struct LinkLimits {
   bool hides_faults = false;
   // Whether the peer must see each read and write, so that they have to travel as requests.
   bool peer_serves_rma;
-  bool is_local = false;  // whether the peer is on this host, and so may share device memory
+  bool asks_for_keys = false;  // whether the peer's regions have other keys at its far end
+  bool is_local = false;       // whether the peer is on this host, and so may share device memory
   // What it counts for against the endpoint's limit, past which idle links are closed.
   uint32_t weight = 1;
   // If it is above the eager size: the largest payload of a message if takes_long_packet().
@@ -132,12 +133,15 @@ class Link {
   virtual bool pin(Context& operation) noexcept = 0;
   // These move the Access's bytes from `posted` on. After kAgain a part may be under way, and the
   // next call goes on. A read takes the operation, and a write does if `last` is set, even if they
-  // set its status.
+  // set its status. After a write to a GPU with FI_DELIVERY_COMPLETE, confirm() shows it visible.
   virtual Status read(Context& operation) noexcept = 0;
   virtual Status write(Context& operation, bool last) noexcept = 0;
   // Whether read() and write() of this RMA would not have to wait for the keys of its regions on
   // the peer's port. If they would, it asks for those.
   virtual bool knows_keys(const Access& /*rma*/) noexcept { return true; }
+  // For a link that `asks_for_keys`, before RMA starts. kAgain until the peer has answered, and
+  // then FI_ENOMEM if its port cannot reach a region. It never reports a break.
+  virtual Status await_keys(const Access& /*rma*/) noexcept { return Status::kOk; }
   // How far its port is from the GPU of this region, in any unit.
   virtual unsigned distance_to(hmem::Region& /*region*/) { return 0; }
   // Asks for whatever side links it could have and lacks. It may be called for each large transfer.

@@ -29,6 +29,10 @@ namespace rdm {
 inline constexpr uint64_t kProcessLevels = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 inline constexpr uint64_t kRemoteLevels = FI_TRANSMIT_COMPLETE | kProcessLevels;
 
+inline bool awaits_delivery(const Context& rma) noexcept {
+  return (rma.flags & FI_WRITE) != 0 && (rma.flags & kProcessLevels) != 0;
+}
+
 inline bool has_started(const Context& transmit) noexcept {
   return transmit.kind > OpKind::kAtomic;
 }

@@ -12,7 +12,7 @@
 // handshake turns away a peer of the other one. Any change needs a new kWireVersion.
 namespace weft::rdm {
 
-inline constexpr uint16_t kWireVersion = 6;
+inline constexpr uint16_t kWireVersion = 7;
 inline constexpr size_t kMaxMessage = size_t{1} << 47;
 
 inline constexpr size_t kMostContexts = 256;
@@ -30,10 +30,17 @@ inline constexpr uint32_t kMostFreePackets = 6;
 // Requests that may be waiting for their reply.
 inline constexpr uint32_t kMostReplies = 64;
 
-// The keys of regions from the first on have no entry in shared memory, and those from the second
-// on are not the NIC's either. Device memory has such keys.
+// Device memory has the keys from the first on, which have no entry in shared memory. Those from
+// the second on allow no reads, and those from the third on are not the NIC's either.
 inline constexpr uint64_t kFirstUnlistedKey = uint64_t{0xFFFC0000} << 32;
+inline constexpr uint64_t kFirstWriteOnlyKey = uint64_t{0xFFFD0000} << 32;
 inline constexpr uint64_t kFirstServedKey = uint64_t{0xFFFE0000} << 32;
+
+// A NIC's write is visible on a GPU once the NIC has read that GPU. A read of no bytes does not.
+inline Segment read_back_of(const Segment& written) noexcept {
+  const bool can_read = written.key >= kFirstUnlistedKey && written.key < kFirstWriteOnlyKey;
+  return can_read ? Segment{written.address + written.length - 1, 1, written.key} : Segment{};
+}
 
 enum class Op : uint8_t {
   // These start an operation.

@@ -51,6 +51,17 @@ void Domain::open_device_memory(const fi_info& info) {
     device_memory_->add_port(ports_[i].interface, protection(i));
 }
 
+msg::Relay& Domain::open_relay() {
+  const std::lock_guard guard(relay_mutex_);
+  if (!relay_) relay_ = std::make_unique<msg::Relay>(*this);
+  return *relay_;
+}
+
+msg::Relay* Domain::relay() {
+  const std::lock_guard guard(relay_mutex_);
+  return relay_.get();
+}
+
 Info Domain::offer(fi_ep_type type) const {
   return make_offer(interface_, type, device_memory_ != nullptr);
 }

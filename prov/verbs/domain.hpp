@@ -10,6 +10,7 @@
 #include "prov/verbs/fabric.hpp"
 #include "prov/verbs/hmem/bounce_buffers.hpp"
 #include "prov/verbs/hmem/device_memory.hpp"
+#include "prov/verbs/msg/relay.hpp"
 #include "prov/verbs/port_choice.hpp"
 #include "prov/verbs/region_keys.hpp"
 
@@ -47,6 +48,9 @@ class Domain final : public DomainBase {
   shm::KeyTable* shared_keys() noexcept { return shared_keys_ ? &*shared_keys_ : nullptr; }
   BounceBuffers& bounce_buffers() noexcept { return bounce_buffers_; }
   DomainEngine& engine() noexcept { return engine_; }
+  // The first opens it if need be. The second is null until then.
+  msg::Relay& open_relay();
+  msg::Relay* relay();
   // Null unless one is bound.
   Eq* eq() const noexcept { return eq_.get(); }
 
@@ -82,6 +86,8 @@ class Domain final : public DomainBase {
   DomainEngine engine_;
   Use<Eq> eq_;
   std::unique_ptr<Attachment> port_watch_;
+  std::mutex relay_mutex_;
+  std::unique_ptr<msg::Relay> relay_;
 };
 
 }  // namespace weft::verbs

@@ -71,7 +71,9 @@ class DomainEngine final : public ProgressSource {
     clients_.insert(qp_number, client);
   }
   void remove(Held& held, uint32_t qp_number) noexcept;
-  void enable_flush(Held& /*held*/, Client& client) { flushable_.push_back(&client); }
+  void enable_flush(Held& /*held*/, Client& client) {
+    if (std::ranges::find(flushable_, &client) == flushable_.end()) flushable_.push_back(&client);
+  }
   // For the bytes of a message that a very short receive has no room for. Nobody reads it.
   static constexpr size_t kOverflowSize = 64;
   const ibv_mr& overflow_buffer(Held& held);

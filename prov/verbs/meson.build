@@ -66,6 +66,7 @@ plugin = shared_library(
   'msg/device_transfer.cpp',
   'msg/endpoint.cpp',
   'msg/passive_endpoint.cpp',
+  'msg/relay.cpp',
   'msg/requests.cpp',
   'msg/shared_rx.cpp',
   'msg/transfers.cpp',

@@ -110,8 +110,8 @@ void Mr::open_on_host(const iovec& memory, uint64_t access) {
 
 // Its local rights are the region's own affair. The key tells peers whether the NIC reaches it.
 void Mr::open_on_device(const fi_mr_attr& attr, uint64_t flags) {
-  constexpr uint64_t kSerials = (rdm::kFirstServedKey - rdm::kFirstUnlistedKey) >> 32;
-  static constinit std::atomic<uint64_t> last_serial{0};
+  constexpr uint64_t kSerials = (rdm::kFirstWriteOnlyKey - rdm::kFirstUnlistedKey) >> 32;
+  static constinit std::atomic<uint32_t> last_serial{0};
   if (!domain_->uses_provider_keys() || (attr.access & kRemoteAccess) == 0) return;
   auto& region = static_cast<DeviceRegion&>(*device);
   const ProtectionDomain& protection = domain_->protection();
@@ -119,11 +119,14 @@ void Mr::open_on_device(const fi_mr_attr& attr, uint64_t flags) {
   rights_ =
       device_access(protection.device, attr.access & kRemoteAccess, domain_->has_device_atomics());
   if (is_msg || !domain_->serves_rma()) region_ = Pin(region.register_on(protection, rights_));
-  if (!region_ && is_msg)
-    Log().fail(Status::kNotSupported, "%s cannot reach this device memory, as RMA on MSG needs",
-               protection.device.name.c_str());
+  if (!region_ && is_msg) {
+    target_ = domain_->open_relay().expose(attr, flags, key);
+    return;
+  }
   const uint64_t serial = ++last_serial;
-  key = region_ ? rdm::kFirstUnlistedKey + ((serial % (kSerials - 1) + 1) << 32) + region_->rkey
+  const uint64_t first =
+      (attr.access & FI_REMOTE_READ) != 0 ? rdm::kFirstUnlistedKey : rdm::kFirstWriteOnlyKey;
+  key = region_ ? first + ((serial % (kSerials - 1) + 1) << 32) + region_->rkey
                 : rdm::kFirstServedKey + serial;
   if (!region_ || (attr.access & FI_REMOTE_WRITE) == 0) return;
   target_ = domain_->device_memory()->add_target(

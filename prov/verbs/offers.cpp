@@ -6,7 +6,6 @@
 #include "prov/rdm/wire.hpp"
 #include "prov/verbs/channel/sizes.hpp"
 #include "prov/verbs/cm_id.hpp"
-#include "prov/verbs/hmem/direct_path.hpp"
 #include "prov/verbs/send_queue.hpp"
 #include "weft/fi_ext_weft.h"
 
@@ -120,16 +119,6 @@ void describe_msg(fi_info& info, const Device& device) {
   domain.max_err_data = CmId::kMaxData;
 }
 
-// On MSG nothing but the NIC could carry out a peer's access.
-void add_device_memory(fi_info& info, const Interface& interface) {
-  constexpr uint64_t kAccess =
-      FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
-  if (info.ep_attr->type == FI_EP_DGRAM) return;
-  const bool loses_access = info.ep_attr->type == FI_EP_MSG && !DirectPath::of(interface).exists();
-  for (uint64_t* caps : {&info.tx_attr->caps, &info.rx_attr->caps})
-    *caps = (*caps | FI_HMEM) & ~(loses_access ? kAccess : 0);
-}
-
 }  // namespace
 
 Info make_offer(const Interface& interface, fi_ep_type type, bool with_device_memory) {
@@ -145,7 +134,10 @@ Info make_offer(const Interface& interface, fi_ep_type type, bool with_device_me
   if (type == FI_EP_RDM) describe_rdm(*info);
   if (type == FI_EP_MSG) describe_msg(*info, device);
   if (type == FI_EP_DGRAM) describe_dgram(*info, device);
-  if (with_device_memory) add_device_memory(*info, interface);
+  if (with_device_memory && type != FI_EP_DGRAM) {
+    info->tx_attr->caps |= FI_HMEM;
+    info->rx_attr->caps |= FI_HMEM;
+  }
   info->caps |= info->tx_attr->caps | info->rx_attr->caps | kReach;
   return info;
 }

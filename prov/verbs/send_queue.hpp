@@ -147,6 +147,10 @@ class SendQueue {
     }
   }
 
+  // Nothing can be posted between these two. Nothing may be outstanding.
+  uint64_t withhold_room() noexcept { return std::exchange(limit_, posted_) - posted_; }
+  void restore_room(uint64_t room) noexcept { limit_ += room; }
+
   // A signaled request for no bytes.
   Status post_empty() noexcept;
   // A read of no bytes, which completes only once the peer's device has carried out all before it.

@@ -186,11 +186,11 @@ int Client::post_receive(const Layout& into) {
 }
 
 int Client::access(uint64_t direction, const Layout& local, fi_addr_t peer,
-                   const fi_rma_iov& remote) {
+                   const fi_rma_iov& remote, uint64_t level) {
   const int error = post(local, [&](const iovec* buffers, void** descriptors) {
     const fi_msg_rma message{buffers, descriptors, local.count, peer, &remote, 1, this};
     return direction == FI_READ ? fi_readmsg(ep, &message, FI_COMPLETION)
-                                : fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+                                : fi_writemsg(ep, &message, FI_COMPLETION | level);
   });
   return error != 0 ? error : wait();
 }

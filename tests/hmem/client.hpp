@@ -81,7 +81,8 @@ class Client {
 
   // These return the call's error, or else that of its completion, as a positive number.
   int send(const Layout& from, fi_addr_t to, uint64_t flags = 0);
-  int access(uint64_t direction, const Layout& local, fi_addr_t peer, const fi_rma_iov& remote);
+  int access(uint64_t direction, const Layout& local, fi_addr_t peer, const fi_rma_iov& remote,
+             uint64_t level = FI_DELIVERY_COMPLETE);
   int fetch_add(const Buffer& operand, const Buffer& result, fi_addr_t peer,
                 const fi_rma_iov& remote);
   int post_receive(const Layout& into);

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 
 #include <fstream>
 
@@ -93,6 +94,64 @@ TEST_CASE("device memory is striped, and fails over", "[stand-in]") {
   CHECK(access(FI_WRITE, a, {local}, b, remote).succeeded());
   CHECK(send(b, {b.on_device(8)}, a, {local}, {.flags = FI_DELIVERY_COMPLETE}).succeeded());
   CHECK(send(a, {local}, b, {remote}).succeeded());
+}
+
+// A region that is made while descriptors are scarce gives up its dmabuf, which another port needs.
+TEST_CASE("after a failover, RMA reaches a region that the new port cannot", "[stand-in]") {
+  const faults::Switchboard board;
+  Party a(board.host(1, {"25", "25"}), kUnattended);
+  Party b(board.host(2, {"25", "25"}), kUnattended);
+  const Buffer local = a.on_device(kHuge);
+  const Buffer remote = b.with([](Client& self) {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    const rlimit scarce{static_cast<rlim_t>(Fd(dup(0), "dup").get()) + 8, files.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &scarce);
+    const Buffer made = self.allocate(Place::kDevice, kHuge);
+    setrlimit(RLIMIT_NOFILE, &files);
+    return made;
+  });
+  REQUIRE(access(FI_WRITE, a, {local}, b, remote).target.counts.host_bytes == 0);
+
+  board.fail(1, 0, "down");
+  REQUIRE(
+      send(a, {a.on_device(8)}, b, {b.on_device(8)}, {.flags = FI_DELIVERY_COMPLETE}).succeeded());
+  for (const uint64_t direction : {FI_WRITE, FI_READ}) {
+    const Moved moved = access(direction, a, {local}, b, remote);
+    CHECK((moved.succeeded() && moved.target.counts.host_bytes == kHuge));
+  }
+}
+
+TEST_CASE("a write with FI_DELIVERY_COMPLETE is read back from the GPU", "[stand-in]") {
+  const size_t size = GENERATE(8, 100'000);
+  Party a(kOnNic);
+  Party b(kOnNic);
+  const Buffer local = a.allocate(Place::kHost, size);
+  const auto bytes_read = [&](const Buffer& region, uint64_t level) {
+    const auto so_far = [](Client& /*self*/) {
+      return test::ask_stat(test::own_stat_socket()).value().ports[0].bytes_in;
+    };
+    const uint64_t before = a.with(so_far);
+    const Moved moved = access(FI_WRITE, a, {local}, b, region, {.level = level});
+    REQUIRE((moved.succeeded() && moved.target.counts.host_bytes == 0));
+    return a.with(so_far) - before;
+  };
+  const Buffer remote = b.on_device(size);
+  CHECK(bytes_read(remote, FI_DELIVERY_COMPLETE) == 1);
+  CHECK(bytes_read(remote, FI_TRANSMIT_COMPLETE) == 0);
+}
+
+TEST_CASE("such a write to a region that allows no reads is copied by its target", "[stand-in]") {
+  constexpr size_t kSize = 100'000;
+  Party a(kOnNic);
+  Party b(kOnNic, {.access = FI_REMOTE_WRITE});
+  const Buffer local = a.on_device(kSize);
+  const Buffer remote = b.on_device(kSize);
+  for (const uint64_t level : {FI_TRANSMIT_COMPLETE, FI_DELIVERY_COMPLETE}) {
+    const Moved moved = access(FI_WRITE, a, {local}, b, remote, {.level = level});
+    CHECK(moved.succeeded());
+    CHECK(moved.target.counts.host_bytes == (level == FI_DELIVERY_COMPLETE ? kSize : 0));
+  }
 }
 
 TEST_CASE("a large transfer takes the port nearest its GPU", "[stand-in]") {

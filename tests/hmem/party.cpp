@@ -88,7 +88,7 @@ Moved access(uint64_t direction, Party& from, const Layout& local, Party& to, co
   const End done = from.with([=](Client& self) {
     if (direction == FI_WRITE) self.fill(local, seed);
     End end = counted(self, manner.initiators_failure,
-                      [&] { return self.access(direction, local, peer, remote); });
+                      [&] { return self.access(direction, local, peer, remote, manner.level); });
     end.has_data = self.has(local, seed, local.size());
     faults::expect(self.send({}, peer) == 0, "a later message is sent");
     return end;

@@ -59,7 +59,8 @@ struct Moved {
 
 struct Manner {
   bool is_unexpected = false;
-  uint64_t flags = 0;
+  uint64_t flags = 0;                     // of a send
+  uint64_t level = FI_DELIVERY_COMPLETE;  // of a write
   // Which of the copies that weft makes at each end fails, from 1.
   size_t initiators_failure = 0;
   size_t targets_failure = 0;

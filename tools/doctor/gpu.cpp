@@ -31,11 +31,9 @@ Findings check_device(const Offer& offer, const Survey& survey, bool has_cuda) {
       offer, survey,
       {.flavor = fabtests::flavor::tagged, .body = has_cuda ? try_everything : +open}, has_cuda);
   if (!ending.succeeded) {
-    const std::vector<std::string> causes = ending.warnings();
     return {{Level::kWarning, "gpu",
              fmt::format("{} cannot carry device memory: {}", offer.device, ending.report),
-             causes.empty() ? "Look for the cause in dmesg."
-                            : fmt::format("Mend what weft logged: {}.", fmt::join(causes, "; "))}};
+             cure_for(ending, survey)}};
   }
   Findings findings;
   for (const std::string& path : ending.slow_paths()) {

@@ -48,25 +48,17 @@ void write_and_read_each_size(const fabtests::Link& link) {
   link.node.barrier();
 }
 
-Finding judge_failure(const Offer& offer, const Survey& survey, const char* type,
-                      const Ending& ending) {
-  std::vector<std::string> causes = ending.warnings();
-  std::erase_if(causes, [&](const std::string& warning) {
-    return std::count(survey.warnings.begin(), survey.warnings.end(), warning) != 0;
-  });
-  return {Level::kProblem, "transfer",
-          fmt::format("{} at {} failed on {} endpoints: {}", offer.device, offer.address, type,
-                      ending.report),
-          causes.empty() ? "Look for the cause in dmesg, or leave the device out of FI_WEFT_DEVICE."
-                         : fmt::format("Mend what weft logged: {}.", fmt::join(causes, "; "))};
-}
-
 Findings transfer_over(const Offer& offer, const Survey& survey) {
   Findings findings;
   for (const auto& [type, flavor] :
        {std::pair("RDM", fabtests::flavor::tagged), std::pair("MSG", fabtests::flavor::msg)}) {
     const Ending ending = run_over(offer, survey, {.flavor = flavor, .body = try_everything});
-    if (!ending.succeeded) return {judge_failure(offer, survey, type, ending)};
+    if (!ending.succeeded) {
+      return {{Level::kProblem, "transfer",
+               fmt::format("{} at {} failed on {} endpoints: {}", offer.device, offer.address, type,
+                           ending.report),
+               cure_for(ending, survey)}};
+    }
     if (flavor.connected) continue;
     for (const std::string& path : ending.slow_paths())
       findings.push_back({Level::kNote, "slow path", path});
@@ -79,6 +71,15 @@ Findings transfer_over(const Offer& offer, const Survey& survey) {
 }
 
 }  // namespace
+
+std::string cure_for(const Ending& ending, const Survey& survey) {
+  std::vector<std::string> causes = ending.warnings();
+  std::erase_if(causes, [&](const std::string& warning) {
+    return std::count(survey.warnings.begin(), survey.warnings.end(), warning) != 0;
+  });
+  return causes.empty() ? "Look for the cause in dmesg, or leave the device out of FI_WEFT_DEVICE."
+                        : fmt::format("Mend what weft logged: {}.", fmt::join(causes, "; "));
+}
 
 void try_everything(fabtests::Side& side) {
   const fabtests::Link link(side, {.caps = FI_RMA, .order = FI_ORDER_SAS | FI_ORDER_RMA_RAW});

@@ -11,10 +11,13 @@ class Requester : Protocol {
  public:
   Requester(Flow& flow, Reporter& reporter) noexcept : Protocol(flow, reporter) {}
 
-  // Whether no link reaches one of its regions.
-  static bool must_take(const Access& rma) noexcept {
-    return std::ranges::any_of(rma.remote.all(),
-                               [](const Segment& part) { return part.key >= kFirstServedKey; });
+  // Whether no link reaches one of its regions, or could show that a write is visible on a GPU.
+  static bool must_take(const Context& rma) noexcept {
+    const std::span<const Segment> parts = rma.access->remote.all();
+    const uint64_t least = !awaits_delivery(rma) ? kFirstServedKey
+                           : parts.size() == 1   ? kFirstWriteOnlyKey
+                                                 : kFirstUnlistedKey;
+    return std::ranges::any_of(parts, [=](const Segment& part) { return part.key >= least; });
   }
   bool start(Context& operation) noexcept;
   void on_packet(Held& held, const Header& reply, Bytes fetched) noexcept;

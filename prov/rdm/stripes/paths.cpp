@@ -57,9 +57,10 @@ void Paths::share_out(size_t size, bool spares_main, Cut& cut) const noexcept {
 Context* Paths::make_piece(Held& held, Path& path, Context& whole, size_t offset, size_t size,
                            const Access* remote) noexcept {
   const SmallVector<iovec> part = slice(whole.iovs(), offset, size);
-  const Transfer transfer{.iovs = offset == 0 ? whole.iovs() : part.all(),
-                          .flags = whole.flags & (FI_SEND | FI_RECV | FI_READ | FI_WRITE),
-                          .tag = offset};
+  const Transfer transfer{
+      .iovs = offset == 0 ? whole.iovs() : part.all(),
+      .flags = whole.flags & (FI_SEND | FI_RECV | FI_READ | FI_WRITE | kProcessLevels),
+      .tag = offset};
   Context* piece = nullptr;
   if (attempt([&] {
         std::unique_ptr<hmem::Buffers> device = whole.device ? whole.device->clone() : nullptr;

@@ -23,9 +23,7 @@ Status PeerKeys::translate(uint64_t& key, bool sparing) {
   if (entries_.size() >= 2 * kMostEntries) return Status::kAgain;
   const auto [place, is_new] = entries_.try_emplace(key);
   Entry& entry = place->second;
-  if (entry.status == Status::kNoMemory && !sparing)
-    return entries_.erase(place), Status::kNoMemory;
-  if (entry.status == Status::kOk) key = entry.far_key;
+  if (entry.status == Status::kOk) key = (key >> 32 << 32) | entry.far_key;
   if (entry.asked || (is_new && sparing) || unanswered_ == kMostUnanswered) return entry.status;
   entry.asked = true;
   ++unanswered_;

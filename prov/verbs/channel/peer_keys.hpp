@@ -16,9 +16,9 @@ class PeerKeys {
   // `ask` is called with no lock held. If it throws, the question is put again later.
   explicit PeerKeys(std::function<void(uint64_t key)> ask) noexcept : ask_(std::move(ask)) {}
 
-  // Replaces the keys. kAgain until all are known, and otherwise the peer's refusal, if any. If
-  // `sparing`, it asks only for a key that it has seen before: a registration that serves one
-  // transfer would come too late for it.
+  // Replaces the keys' lower halves. kAgain until all are known, and otherwise the peer's refusal,
+  // if any. If `sparing`, it asks only for a key that it has seen before: a registration that
+  // serves one transfer would come too late for it.
   Status translate(Access& rma, bool sparing) noexcept;
   void answer(uint64_t key, Status status, uint32_t far_key) noexcept;
 

@@ -18,6 +18,7 @@ void QueuePair::prepare(Rail& rail, ibv_qp* qp, Scratch* scratch, const Hello& t
              .completes_on_arrival = !rail.device().iwarp,
              .hides_faults = rail.device().iwarp,
              .peer_serves_rma = theirs.has(Hello::kServesRma),
+             .asks_for_keys = peer_keys != nullptr,
              .weight = rail.sizes().connection_weight,
              .speed = std::max<uint16_t>(std::min(rail.device().gigabits(), theirs.gigabits), 1)};
 }
@@ -90,8 +91,20 @@ bool QueuePair::knows_keys(const Access& rma) noexcept {
   return !peer_keys || peer_keys->translate(copy, true) == Status::kOk;
 }
 
-// RMA that is repeated may have been pinned for a link on another port. While it waits for a key,
-// a request for no bytes finds out whether the peer is still there.
+Status QueuePair::await_keys(const Access& rma) noexcept {
+  Access copy = rma;
+  return translate(copy);
+}
+
+// While it waits for a key, a request for no bytes finds out whether the peer is still there.
+Status QueuePair::translate(Access& rma) noexcept {
+  const Status known = peer_keys->translate(rma, false);
+  const bool has_probed = std::exchange(waits_for_key_, known == Status::kAgain);
+  owes_probe_ = owes_probe_ || (waits_for_key_ && !has_probed);
+  return known;
+}
+
+// RMA that is repeated may have been pinned for a link on another port.
 Status QueuePair::transfer(Context& operation, ibv_wr_opcode opcode, bool takes) noexcept {
   if (is_pinned_elsewhere(operation, rail())) [[unlikely]] {
     operation.attachment.reset();
@@ -103,14 +116,11 @@ Status QueuePair::transfer(Context& operation, ibv_wr_opcode opcode, bool takes)
     return take_if_posted(post_rdma(sends_, operation, *operation.access, opcode),
                           takes ? &operation : nullptr);
   Access remote = *operation.access;
-  const Status known = peer_keys->translate(remote, false);
-  const bool has_probed = std::exchange(waits_for_key_, known == Status::kAgain);
+  const Status known = translate(remote);
   if (known == Status::kOk)
     return take_if_posted(post_rdma(sends_, operation, remote, opcode),
                           takes ? &operation : nullptr);
-  if (known != Status::kAgain) return refuse(operation, known, takes);
-  owes_probe_ = owes_probe_ || !has_probed;
-  return Status::kAgain;
+  return known != Status::kAgain ? refuse(operation, known, takes) : known;
 }
 
 // It keeps its place among the completions. Its verdict tells it from one that a break has failed.

@@ -54,6 +54,7 @@ class alignas(kCacheLine) QueuePair : public rdm::Link, public ListHook<Closing>
   Status write(Context& operation, bool last) noexcept final;
   unsigned distance_to(hmem::Region& region) override;
   bool knows_keys(const Access& rma) noexcept final;
+  Status await_keys(const Access& rma) noexcept final;
   Status confirm(Context& operation) noexcept final;
   List<Context>& pending() noexcept final { return sends_.queue().awaited(); }
   uint64_t work_count() const noexcept final { return sends_.queue().posted(); }
@@ -76,6 +77,7 @@ class alignas(kCacheLine) QueuePair : public rdm::Link, public ListHook<Closing>
                   uint64_t data) noexcept;
   bool undo_inject() noexcept;
   Status transfer(Context& operation, ibv_wr_opcode opcode, bool takes) noexcept;
+  Status translate(Access& rma) noexcept;
   Status refuse(Context& rma, Status status, bool takes) noexcept;
   // Takes the operation, if its last request has been posted.
   Status take_if_posted(Status status, Context* operation) noexcept;

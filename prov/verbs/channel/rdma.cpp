@@ -1,6 +1,7 @@
 #include "prov/verbs/channel/rdma.hpp"
 
 #include "core/log.hpp"
+#include "prov/rdm/operation.hpp"
 #include "prov/verbs/channel/copy_choice.hpp"
 #include "prov/verbs/mr.hpp"
 
@@ -95,6 +96,22 @@ Status post_piece(SendPath& sends, Context& operation, ibv_wr_opcode opcode,
   return sends.post(request, access.posted == access.size ? IBV_SEND_SIGNALED : 0);
 }
 
+Status post_data(SendPath& sends, Context& operation, const Access& remote,
+                 ibv_wr_opcode opcode) noexcept {
+  KeptAccess& access = *operation.access;
+  if (!operation.attachment) {
+    return opcode == IBV_WR_RDMA_READ ? sends.read_copy(remote.remote_from(0), access.staged)
+                                      : post_copied_writes(sends, operation, remote);
+  }
+  Status status = Status::kOk;
+  while (status == Status::kOk && access.posted < access.size) {
+    status = sends.can_post() && (opcode != IBV_WR_RDMA_READ || sends.queue().can_read())
+                 ? post_piece(sends, operation, opcode, remote.remote_from(access.posted))
+                 : Status::kAgain;
+  }
+  return status;
+}
+
 }  // namespace
 
 bool pin_buffers(Context& operation, const Rail& rail, size_t eager_size, int rights) noexcept {
@@ -113,18 +130,14 @@ bool is_pinned_elsewhere(const Context& operation, const Rail& rail) noexcept {
 
 Status post_rdma(SendPath& sends, Context& operation, const Access& remote,
                  ibv_wr_opcode opcode) noexcept {
-  KeptAccess& access = *operation.access;
-  if (!operation.attachment) {
-    return opcode == IBV_WR_RDMA_READ ? sends.read_copy(remote.remote_from(0), access.staged)
-                                      : post_copied_writes(sends, operation, remote);
-  }
-  Status status = Status::kOk;
-  while (status == Status::kOk && access.posted < access.size) {
-    status = sends.can_post() && (opcode != IBV_WR_RDMA_READ || sends.queue().can_read())
-                 ? post_piece(sends, operation, opcode, remote.remote_from(access.posted))
-                 : Status::kAgain;
-  }
-  return status;
+  const Segment read_back =
+      rdm::awaits_delivery(operation) ? rdm::read_back_of(remote.remote_from(0)) : Segment{};
+  if (read_back.length == 0) return post_data(sends, operation, remote, opcode);
+  const Status status = operation.access->posted < operation.access->size
+                            ? post_data(sends, operation, remote, opcode)
+                            : Status::kOk;
+  std::byte* unread = nullptr;
+  return status == Status::kOk ? sends.read_copy(read_back, unread) : status;
 }
 
 }  // namespace weft::verbs::channel

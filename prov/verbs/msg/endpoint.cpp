@@ -103,6 +103,7 @@ void Endpoint::list_waits(Held& /*held*/) {
   set_waits_for(peer != Address() ? peer.text() : "",
                 {{Wait::Kind::kConnection, connection_.in_handshake() ? 1 : 0},
                  {Wait::Kind::kDevice, sends_.awaited().count()},
+                 {Wait::Kind::kReply, relayed_.count()},
                  {Wait::Kind::kReceive, own_receives_.count()}});
 }
 
@@ -190,8 +191,9 @@ Status Endpoint::disconnect() {
       owes = false;
       if (!connection_.can_send() || sends_.request_receipt() != Status::kOk) return true;
       engine_.poll(held);
-      if (sends_.all_arrived()) return true;
-      owes = sends_.confirmed() < last_taken_for_done_;
+      if (sends_.all_arrived() && !job_) return true;
+      owes = job_ ? (relayed_.front().flags & FI_INJECT) != 0
+                  : sends_.confirmed() < last_taken_for_done_;
       return !owes && moment.passed();
     });
   });
@@ -216,6 +218,8 @@ void Endpoint::destroy_qp(Held& held) {
   engine_.drain(held);
   engine_.remove(held, number);
   engine_.release_cq(held, cq, cq_demand_);
+  job_.reset();
+  if (Context* relayed = relayed_.pop_front()) sends_.await(*relayed);
   sends_.abandon(Status::kCanceled, [&](Context& send) { complete(held, send); });
   while (Context* receive = own_receives_.take_oldest()) {
     receive->status = Status::kCanceled;

@@ -55,27 +55,36 @@ class Endpoint final : public DirectEndpoint {
 
   void install_transfer_ops() noexcept;
   Status check_send_room(Held& held, size_t requests);
+  Status check_cq_data(const Transfer& transfer) const;
   bool needs_receipt(uint64_t flags) const noexcept;
   Status post_any(Held& held, const Transfer& transfer, const Access* access);
   Status post_access(Held& held, const Transfer& transfer, const Access& access);
+  Status post_relayed(Held& held, const Transfer& transfer, const Access& access);
   Status post_transfer(Held& held, const Transfer& transfer, ibv_send_wr& request,
-                       fi_weft_traffic& traffic);
+                       fi_weft_traffic& traffic, const Segment& read_back = {});
   Status post_atomic(Held& held, const Transfer& transfer, const Access& access);
   Status post_request(Held& held, Context& context, ibv_send_wr& request, unsigned flags,
-                      bool receipt);
+                      bool receipt, const Segment& read_back = {});
+  Status post_receipt(Held& held, const Segment& read_back) noexcept;
+  void flush(Held& held) override;
   void keep_alive(Held& held) override;
   // Several drivers never flush what is posted once the connection has broken.
   bool is_stranded() const noexcept override {
-    return connection_.has_settled() && (sends_.awaits_any() || own_receives_.count() != 0);
+    return connection_.has_settled() && (sends_.awaits_any() || own_receives_.count() != 0 || job_);
   }
   void reap(Held& held) override { destroy_qp(held); }
   void on_completion(Held& held, const ibv_wc& completion) override;
   void on_receive(Held& held, const ibv_wc& completion);
+  void on_device_write(Context& entry);
   void complete(Held& held, Context& context, int device_error = 0) noexcept;
 
   ibv_qp* qp_ = nullptr;  // The connection owns it.
   SendQueue sends_;
   uint64_t last_taken_for_done_ = 0;  // the last request that is complete before it arrives
+  // An operation that the relay has is alone: the send queue is empty, and its room is kept here.
+  List<Context> relayed_;
+  std::shared_ptr<Relay::Job> job_;
+  uint64_t withheld_room_ = 0;
   ReceiveQueue own_receives_;
   Use<SharedRx> shared_;
   DomainEngine::CqDemand cq_demand_;

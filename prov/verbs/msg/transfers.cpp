@@ -4,6 +4,7 @@
 
 #include "core/atomic_ops.hpp"
 #include "core/device_ops.hpp"
+#include "prov/rdm/wire.hpp"
 #include "prov/verbs/msg/device_transfer.hpp"
 #include "prov/verbs/msg/endpoint.hpp"
 
@@ -40,9 +41,10 @@ Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* ac
     return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
   }
   if (const Status status = check_send_room(held, 1); status != Status::kOk) return status;
+  const bool is_relayed = access != nullptr && Relay::serves(access->remote_from(0).key);
   return DeviceTransfer::post(
       domain(), device_options_.means(), transfer, access, info_->tx_attr->iov_limit,
-      sends_.awaited(), [&](const Transfer& plain, const Access* remote) {
+      is_relayed ? relayed_ : sends_.awaited(), [&](const Transfer& plain, const Access* remote) {
         return access != nullptr ? post_access(held, plain, *remote) : send(held, plain);
       });
 }
@@ -50,14 +52,74 @@ Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* ac
 // The lower half of a region's key is the device's.
 Status Endpoint::post_access(Held& held, const Transfer& transfer, const Access& access) {
   if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
+  const Segment target = access.remote_from(0);
+  if (Relay::serves(target.key)) return post_relayed(held, transfer, access);
   if ((transfer.flags & FI_ATOMIC) != 0) return post_atomic(held, transfer, access);
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
   const ibv_wr_opcode write = data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
   ibv_send_wr request{.opcode = (transfer.flags & FI_READ) != 0 ? IBV_WR_RDMA_READ : write};
-  const Segment target = access.remote_from(0);
   request.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
   return post_transfer(held, transfer, request,
-                       (transfer.flags & FI_READ) != 0 ? counters_.reads : counters_.writes);
+                       (transfer.flags & FI_READ) != 0 ? counters_.reads : counters_.writes,
+                       data ? Segment{} : rdm::read_back_of(target));
+}
+
+// It waits until all before it has arrived, and all after it waits for it.
+Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access& access) {
+  const size_t iov_limit = info_->tx_attr->iov_limit;
+  if (transfer.iovs.size() > iov_limit) return refuse_iov_count(transfer, iov_limit);
+  const bool is_atomic = (transfer.flags & FI_ATOMIC) != 0;
+  Status status = is_atomic ? DeviceAtomics::check(transfer, access)
+                            : check_size(access.size, transfer.flags, info_->tx_attr->inject_size,
+                                         device().max_message);
+  if (status == Status::kOk) status = check_cq_data(transfer);
+  if (status == Status::kOk) status = check_send_room(held, 1);
+  if (status != Status::kOk) return status;
+  if (!sends_.all_arrived()) {
+    status = sends_.request_receipt();
+    return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
+  }
+  engine_.enable_flush(held, *this);
+  Context& context = held.alloc_context(transfer, access);
+  status = attempt([&] {
+    job_ = domain().open_relay().start(transfer, access, connection_.local(), connection_.peer());
+  });
+  if (status != Status::kOk) return held.free_context(context), status;
+  const bool reads = (transfer.flags & FI_READ) != 0;
+  count_message(is_atomic ? counters_.atomics
+                : reads   ? counters_.reads
+                          : counters_.writes,
+                access.size);
+  relayed_.push_back(context);
+  withheld_room_ = sends_.withhold_room();
+  return Status::kOk;
+}
+
+// The peer's entry for CQ data has to take one of its receives, and so comes by the connection.
+void Endpoint::flush(Held& held) {
+  if (!job_ || job_->status == Status::kAgain) return;
+  const std::shared_ptr<Relay::Job> job = std::move(job_);
+  Context& context = *relayed_.pop_front();
+  sends_.restore_room(withheld_room_);
+  context.status = job->status;
+  if (context.status == Status::kOk && (context.flags & FI_REMOTE_CQ_DATA) != 0) {
+    ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE_WITH_IMM};
+    request.imm_data = htobe32(static_cast<uint32_t>(context.data));
+    context.status = sends_.post(request, IBV_SEND_SIGNALED);
+    if ((context.flags & FI_INJECT) != 0) last_taken_for_done_ = sends_.posted();
+    if (context.status == Status::kOk) return sends_.await(context);
+  }
+  if (context.status != Status::kOk) {
+    Log().warn("an operation failed, which ends the connection: %s", describe(context.status));
+    connection_.abort();
+  }
+  if ((context.flags & FI_READ) != 0) context.access->staged = job->data.data();
+  complete(held, context);
+}
+
+Status Endpoint::check_cq_data(const Transfer& transfer) const {
+  if ((transfer.flags & FI_REMOTE_CQ_DATA) == 0 || device().has_immediates) return Status::kOk;
+  return Log().refuse(Status::kNotImplemented, "%s carries no CQ data", device().name.c_str());
 }
 
 // If the send queue lacks room for the requests, this polls once before it returns kAgain.
@@ -77,7 +139,7 @@ bool Endpoint::needs_receipt(uint64_t flags) const noexcept {
 }
 
 Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr& request,
-                               fi_weft_traffic& traffic) {
+                               fi_weft_traffic& traffic, const Segment& read_back) {
   const size_t iov_limit = info_->tx_attr->iov_limit;
   if (transfer.iovs.size() > iov_limit) return refuse_iov_count(transfer, iov_limit);
   const bool observed = tx_sinks_.observes(transfer.flags);
@@ -92,9 +154,7 @@ Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr
       ((transfer.flags & FI_FENCE) != 0 && !sends_.can_fence())) {
     return engine_.poll(held), Status::kAgain;
   }
-  if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0 && !device().has_immediates) {
-    return Log().refuse(Status::kNotImplemented, "%s carries no CQ data", device().name.c_str());
-  }
+  if (status = check_cq_data(transfer); status != Status::kOk) return status;
 
   const bool in_line = !read && size <= device().max_inline;
   Buffers buffers = in_line ? Buffers(transfer.iovs)
@@ -107,7 +167,7 @@ Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr
   Context& context = held.alloc_context(transfer);
   context.attachment = std::move(buffers.registrations);
   count_message(traffic, size);
-  status = post_request(held, context, request, flags, receipt);
+  status = post_request(held, context, request, flags, receipt, read_back);
   const bool done_early = observed ? device().iwarp && !receipt : (transfer.flags & FI_INJECT) != 0;
   if (status == Status::kOk && !read && done_early) last_taken_for_done_ = sends_.posted();
   return status;
@@ -129,16 +189,28 @@ Status Endpoint::post_atomic(Held& held, const Transfer& transfer, const Access&
 // If the receipt cannot be posted, the operation could never complete. Ending the connection then
 // flushes it with an error.
 Status Endpoint::post_request(Held& held, Context& context, ibv_send_wr& request, unsigned flags,
-                              bool receipt) {
+                              bool receipt, const Segment& read_back) {
   const Status status =
       sends_.post(request, flags | ((context.flags & FI_FENCE) != 0 ? IBV_SEND_FENCE : 0));
   if (status != Status::kOk) {
     held.free_context(context);
     return status;
   }
-  if (receipt && (context.status = sends_.post_receipt()) != Status::kOk) connection_.abort();
+  if (receipt && (context.status = post_receipt(held, read_back)) != Status::kOk)
+    connection_.abort();
   sends_.await(context);
   return Status::kOk;
+}
+
+Status Endpoint::post_receipt(Held& held, const Segment& read_back) noexcept {
+  if (read_back.length == 0) return sends_.post_receipt();
+  const ibv_mr* unread = nullptr;
+  const Status status = attempt([&] { unread = &engine_.overflow_buffer(held); });
+  if (status != Status::kOk) return status;
+  ibv_sge byte{reinterpret_cast<uintptr_t>(unread->addr), 1, unread->lkey};
+  ibv_send_wr request{.sg_list = &byte, .num_sge = 1, .opcode = IBV_WR_RDMA_READ};
+  request.wr.rdma = {read_back.address, static_cast<uint32_t>(read_back.key)};
+  return sends_.post(request, IBV_SEND_SIGNALED);
 }
 
 Status Endpoint::receive(Held& held, const Transfer& transfer) {
@@ -170,6 +242,7 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
 // The peer is probed only while an operation waits for it. The endpoint's own receives count, but
 // shared ones do not, since any peer may complete those.
 void Endpoint::keep_alive(Held& /*held*/) {
+  if (job_) return;  // the relay does its own probing
   if (!connection_.established() || (own_receives_.count() == 0 && !sends_.awaits_any())) return;
   const Status status = sends_.keep_alive();
   if (status == Status::kOk) return;
@@ -191,15 +264,21 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
     }
     if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
       context.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA | FI_COMPLETION;
+      if (device_memory_ != nullptr) context.status = attempt([&] { on_device_write(context); });
       context.capacity = context.received;
-      if (device_memory_ != nullptr)
-        context.status =
-            attempt([this] { device_memory_->flush_targets(device_options_.means()); });
     } else {
       count_message(counters_.received_eager, completion.byte_len);
     }
   }
   complete(held, context, completion.status);
+}
+
+void Endpoint::on_device_write(Context& entry) {
+  if (Relay* relay = entry.received == 0 ? domain().relay() : nullptr) {
+    entry.received = relay->take_length(connection_.peer(), connection_.local(),
+                                        static_cast<uint32_t>(entry.data));
+  }
+  device_memory_->flush_targets(device_options_.means());
 }
 
 void Endpoint::complete(Held& held, Context& context, int device_error) noexcept {

@@ -39,14 +39,14 @@ foreach places : ['cuda', 'cuda,host', 'host,cuda']
       'env': on_soft0,
     },
     f'on soft0 without dmabufs, @name@': on_gpu + {
-      'run': ['on_stand_in', 'staged_fabtests', places, cases],
+      'run': ['on_stand_in', 'gpu_fabtests', places, cases],
       'env': on_soft0 + {'SOFTVERBS_PROFILE': 'minimal'},
     },
   }
   # soft0 cannot reach a real GPU through its dmabufs, and so is given none.
   real += {
     f'on a GPU, @name@': fabtests + {
-      'run': ['staged_fabtests', places],
+      'run': ['gpu_fabtests', places],
       'env': {'FI_HMEM_DISABLE_P2P': '1'},
     },
   }
