@@ -61,7 +61,9 @@ struct Access {
   }
 
   size_t size = 0;
-  SmallVector<Segment> remote;  // none is empty, and together they have `size` bytes
+  // None is empty, and together they have `size` bytes. RMA of no bytes leaves its key in the
+  // first.
+  SmallVector<Segment> remote;
   SmallVector<iovec> compare;
   SmallVector<iovec> result;
   // Valid only during the call. Either may be null.

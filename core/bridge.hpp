@@ -2,6 +2,7 @@
 
 #include <rdma/fabric.h>
 
+#include <array>
 #include <functional>
 #include <tuple>
 #include <type_traits>
@@ -182,6 +183,16 @@ constexpr Table unsupported_ops() noexcept {
   }
   (std::make_index_sequence<kEntries>());
 }
+
+// Later headers add entries, and call some of them without looking at the table's size.
+template <class Table>
+struct Padded : Table {
+  constexpr Padded(const Table& known) noexcept : Table(known) {  // NOLINT(*-explicit-*)
+    later.fill(bridge::Unsupported());
+  }
+
+  std::array<int (*)(), 8> later{};
+};
 
 template <class Table>
 inline constinit Table no_ops = unsupported_ops<Table>();

@@ -3,14 +3,14 @@
 namespace weft {
 namespace {
 
-constinit fi_ops_cntr counter_ops{.size = sizeof(fi_ops_cntr),
-                                  .read = op<&Counter::read>,
-                                  .readerr = op<&Counter::read_errors>,
-                                  .add = op<&Counter::add>,
-                                  .set = op<&Counter::set>,
-                                  .wait = op<&Counter::wait>,
-                                  .adderr = op<&Counter::add_errors>,
-                                  .seterr = op<&Counter::set_errors>};
+constinit Padded<fi_ops_cntr> counter_ops = fi_ops_cntr{.size = sizeof(fi_ops_cntr),
+                                                        .read = op<&Counter::read>,
+                                                        .readerr = op<&Counter::read_errors>,
+                                                        .add = op<&Counter::add>,
+                                                        .set = op<&Counter::set>,
+                                                        .wait = op<&Counter::wait>,
+                                                        .adderr = op<&Counter::add_errors>,
+                                                        .seterr = op<&Counter::set_errors>};
 
 uint64_t note(std::atomic<uint64_t>& seen, uint64_t value) noexcept {
   seen.store(value, std::memory_order_relaxed);

@@ -3,7 +3,7 @@
 namespace weft {
 namespace {
 
-constinit fi_ops_cq cq_ops = [] {
+constinit Padded<fi_ops_cq> cq_ops = [] {
   auto ops = unsupported_ops<fi_ops_cq>();
   ops.read = op<&Cq::read>;
   ops.readfrom = op<&Cq::read_from>;

@@ -76,7 +76,6 @@ void EndpointBase::require_disabled() const {
 }
 
 void EndpointBase::require_bindable(const Users* domain, bool taken, const char* name) const {
-  require_disabled();
   if (domain != domain_.get())
     Log().fail(Status::kWrongDomain, "cannot bind %s of another domain", name);
   if (taken) Log().fail(Status::kInvalid, "the endpoint already has %s", name);
@@ -84,8 +83,13 @@ void EndpointBase::require_bindable(const Users* domain, bool taken, const char*
 
 void EndpointBase::bind_common(struct fid* object, uint64_t flags) {
   if (auto* counter = object_cast<Counter>(object)) return bind_counter(*counter, flags);
+  if (auto* shared = object_cast<SharedTx>(object)) {
+    require_bindable(&shared->domain(), static_cast<bool>(shared_tx_), "a shared transmit context");
+    shared_tx_ = Use(shared);
+    return;
+  }
+  require_disabled();
   if (Cq* cq = object_cast<Cq>(object)) return bind_cq(*cq, flags);
-  if (bind_as(shared_tx_, object, "a shared transmit context")) return;
   Eq* eq = object_cast<Eq>(object);
   if (eq == nullptr)
     Log().fail(Status::kInvalid, "this object cannot be bound to this type of endpoint");
@@ -115,7 +119,8 @@ void EndpointBase::bind_counter(Counter& counter, uint64_t flags) {
   if (&counter.domain() != domain_.get())
     Log().fail(Status::kWrongDomain, "cannot bind a counter of another domain");
   if ((flags & kRemote) != 0 && (info_->caps & FI_RMA_EVENT) == 0) {
-    Log().fail(Status::kBadFlags, "counting remote operations needs FI_RMA_EVENT");
+    Log().info("without FI_RMA_EVENT, a counter sees no remote operation");
+    flags &= ~kRemote;
   }
   const auto direction = [&](size_t event) -> Direction& { return event < 3 ? tx_ : rx_; };
   for (size_t i = 0; i < kEvents.size(); ++i) {

@@ -42,6 +42,7 @@ class EndpointBase : public Object<fid_ep> {
   bool bind_as(Use<T>& slot, struct fid* object, const char* name) {
     T* bound = object_cast<T>(object);
     if (bound == nullptr) return false;
+    require_disabled();
     require_bindable(&bound->domain(), static_cast<bool>(slot), name);
     slot = Use(bound);
     return true;

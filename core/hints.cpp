@@ -140,11 +140,11 @@ uint64_t choose_caps(uint64_t offered, uint64_t wanted) noexcept {
   return caps & offered;
 }
 
-// A client that offers some of the modes that real RDMA needs, or FI_MR_ENDPOINT, is turned down so
-// that it asks again with all of them, as MPICH does.
-bool wants_own_keys(const fi_info& offer, int mr_mode) noexcept {
-  return (offer.ep_attr->type == FI_EP_RDM) &&
-         (mr_mode & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ENDPOINT)) == 0;
+// MPICH before 5.0.2 offers the modes of real RDMA only once it has been turned down without them.
+// It is known by its first offer, together with a tag format and FI_ASYNC_IOV.
+bool will_ask_again(const Wanted& wanted) noexcept {
+  return (wanted.domain.mr_mode & (kRmaMrModes | FI_MR_ENDPOINT)) == FI_MR_ENDPOINT &&
+         wanted.ep.mem_tag_format != 0 && (wanted.info.mode & FI_ASYNC_IOV) != 0;
 }
 
 // RMA and atomics that were not asked for are dropped if the application cannot meet their terms.
@@ -158,9 +158,11 @@ const char* settle_modes(fi_info& offer, const Wanted& wanted, bool any_mr_mode)
   }
   const bool remote = (offer.caps & kRemoteKinds) != 0;
   const bool rma = (offer.caps & FI_RMA) != 0;
-  if (remote && !keys && !wants_own_keys(offer, mr_mode)) return "domain_attr->mr_mode";
-  if (rma && !consumes && wanted.domain.cq_data_size != 0) return "mode";
-  if (rma && !consumes) domain.cq_data_size = 0;
+  if (remote && !keys && (offer.ep_attr->type != FI_EP_RDM || will_ask_again(wanted)))
+    return "domain_attr->mr_mode";
+  // CQ data that takes no receive is slow, and is not for a GPU's regions.
+  if (rma && !consumes && wanted.domain.cq_data_size == 0) domain.cq_data_size = 0;
+  if (rma && !consumes && domain.cq_data_size != 0 && (offer.caps & FI_HMEM) != 0) return "mode";
   if (!rma || !consumes) offer.mode = offer.rx_attr->mode = 0;
   // With FI_RMA_EVENT every access passes through the CPU, which needs none of the modes.
   const bool by_device = remote && keys && (offer.caps & FI_RMA_EVENT) == 0;
@@ -242,7 +244,9 @@ const char* apply_hints(fi_info& offer, size_t default_queue_size, const fi_info
 }
 
 const char* find_excess(const fi_info& offer, const fi_info& wanted) noexcept {
-  const char* unmet = check_endpoint(offer, Wanted(&wanted).ep);
+  fi_ep_attr endpoint = Wanted(&wanted).ep;
+  if (endpoint.protocol == FI_PROTO_RXM) endpoint.protocol = FI_PROTO_UNSPEC;  // from the alias
+  const char* unmet = check_endpoint(offer, endpoint);
   return unmet != nullptr ? unmet : check_queues(offer, Wanted(&wanted));
 }
 

@@ -23,10 +23,7 @@ void write_line(fi_log_level level, const char* function, int line, const char* 
 
 }  // namespace
 
-// libfabric skips a provider that declares less than the version an application asks for, so this
-// is the newest version that we are known to serve, whatever headers we were built with.
 constinit fi_provider provider{.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR),
-                               .fi_version = FI_VERSION(2, 6),
                                .name = FI_WEFT_PROV_NAME};
 
 void Log::info(const char* format, ...) const {

@@ -23,6 +23,7 @@ core = declare_dependency(
     'hmem/rocr.cpp',
     'hmem/stages.cpp',
     'info.cpp',
+    'job_report.cpp',
     'log.cpp',
     'nic.cpp',
     'observed.cpp',

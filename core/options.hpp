@@ -55,6 +55,6 @@ constexpr fi_ops_ep ep_ops_of() noexcept {
 }
 
 template <class T>
-inline constinit fi_ops_ep ep_ops = ep_ops_of<T>();
+inline constinit Padded<fi_ops_ep> ep_ops = ep_ops_of<T>();
 
 }  // namespace weft

@@ -23,6 +23,7 @@ struct RmaForms {
     size_t lacking = access.size = total_size(transfer.iovs);
     for (const fi_rma_iov& part : remote)
       access.add_remote({part.addr, part.len, part.key}, lacking);
+    if (access.size == 0) access.remote.items[0].key = remote.empty() ? 0 : remote.front().key;
     if (lacking == 0) return self.access(held, transfer, access);
     return Log().refuse(Status::kInvalid, "rma_iov is %zu bytes shorter than msg_iov", lacking);
   }

@@ -20,6 +20,14 @@ install_mpi() {
         -L "$prefix/lib" -Wl,-rpath,"$prefix/lib" -lmpi
 }
 
+# It is made for x86-64 alone.
+install_intel_mpi() {
+    [[ ! -x $conda_root/intel/bin/impi_info && $(uname -m) == x86_64 ]] || return 0
+    rm -rf "$conda_root/intel"
+    timeout 600 micromamba create --yes --quiet --prefix "$conda_root/intel" --override-channels \
+        --channel conda-forge impi_rt=2021.17
+}
+
 # Launchers listen on every interface and call the host by its name, so each job gets a network
 # namespace with nothing but loopback.
 on_loopback() {
@@ -32,5 +40,6 @@ on_loopback() {
 install_conda_mpis() {
     command -v micromamba >/dev/null || [[ -n ${CI:-} ]] || return 0
     step "MPICH 5 from conda-forge" install_mpi mpich mpich=5 &&
-        step "Open MPI 5 from conda-forge" install_mpi openmpi openmpi=5
+        step "Open MPI 5 from conda-forge" install_mpi openmpi openmpi=5 &&
+        step "Intel MPI from conda-forge" install_intel_mpi
 }

@@ -8,6 +8,7 @@ endif
 test_sources = files(
   '../prov/verbs/driver_defects.cpp',
   '../softverbs/cm/addrinfo.cpp',
+  'provider/clients_test.cpp',
   'provider/discovery_test.cpp',
   'provider/fixture.cpp',
   'provider/msg_test.cpp',

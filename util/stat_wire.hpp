@@ -13,7 +13,7 @@
 // an abstract unix socket. Any change needs a new kVersion.
 namespace weft::stat_wire {
 
-inline constexpr uint32_t kVersion = 3;
+inline constexpr uint32_t kVersion = 4;
 // The socket's name goes on with the process's id, a dash and anything.
 inline constexpr std::string_view kPrefix = "weft-stat-";
 
@@ -36,7 +36,7 @@ struct Wait {
 
   Name peer;  // empty for any
   Kind kind;
-  uint32_t zero;
+  uint32_t ignored;  // the lower half of the oldest receive's mask
   uint64_t count;
   uint64_t tag;  // of the oldest
 };
@@ -74,6 +74,24 @@ struct Answer {
   uint64_t listings;    // how often it has listed its waits, which only progress does
   uint64_t wait_count;  // may exceed what follows
   std::array<Wait, 128> waits;
+};
+
+// What a process appends to the file of `weft run --report`.
+struct Record {
+  enum class Kind : uint32_t {
+    kOpened,     // the endpoint `id`
+    kClosed,     // or its process is exiting. The text names its devices
+    kConnected,  // over the device in the text
+    kSlowPath,
+  };
+
+  uint32_t version;
+  Kind kind;
+  int64_t process;
+  uint64_t id;
+  std::array<char, 256> text;  // may lack its terminator
+  fi_weft_counters counters;
+  decltype(Answer::ports) ports;
 };
 
 inline Name name_of(std::string_view text) noexcept {

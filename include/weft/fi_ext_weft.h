@@ -22,12 +22,12 @@ struct fi_weft_traffic {
 /* What an endpoint has done since it was opened, and what it holds now. It only grows at its end.
  */
 struct fi_weft_counters {
-  struct fi_weft_traffic sent_inline;     /* on RDM: at once, in the work request itself */
-  struct fi_weft_traffic sent_eager;      /* whole, in any other way */
-  struct fi_weft_traffic sent_rendezvous; /* announced, for the receiver to read */
-  struct fi_weft_traffic received_eager;  /* inline or whole */
-  struct fi_weft_traffic received_rendezvous;
-  struct fi_weft_traffic writes; /* these three as the initiator */
+  struct fi_weft_traffic sent_inline;         /* on RDM: at once, in the work request itself */
+  struct fi_weft_traffic sent_eager;          /* whole, in any other way */
+  struct fi_weft_traffic sent_rendezvous;     /* announced, for the receiver to read */
+  struct fi_weft_traffic received_eager;      /* inline or whole */
+  struct fi_weft_traffic received_rendezvous; /* those that have met a receive */
+  struct fi_weft_traffic writes;              /* these three as the initiator */
   struct fi_weft_traffic reads;
   struct fi_weft_traffic atomics;
   uint64_t connections; /* now, like the next three */

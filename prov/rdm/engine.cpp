@@ -167,7 +167,6 @@ void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes pa
     const std::optional<Rts> rts = Rts::parse(payload);
     if (!rts) return flow.reject("a malformed RTS");
     if (rts->head != 0 && flow.stripes() != nullptr) flow.stripes()->paths().look_at_sides();
-    count_message(reporter_.counters.received_rendezvous, rts->length);
   } else {
     return from.on_packet(held, header, payload);
   }

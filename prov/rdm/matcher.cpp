@@ -238,7 +238,8 @@ void Matcher::list_waits(WaitList& waits) {
     const bool tagged = queues == &tagged_;
     queues->posted.for_each([&](const Context& receive) {
       waits.add(static_cast<const Source*>(receive.source),
-                tagged ? Kind::kTaggedReceive : Kind::kReceive, receive.tag, receive.order);
+                tagged ? Kind::kTaggedReceive : Kind::kReceive, receive.tag, receive.order,
+                receive.ignore);
     });
     for (const Unexpected& message : queues->unexpected.all()) {
       waits.add(static_cast<const Source*>(message.sender->source),

@@ -1,5 +1,7 @@
 #include "prov/rdm/router.hpp"
 
+#include "core/job_report.hpp"
+
 namespace weft::rdm {
 namespace {
 
@@ -73,6 +75,7 @@ void Router::on_connected(Held& held, Channel& channel, const Event& event) {
     return known->attach(held, event);
   Peer& peer = peers_.at(*event.peer);
   Log().info("connected to %s over %s", peer.name.text().c_str(), event.link->limits().device);
+  job_report::add_text(stat_wire::Record::Kind::kConnected, event.link->limits().device);
   Association* waiting = event.resumes ? nullptr : connecting(peer, channel);
   Association& association = waiting != nullptr ? *waiting : add(peer, channel);
   if (event.resumes) association.flow().fail_and_drop_packets(Status::kProtocol);

@@ -8,7 +8,7 @@
 namespace weft::rdm {
 namespace {
 
-constinit fi_ops_ep scalable_ops = [] {
+constinit Padded<fi_ops_ep> scalable_ops = [] {
   auto ops = ep_ops_of<Scalable>();
   ops.tx_ctx = op<&Scalable::open_tx>;
   ops.rx_ctx = op<&Scalable::open_rx>;

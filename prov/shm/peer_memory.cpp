@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/job_report.hpp"
 #include "core/log.hpp"
 #include "util/backoff.hpp"
 
@@ -36,7 +37,9 @@ auto PeerMemory::copy(bool write, Iovs local, Iovs remote, size_t size) noexcept
   if (result == CopyResult::kDone) return Result::kDone;
   if (result == CopyResult::kFault) return Result::kFault;
   if (result == CopyResult::kForbidden)
-    Log().info("no direct copies with process %d: the kernel refuses them", process_);
+    job_report::add_slow_path(
+        "the kernel refuses copies between processes, so large messages within a host are "
+        "copied twice: set kernel.yama.ptrace_scope=0, or allow process_vm_readv");
   permitted_ = false;
   return Result::kUnable;
 }

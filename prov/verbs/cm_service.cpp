@@ -5,7 +5,9 @@
 
 #include <array>
 
+#include "core/job_report.hpp"
 #include "core/log.hpp"
+#include "util/backoff.hpp"
 #include "util/thread.hpp"
 
 namespace weft::verbs {
@@ -29,9 +31,20 @@ bool CmEvent::finds_no_listener(uint32_t times) const noexcept {
          (status == -ECONNREFUSED && times >= 6);
 }
 
-CmService::CmService() : thread_(start_service_thread("weft-cm", [this] { run(); })) {}
+// The exiting thread may hold the mutex itself, if it is in a signal handler.
+CmService::CmService() {
+  if (job_report::is_wanted()) {
+    report_at_exit_.emplace([this] {
+      std::unique_lock guard(mutex_, std::defer_lock);
+      if (poll_until(Deadline(std::chrono::seconds(1)), [&] { return guard.try_lock(); }))
+        stat_.report_all();
+    });
+  }
+  thread_ = start_service_thread("weft-cm", [this] { run(); });
+}
 
 CmService::~CmService() {
+  report_at_exit_.reset();
   {
     const std::lock_guard guard(mutex_);
     stopping_ = true;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 #include <vector>
 
+#include "prov/rdm/exit_hook.hpp"
 #include "prov/verbs/api.hpp"
 #include "prov/verbs/stat_socket.hpp"
 #include "util/bytes.hpp"
@@ -91,6 +93,7 @@ class CmService {
   std::set<std::pair<Deadline, CmHandler*>> timers_;
   StatSocket stat_;
   Watchers watchers_;
+  std::optional<rdm::ExitHook> report_at_exit_;
   std::thread thread_;
 };
 

@@ -9,6 +9,7 @@
 #include <list>
 #include <mutex>
 
+#include "core/job_report.hpp"
 #include "core/log.hpp"
 #include "prov/verbs/driver_defects.hpp"
 #include "prov/verbs/soft_iwarp.hpp"
@@ -50,8 +51,8 @@ void avoid_defects(Device& device) noexcept {
       device.limits.vendor_id, device.host_only ? std::nullopt : Release::loaded());
   const auto avoids = [&](bool defect, const char* feature) {
     if (!defect) return false;
-    Log().info("slow path: %s does without %s, which its driver gets wrong: upgrade rdma-core",
-               device.name.c_str(), feature);
+    job_report::add_slow_path("%s does without %s, which its driver gets wrong: upgrade rdma-core",
+                              device.name.c_str(), feature);
     return true;
   };
   if (avoids(defects.shared_receives, "shared receive queues")) device.limits.max_srq = 0;

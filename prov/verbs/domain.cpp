@@ -1,5 +1,6 @@
 #include "prov/verbs/domain.hpp"
 
+#include "core/job_report.hpp"
 #include "prov/verbs/offers.hpp"
 #include "prov/verbs/port_watch.hpp"
 
@@ -17,6 +18,9 @@ Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* con
                           uses_provider_keys_ &&
                           interface_.device->limits.atomic_cap != IBV_ATOMIC_NONE),
       serves_rma_(!uses_provider_keys_ || (info.caps & FI_RMA_EVENT) != 0),
+      relays_cq_data_(endpoint_type() == FI_EP_MSG && (info.caps & FI_RMA) != 0 &&
+                      info.domain_attr->cq_data_size != 0 &&
+                      ((info.mode | info.rx_attr->mode) & FI_RX_CQ_DATA) == 0),
       protection_(*interface_.device, settings_),
       ports_(endpoint_type() == FI_EP_RDM ? choose_ports(interface_, settings_)
                                           : std::vector{ChosenPort{interface_}}),
@@ -24,6 +28,11 @@ Domain::Domain(Fabric& fabric, const fi_info& info, Settings settings, void* con
   constexpr std::array kLockNames{"no-op", "mutex", "spin"};
   Log().info("opened device %s at %s, with the %s lock", name().c_str(),
              interface_.address.host_text().c_str(), kLockNames[static_cast<size_t>(lock_kind())]);
+  if (endpoint_type() == FI_EP_RDM && (info.caps & FI_RMA) != 0 && !uses_provider_keys_) {
+    job_report::add_slow_path(
+        "the program's hints have the target's CPU serve RMA: for real RDMA, accept "
+        "FI_MR_VIRT_ADDR, FI_MR_ALLOCATED and FI_MR_PROV_KEY, and do without FI_RMA_EVENT");
+  }
   if (endpoint_type() == FI_EP_RDM && settings_.uses_shared_memory() && !serves_rma_)
     shared_keys_.emplace();
   for (auto other = ports_.begin() + 1; other != ports_.end();) {

@@ -35,6 +35,8 @@ class Domain final : public DomainBase {
   bool has_device_atomics() const noexcept { return has_device_atomics_; }
   // Whether peers' RMA is carried out by the CPU too.
   bool serves_rma() const noexcept { return serves_rma_; }
+  // Whether the CQ data of peers' writes comes through the relay, so that it takes no receive.
+  bool relays_cq_data() const noexcept { return relays_cq_data_; }
 
   const ProtectionDomain& protection() const noexcept { return protection_; }
   // Those of its RDM endpoints, starting with its own.
@@ -76,6 +78,7 @@ class Domain final : public DomainBase {
   bool uses_provider_keys_;
   bool has_device_atomics_;
   bool serves_rma_;
+  bool relays_cq_data_;
   ProtectionDomain protection_;
   std::vector<ChosenPort> ports_;
   std::deque<ProtectionDomain> other_protections_;

@@ -58,7 +58,7 @@ void open_shared_rx(Domain& domain, fi_rx_attr* attr, fid_ep** shared, void* con
   }
 }
 
-constinit fi_ops_domain domain_ops = [] {
+constinit Padded<fi_ops_domain> domain_ops = [] {
   auto ops = unsupported_ops<fi_ops_domain>();
   ops.av_open = op<&open_av>;
   ops.cq_open = op<&open_cq>;

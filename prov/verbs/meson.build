@@ -90,3 +90,5 @@ plugin = shared_library(
   install: get_option('python') != 'only',
   install_dir: get_option('libdir') / 'libfabric',
 )
+
+subdir('as-rxm')

@@ -105,6 +105,8 @@ void Mr::open_on_host(const iovec& memory, uint64_t access) {
     shared_ = {table, {key}};
   } else if (RegionKeys* keys = domain_->region_keys()) {
     key |= keys->next_serial();
+  } else if (domain_->relays_cq_data() && (access & FI_REMOTE_WRITE) != 0) {
+    target_ = domain_->open_relay().expose_for_cq_data(memory, key);
   }
 }
 

@@ -38,7 +38,7 @@ class Mr : public Object<fid_mr>, private Descriptor {
   int rights_ = 0;
   Pin region_;
   std::unique_ptr<shm::KeyTable, Revoker> shared_;
-  std::unique_ptr<Attachment> target_;  // its place among peers' targets, on a GPU
+  std::unique_ptr<Attachment> target_;  // its place with the relay, or among a GPU's targets
 };
 
 extern fi_ops_mr mr_ops;

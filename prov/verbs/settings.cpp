@@ -31,6 +31,8 @@ constexpr std::array kTexts{
          "others"},
     Text{"LOCK", "mutex or spin", "none under FI_THREAD_DOMAIN, otherwise mutex",
          "The lock of the progress engine. Automatic progress always has one"},
+    Text{"REPORT", "a file that exists", "none",
+         "Where each process leaves its counters for weft run --report, which sets this itself"},
 };
 
 struct Switch {

@@ -1,10 +1,35 @@
 #include "prov/verbs/stat_socket.hpp"
 
+#include <atomic>
 #include <chrono>
+#include <memory>
 
+#include "core/job_report.hpp"
 #include "core/log.hpp"
 
 namespace weft::verbs {
+namespace {
+
+using stat_wire::Record;
+
+void report_closed(Observed& endpoint) noexcept {
+  if (!job_report::is_wanted()) return;
+  static_cast<void>(attempt([&] {
+    const auto answer = std::make_unique<stat_wire::Answer>();
+    endpoint.answer_stat(*answer);
+    Record record{.kind = Record::Kind::kClosed,
+                  .id = answer->id,
+                  .counters = answer->counters,
+                  .ports = answer->ports};
+    std::ranges::copy(answer->device, record.text.begin());
+    job_report::add(record);
+  }));
+}
+
+// The ids outlast the socket, as a process may open one fabric after another.
+constinit std::atomic<uint64_t> last_id{0};
+
+}  // namespace
 
 // The time tells it from the socket of a process that has the same id in another container.
 StatSocket::StatSocket()
@@ -22,8 +47,17 @@ StatSocket::StatSocket()
 }
 
 void StatSocket::add(Observed& endpoint) {
-  if (endpoint.stat_id == 0) endpoint.stat_id = ++last_id_;
+  if (endpoint.stat_id == 0) endpoint.stat_id = ++last_id;
   endpoints_[endpoint.stat_id] = &endpoint;
+  job_report::add({.kind = Record::Kind::kOpened, .id = endpoint.stat_id});
+}
+
+void StatSocket::remove(const Observed& endpoint) noexcept {
+  if (const auto removed = endpoints_.extract(endpoint.stat_id)) report_closed(*removed.mapped());
+}
+
+void StatSocket::report_all() noexcept {
+  for (const auto& [id, endpoint] : endpoints_) report_closed(*endpoint);
 }
 
 void StatSocket::answer() {

@@ -7,7 +7,8 @@
 
 namespace weft::verbs {
 
-// Answers the same user's `weft stat`, on the connection thread and under its mutex.
+// Answers the same user's `weft stat`, and tells `weft run --report` of the endpoints. All of it is
+// under the connection thread's mutex.
 class StatSocket {
  public:
   // If the socket cannot be had, weft works on without it.
@@ -18,13 +19,14 @@ class StatSocket {
 
   void add(Observed& endpoint);
   // Does nothing if it has not been added.
-  void remove(const Observed& endpoint) noexcept { endpoints_.erase(endpoint.stat_id); }
+  void remove(const Observed& endpoint) noexcept;
+  // Gives the job's report the counters of the endpoints that are still open.
+  void report_all() noexcept;
 
  private:
   stat_wire::Answer::Outcome look_up(uint64_t from, stat_wire::Answer& answer);
 
   Fd socket_;
-  uint64_t last_id_ = 0;
   std::map<uint64_t, Observed*> endpoints_;
 };
 

@@ -74,6 +74,10 @@ TEST_CASE("a client that can meet the terms of real RDMA gets it") {
   };
   CHECK(granted(kUsual | FI_MR_LOCAL | FI_MR_ENDPOINT) == kUsual);
   CHECK(granted(0) == 0);
+  for (const int some : {FI_MR_VIRT_ADDR, FI_MR_PROV_KEY | FI_MR_ALLOCATED, FI_MR_ENDPOINT})
+    CHECK(granted(some) == 0);
+  hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | FI_RX_CQ_DATA;
+  hints->ep_attr->mem_tag_format = 0x00C000007FFFFFFF;
   CHECK(granted(FI_MR_ENDPOINT) == -1);  // MPICH's first try, before it offers the usual bits
   hints->caps |= FI_RMA_EVENT;
   CHECK(granted(kUsual) == 0);
@@ -183,8 +187,8 @@ TEST_CASE("libfabric lists the settings") {
     if (std::string(param.name).starts_with("FI_WEFT_")) names.emplace_back(param.name + 8);
   }
   fi_freeparams(params);
-  CHECK(names == std::vector<std::string>{"DEVICE", "LOCK", "LAYERING", "SHARED_MEMORY", "WINDOWS",
-                                          "RELAXED_ORDERING", "EAGER_SIZE", "COPY_SIZE",
+  CHECK(names == std::vector<std::string>{"DEVICE", "LOCK", "REPORT", "LAYERING", "SHARED_MEMORY",
+                                          "WINDOWS", "RELAXED_ORDERING", "EAGER_SIZE", "COPY_SIZE",
                                           "PIPELINE_SIZE", "CREDITS", "RECEIVE_BUFFERS", "LINGER",
                                           "PEER_TIMEOUT", "UNEXPECTED_MEGABYTES", "CONNECTIONS",
                                           "PORTS", "CACHE_ENTRIES", "CACHE_MEGABYTES"});

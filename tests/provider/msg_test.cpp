@@ -1,3 +1,5 @@
+#include <rdma/fi_rma.h>
+
 #include "tests/provider/fixture.hpp"
 
 namespace weft::test {
@@ -36,6 +38,26 @@ fid_ep* connect_to(SoftPeer& peer, Stack& stack, fid_eq* eq) {
   return ep;
 }
 
+// Returns the server's endpoint, and the client's.
+std::pair<fid_ep*, fid_ep*> connect_stacks(Stack& server, Stack& client) {
+  fid_eq* servers = add_eq(server);
+  fid_eq* clients = add_eq(client);
+  fid_pep* listener = nullptr;
+  REQUIRE(fi_passive_ep(server.fabric, server.info.get(), &listener, nullptr) == 0);
+  server.opened.push_back(&listener->fid);
+  REQUIRE((fi_pep_bind(listener, &servers->fid, 0) == 0 && fi_listen(listener) == 0));
+  fid_ep* caller = add_msg_endpoint(client, clients);
+  REQUIRE(fi_connect(caller, name_of(&listener->fid).data(), nullptr, 0) == 0);
+  uint32_t type = 0;
+  std::array<void*, 16> entry{};
+  REQUIRE(eventually([&] { return fi_eq_read(servers, &type, &entry, sizeof entry, 0) > 0; }));
+  server.info.reset(static_cast<fi_info*>(entry[offsetof(fi_eq_cm_entry, info) / sizeof(void*)]));
+  fid_ep* accepted = add_msg_endpoint(server, servers);
+  REQUIRE(fi_accept(accepted, nullptr, 0) == 0);
+  REQUIRE((next_event(servers) == FI_CONNECTED && next_event(clients) == FI_CONNECTED));
+  return {accepted, caller};
+}
+
 // Where the device has none, it checks that weft says so.
 bool has_shared_receives(const Stack& stack) {
   if (usable_profile().shared_receives) return true;
@@ -47,6 +69,44 @@ bool has_shared_receives(const Stack& stack) {
 }
 
 }  // namespace
+
+TEST_CASE("without FI_RX_CQ_DATA, a write's CQ data takes no receive") {
+  const OwnedInfo hints = make_hints(FI_EP_MSG);
+  hints->caps |= FI_RMA;
+  hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  hints->domain_attr->cq_data_size = 4;
+  REQUIRE((query(hints.get()) != nullptr) == usable_profile().immediates);
+  if (!usable_profile().immediates) return;
+  std::vector<char> region(100'000);
+  const std::vector<char> data(region.size(), 'w');
+  char message = 0;
+  Stack target(query(hints.get()));
+  Stack initiator(query(hints.get()));
+  CHECK((target.info->mode | target.info->rx_attr->mode) == 0);
+  const auto [accepted, ep] = connect_stacks(target, initiator);
+  fid_mr* mr = nullptr;
+  REQUIRE(fi_mr_reg(target.domain, region.data(), region.size(), FI_REMOTE_WRITE, 0, 0, 0, &mr,
+                    nullptr) == 0);
+  target.opened.push_back(&mr->fid);
+  const auto address = reinterpret_cast<uintptr_t>(region.data());
+  REQUIRE(fi_recv(accepted, &message, 1, nullptr, 0, &message) == 0);
+
+  for (const size_t size : {size_t{0}, size_t{8}, region.size()}) {
+    REQUIRE(eventually([&, from = ep] {
+      return fi_writedata(from, data.data(), size, nullptr, size + 1, 0, address, fi_mr_key(mr),
+                          nullptr) == 0;
+    }));
+    const fi_cq_err_entry entry = target.next(&initiator);
+    CHECK((entry.err == 0 && entry.op_context == nullptr && entry.len == size &&
+           entry.data == size + 1));
+    CHECK(initiator.next().err == 0);
+  }
+  CHECK((region == data));
+  REQUIRE(fi_write(ep, "x", 1, nullptr, 0, address, fi_mr_key(mr), nullptr) == 0);
+  REQUIRE(fi_inject(ep, "m", 1, 0) == 0);
+  CHECK(target.next(&initiator).op_context == &message);
+  CHECK((message == 'm' && region.front() == 'x'));
+}
 
 TEST_CASE("a full shared receive context answers a negative -FI_EAGAIN") {
   Stack stack(query(make_hints(FI_EP_MSG).get()));

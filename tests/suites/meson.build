@@ -10,7 +10,7 @@ has_command = is_variable('weft_command')
 is_release = get_option('buildtype') == 'release' and sanitizer == 'none'
 build_folder = meson.project_source_root() / 'build'
 
-products = [plugin, preload]
+products = [plugin, rxm_alias, preload]
 foreach name : ['weft_fabtests', 'weft_command', 'mgmt_library', 'python_native', 'python_plugin']
   products += get_variable(name, [])
 endforeach

@@ -33,7 +33,7 @@ class Healthy(Case):
         self.expect(found, "ok", "libfabric", r"version \d+\.\d+, /.*/libfabric.so.1")
         self.expect(found, "ok", "plug-in", re.escape(str(PLUGIN)))
         self.expect(found, "ok", "settings", "the defaults")
-        self.expect(found, "note", "device", "only soft0")
+        self.expect(found, "note", "device", "only soft0.*rdma link add")
         self.expect(found, "ok", "mpi", r"Open MPI \d")
         self.expect(found, "ok", "transfer", "soft0 at 127.0.0.1 carried")
 
@@ -120,6 +120,17 @@ class Mpi(Case):
         self.script("mpirun", "")
         self.script("ompi_info", "echo ompi:version:full:4.0.1; echo mca:mtl:psm2:version:1")
         self.expect(self.doctor(1), "problem", "mpi", "Open MPI 4.0.1.*--with-ofi")
+
+    def test_the_mpis_own_libfabric_is_too_old(self):
+        folder = self.library("libfabric.so.1", "int fi_version(void) { return 1 << 16 | 9; }")
+        (self.folder / "mpiexec").symlink_to(self.script("mpiexec.hydra", ""))
+        self.succeed("cc", "-xc", "-", "-xnone", f"-L{folder}", "-l:libfabric.so.1",
+                     f"-Wl,-rpath,{folder}", "-o", self.folder / "mpichversion",
+                     input='int puts(const char*), fi_version(void);\n'
+                           'int main() { puts("MPICH Device: ch4:ofi"); return !fi_version(); }')
+        found = self.doctor(1)
+        self.expect(found, "ok", "libfabric", "version")
+        self.expect(found, "problem", "mpi", f"with its {folder}/libfabric.so.1: .* too old")
 
     def test_mpich(self):
         (self.folder / "mpiexec").symlink_to(self.script("own/mpiexec.hydra", ""))

@@ -5,13 +5,27 @@ import re
 import signal
 from pathlib import Path
 
-from simulator import run_tests, wait_until, weft
+from simulator import DEADLINE, run, run_tests, wait_until, weft
 from support import AS_ROOT, BUILD, PLUGIN, SOURCE, Case, environment
 
 PREFIX = os.environ.get("WEFT_MPI")
 LAUNCHER = Path(PREFIX or "/usr") / "bin/mpiexec"
 PROGRAM = Path(PREFIX or BUILD / "tests/mpi") / "weft-mpi-test"
 IS_MPICH = LAUNCHER.resolve().name == "mpiexec.hydra"
+
+WAIT = """
+#include <mpi.h>
+int main(int argc, char** argv) {
+  int rank;
+  MPI_Comm copy;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  MPI_Barrier(copy);
+  MPI_Recv(&rank, 1, MPI_INT, !rank, rank ? 85 : MPI_ANY_TAG, rank ? copy : MPI_COMM_WORLD,
+           MPI_STATUS_IGNORE);
+}
+"""
 
 
 class Command(Case):
@@ -26,15 +40,21 @@ class Command(Case):
         self.assertEqual((result.stdout.splitlines(), result.stderr), (words, ""))
 
     def test_signals_reach_the_command(self):
-        process = self.start("run", "sh", "-c", ": >started; exec sleep 600")
-        wait_until("the command", (self.folder / "started").exists)
-        process.terminate()
-        self.finish(process, -signal.SIGTERM)
+        for flags, status in [([], -signal.SIGTERM), (["--report"], 128 + signal.SIGTERM)]:
+            process = self.start("run", *flags, "sh", "-c", ": >started; exec sleep 600")
+            wait_until("the command", (self.folder / "started").exists)
+            process.terminate()
+            self.finish(process, status)
+            (self.folder / "started").unlink()
+
+    def test_wefts_folder_comes_first_and_once(self):
+        found, _ = self.settings(FI_PROVIDER_PATH=f"@/own:{PLUGIN.parent}:/other")
+        self.assertEqual(found["FI_PROVIDER_PATH"], f"@{PLUGIN.parent}:/own:/other")
 
     def test_the_users_settings(self):
         found, notes = self.settings(FI_PROVIDER="tcp", FI_PROVIDER_PATH="/own", FI_WEFT_LINGR=1,
                                      OMPI_MCA_osc="pt2pt", MPIR_CVAR_NOLOCAL=0, OTHER="kept")
-        for name, value in {"FI_PROVIDER": "weft", "FI_PROVIDER_PATH": f"/own:{PLUGIN.parent}",
+        for name, value in {"FI_PROVIDER": "weft", "FI_PROVIDER_PATH": f"{PLUGIN.parent}:/own",
                             "OMPI_MCA_osc": "pt2pt", "MPIR_CVAR_NOLOCAL": "0", "OTHER": "kept",
                             "FI_LOG_LEVEL": None}.items():
             self.assertEqual(found.get(name), value, name)
@@ -60,7 +80,7 @@ class Command(Case):
         odd = "/it's $(touch ran) `touch ran` \"\n\\"
         output = self.succeed("sh", "-c", 'eval "$("$0" run --print)"; printenv FI_PROVIDER_PATH',
                               weft(), env=environment(FI_PROVIDER_PATH=odd), cwd=self.folder)
-        self.assertEqual(output, f"{odd}:{PLUGIN.parent}\n")
+        self.assertEqual(output, f"{PLUGIN.parent}:{odd}\n")
         self.assertFalse((self.folder / "ran").exists())
 
     def test_refusals(self):
@@ -81,6 +101,39 @@ class Command(Case):
         self.assertIn("does not load",
                       self.weft(125, "run", "touch", "ran", FI_PROVIDER_PATH=broken).stderr)
         self.assertFalse((self.folder / "ran").exists())
+
+
+class Report(Case):
+    def report(self, status, *command, **variables):
+        result = self.weft(status, "run", "--report", *command, TMPDIR=self.folder, **variables)
+        self.assertEqual(list(self.folder.glob("weft-report*")), [])
+        return result.stderr
+
+    def hello(self, ending):
+        """The example, with `ending` in place of its first fi_close."""
+        source = (SOURCE / "examples/hello.c").read_text().replace("fi_close(", "end(")
+        self.succeed("cc", "-xc", "-", "-o", self.folder / "hello", "-lfabric", "-include",
+                     "stdlib.h", "-include", "unistd.h", f"-Dend(object)=({ending}, 0)",
+                     "-I", SOURCE / "include", input=source)
+        return "./hello"
+
+    def test_a_job_that_never_opens_weft_is_told_so(self):
+        self.assertIn("no process on this host opened", self.report(3, "sh", "-c", "exit 3"))
+
+    def test_endpoints_that_are_left_open_count(self):
+        self.assertRegex(self.report(0, self.hello("exit(0)")),
+                         r"1 process on this host used weft\n +soft0\+shm +\w+ +1 transfers")
+
+    def test_a_process_that_dies_is_not_taken_for_idle(self):
+        self.assertIn("not counted: 1 process", self.report(1, self.hello("_exit(1)")))
+
+    def test_a_slow_path_comes_once_with_its_cure(self):
+        report = self.report(0, weft(), "bench", "--sizes", "1M", "--iterations", 3,
+                             SOFTVERBS_PROFILE="minimal")
+        self.assertRegex(report, r"soft0 +rendezvous +[1-9]\d* transfers")
+        self.assertRegex(report, "connections over soft0 [2-9], reconnections 0")
+        self.assertEqual(len(re.findall("slow path in 2 processes: .* no memory windows.*: "
+                                        ".*FI_WEFT_WINDOWS=0", report)), 1, report)
 
 
 class Jobs(Case):
@@ -118,6 +171,30 @@ class Jobs(Case):
         result = self.launch("-host", "localhost:2", "-n", 2, PROGRAM, "--max-size", 400000,
                              "--timeout", 30, *options)
         self.assertRegex(result.stdout, r"\n[1-9]\d* passed, 0 failed")
+
+    def test_the_report_says_whether_weft_carried_a_local_job(self):
+        result = self.launch("-host", "localhost:2", "-n", 2, PROGRAM, "--only", "send/all-pairs",
+                             "--max-size", 65536, flags=["--report"])
+        self.assertRegex(result.stderr, "no transfer went through weft(.|\n)*--force-local"
+                         if IS_MPICH else "2 processes on this host used weft")
+
+    def test_doctor_checks_the_libfabric_that_this_mpi_loads(self):
+        found = self.doctor(0, PATH=f"{LAUNCHER.parent}:{os.environ['PATH']}")
+        self.expect(found, "ok", "mpi", f"it loads libfabric .*, {re.escape(PREFIX or '')}/.*weft")
+
+    def test_stat_shows_the_ranks_and_mpis_tags(self):
+        prefix = LAUNCHER.parents[1]
+        compiler = (["cc", f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+                    if PREFIX else ["mpicc"])
+        self.succeed(*compiler, "-xc", "-", "-lmpi", "-o", self.folder / "wait", input=WAIT)
+        job = self.start("run", "--force-local", LAUNCHER, "-host", "localhost:2", "-n", "2",
+                         "timeout", str(DEADLINE), "./wait", OMPI_MCA_pml="cm", HYDRA_IFACE="near",
+                         PATH=f"{LAUNCHER.parent}:{os.environ['PATH']}", **AS_ROOT)
+        self.addCleanup(job.wait, DEADLINE)
+        self.addCleanup(job.terminate)
+        wanted = (r"(?s)(?=.*rank 0\); tag \w+ \(MPI tag 85, communicator [1-9]\))"
+                  r"(?=.*rank 1\); tag \w+ \(MPI_ANY_TAG, communicator 0\))")
+        wait_until("both receives", lambda: re.match(wanted, run(weft(), "stat").stdout))
 
     def test_the_program_sees_its_own_mpi(self):
         self.run_cases("--components", "--only", "components/")

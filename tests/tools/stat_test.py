@@ -71,19 +71,20 @@ class Stat(Case):
         self.assertGreater(first["sent_inline"]["messages"], 0)
         self.assertGreater(first["sent_eager"]["messages"], 0)  # the first, for its connection
         self.assertEqual(first["sent_rendezvous"], {"messages": 1, "bytes": 100000})
-        self.assertEqual(second["received_rendezvous"], first["sent_rendezvous"])
+        self.assertEqual(second["received_rendezvous"], {"messages": 0, "bytes": 0})
         self.assertEqual((second["posted_receives"], second["unexpected_messages"]), (1, 1))
 
         def waits(endpoint):
-            return [(wait["kind"], wait["count"], wait["pid"], wait["tag"][-2:])
+            return [(wait["kind"], wait["count"], wait["pid"], wait["mpi_tag"])
                     for wait in endpoint["waits"]]
         self.assertEqual(waits(first),
-                         [("answer", 1, pids[1], "77"), ("tagged_receive", 1, pids[1], "55")])
-        self.assertEqual(waits(second), [("tagged_receive", 1, pids[0], "55"),
-                                         ("tagged_unexpected", 1, pids[0], "77")])
+                         [("answer", 1, pids[1], 0x77), ("tagged_receive", 1, pids[1], 0x55)])
+        self.assertEqual(waits(second), [("tagged_receive", 1, pids[0], 0x55),
+                                         ("tagged_unexpected", 1, pids[0], 0x77)])
         text, address = self.weft(0, "stat").stdout, second["address"]
-        self.assertIn(f"Process {pids[1]} (hang)\n  RDM endpoint {address} on soft0", text)
-        self.assertIn(f"1 send waits for a receive at {address} (process {pids[1]})", text)
+        self.assertIn(f"Process {pids[1]} (hang, rank 1)\n  RDM endpoint {address} on soft0", text)
+        self.assertIn(f"1 send waits for a receive at {address} (process {pids[1]}, rank 1); "
+                      "tag 0x77 (MPI tag 119, communicator 0)", text)
 
     def test_a_process_that_does_not_poll_or_is_stopped(self):
         _, pids = self.hang("asleep")

@@ -58,7 +58,7 @@ void examine([[maybe_unused]] const Options& options,
   }
 #endif
   show(check_host(!ports.empty()));
-  show({check_installed_mpi()});
+  show(check_installed_mpi(survey));
   const Findings transfers = check_transfers(survey);
   show(transfers);
   if (!has_problem(software) && !has_problem(transfers)) show(check_gpu(survey));

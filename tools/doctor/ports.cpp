@@ -198,7 +198,9 @@ Findings check_ports(const std::vector<Port>& ports, const Survey& survey) {
   } else if (!has_nic) {
     findings.push_back(
         {Level::kNote, "device",
-         "there is only soft0, weft's software device: a job must stay on this host"});
+         "there is only soft0, weft's software device: a job must stay on this host",
+         "To reach other hosts, fit an RDMA NIC and install rdma-core. To try weft on plain "
+         "Ethernet: rdma link add rxe0 type rxe netdev NAME."});
   }
   return findings;
 }

@@ -12,11 +12,11 @@
 namespace weft::tools {
 namespace {
 
-void* libfabric() {
-  static void* const handle = [] {
+void* libfabric(const char* file = kLibfabric) {
+  static void* const handle = [file] {
     // The PSM libraries, which libfabric may link, otherwise catch SIGINT and SIGSEGV.
     set_variables({{"IPATH_NO_BACKTRACE", "1"}, {"HFI_NO_BACKTRACE", "1"}});
-    void* opened = dlopen("libfabric.so.1", RTLD_NOW | RTLD_GLOBAL);
+    void* opened = dlopen(file, RTLD_NOW | RTLD_GLOBAL);
     if (opened == nullptr) throw std::runtime_error(dlerror());
     return opened;
   }();
@@ -32,9 +32,10 @@ Function* entry_point(Function& /*declared*/, const char* name) {
 
 }  // namespace
 
-std::string load_libfabric() {
+std::string load_libfabric(const std::string& file) {
   link_map* library = nullptr;
-  if (dlinfo(libfabric(), RTLD_DI_LINKMAP, &library) != 0) throw std::runtime_error(dlerror());
+  if (dlinfo(libfabric(file.c_str()), RTLD_DI_LINKMAP, &library) != 0)
+    throw std::runtime_error(dlerror());
   return library->l_name;
 }
 

@@ -6,7 +6,9 @@
 
 namespace weft::tools {
 
+inline constexpr const char* kLibfabric = "libfabric.so.1";
+
 // Returns the library's file, or throws the loader's error. Any fi_* call loads it too.
-std::string load_libfabric();
+std::string load_libfabric(const std::string& file);
 
 }  // namespace weft::tools

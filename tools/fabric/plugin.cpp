@@ -3,6 +3,7 @@
 #include <weft/fi_ext_weft.h>
 
 #include <filesystem>
+#include <stdexcept>
 
 namespace weft::tools {
 namespace {
@@ -24,6 +25,15 @@ fs::path own_folder() {
 // A leading @ asks libfabric to keep the order.
 std::vector<std::string> folders_in(const std::string& path) {
   return split(path.substr(path.starts_with('@') ? 1 : 0), ':');
+}
+
+// Intel's libfabric loads from the first folder alone.
+std::string with_first(const std::string& first, const std::string& path) {
+  std::string ordered = (path.starts_with('@') ? "@" : "") + first;
+  for (const std::string& folder : folders_in(path)) {
+    if (folder != first) ordered += ':' + folder;
+  }
+  return ordered;
 }
 
 bool search(Plugin& plugin, const std::vector<std::string>& folders) {
@@ -48,15 +58,25 @@ Plugin find_plugin() {
   std::string path = chosen;
   if (search(plugin, folders_in(chosen))) {
     plugin.found_by_libfabric = true;
+    path = with_first(plugin.folders_searched.back(), chosen);
   } else if (search(plugin, {own_folder(), system})) {
     const std::string& folder = plugin.folders_searched.back();
     std::error_code missing;
     const bool is_system = fs::equivalent(folder, system, missing);
     plugin.found_by_libfabric = is_system && chosen.empty();
-    path = !chosen.empty() ? chosen + ':' + folder : is_system ? folder : folder + ':' + system;
+    path = with_first(folder, !chosen.empty() || is_system ? chosen : system);
   }
   plugin.selection = {{"FI_PROVIDER", FI_WEFT_PROV_NAME}, {kPathVariable, path}};
   return plugin;
+}
+
+// The name weft alone would have libfabric drop the alias's entries.
+Variables select_as_rxm(const Plugin& plugin) {
+  const fs::path alias = fs::path(plugin.file).parent_path() / "as-rxm/libweft-as-rxm-fi.so";
+  if (!fs::exists(alias))
+    throw std::runtime_error(alias.string() + " is missing: install weft again");
+  return {{"FI_PROVIDER", FI_WEFT_PROV_NAME ",verbs"},
+          {kPathVariable, with_first(alias.parent_path(), plugin.selection.at(kPathVariable))}};
 }
 
 }  // namespace weft::tools

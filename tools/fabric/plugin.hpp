@@ -18,5 +18,8 @@ struct Plugin {
 // The first of: the one in FI_PROVIDER_PATH, the one that was built or installed with this
 // program, and the one in libfabric's own folder.
 Plugin find_plugin();
+// The variables that also select the plug-in that answers as verbs;ofi_rxm. Throws if it is
+// missing.
+Variables select_as_rxm(const Plugin& plugin);
 
 }  // namespace weft::tools

@@ -9,7 +9,6 @@
 
 #include "fabtests/fixture/info.hpp"
 #include "isolated.hpp"
-#include "library.hpp"
 
 namespace weft::tools {
 
@@ -50,10 +49,10 @@ std::vector<Offer> rdm_offers() {
   return offers;
 }
 
-Survey look_around(const std::string& plugin_file) {
+Survey look_around(const std::string& library, const std::string& plugin_file) {
   Survey survey;
   try {
-    survey.library = load_libfabric();
+    survey.library = load_libfabric(library);
   } catch (const std::runtime_error& error) {
     survey.library_error = error.what();
     return survey;
@@ -69,10 +68,10 @@ Survey look_around(const std::string& plugin_file) {
 
 }  // namespace
 
-Survey take_survey() {
+Survey take_survey(const std::string& library) {
   const Plugin plugin = find_plugin();
   const Ending ending = run_isolated(plugin.selection, [&] {
-    const nlohmann::json seen = look_around(plugin.file);
+    const nlohmann::json seen = look_around(library, plugin.file);
     fabtests::report(seen.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   });
   Survey survey;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "../findings.hpp"
+#include "library.hpp"
 #include "plugin.hpp"
 
 namespace weft::tools {
@@ -38,7 +39,7 @@ struct Survey {
 
 inline constexpr const char* kSoftDevice = "soft0";
 
-Survey take_survey();
+Survey take_survey(const std::string& library = kLibfabric);
 
 // On libfabric, the plug-in and its settings. A problem here means that the plug-in did not load.
 Findings check_software(const Survey& survey);

@@ -1,4 +1,4 @@
-// `weft run`. It becomes the command, so signals and the exit status need no passing on.
+// `weft run`. Unless it has to report, it becomes the command.
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -8,7 +8,9 @@
 #include "../commands.hpp"
 #include "../fabric/survey.hpp"
 #include "../mpi.hpp"
+#include "job_report.hpp"
 #include "settings.hpp"
+#include "supervise.hpp"
 
 namespace weft::tools {
 namespace {
@@ -23,12 +25,14 @@ std::string shell_quoted(const std::string& word) {
 }
 
 // That no device is offered is no obstacle: the ranks may run on other hosts.
-Variables checked_settings(std::span<char*> words, LocalTraffic local) {
+Variables checked_settings(std::span<char*> words, JobOptions options) {
   const std::vector<std::string> command(words.begin(), words.end());
   const Survey survey = take_survey();
   heed(check_software(survey));
   if (!command.empty()) heed(check_launcher(command[0]));
-  return job_settings(survey.plugin.selection, command, local);
+  options.has_intel_mpi = may_use_intel_mpi(command.empty() ? "" : command[0]);
+  return job_settings(options.as_rxm ? select_as_rxm(survey.plugin) : survey.plugin.selection,
+                      command, options);
 }
 
 int print_settings(const Variables& settings) {
@@ -47,10 +51,25 @@ int become(std::span<char*> command, const Variables& settings) {
   return error == ENOENT ? kNotFound : kCannotExecute;
 }
 
-int run_job(bool print, LocalTraffic local, std::span<char*> command) {
+int run_and_report(std::span<char*> command, const JobOptions& options) {
+  const JobReport report;
+  set_variables({{"FI_WEFT_REPORT", report.file()}});
+  const Variables settings = checked_settings(command, options);
+  const int status = supervise([&] { return become(command, settings); });
+  std::cerr << report.summary();
+  return status;
+}
+
+struct RunOptions : JobOptions {
+  bool print = false;
+  bool report = false;
+};
+
+int run_job(const RunOptions& options, std::span<char*> command) {
   try {
-    const Variables settings = checked_settings(command, local);
-    return print ? print_settings(settings) : become(command, settings);
+    if (options.report) return run_and_report(command, options);
+    const Variables settings = checked_settings(command, options);
+    return options.print ? print_settings(settings) : become(command, settings);
   } catch (const std::exception& error) {
     print_error(error.what());
     return kNotStarted;
@@ -71,24 +90,27 @@ std::span<char*> command_to_run(std::span<char*> arguments) {
 
 void add_run_command(CLI::App& app, Action& action, std::span<char*> command) {
   CLI::App& run = *app.add_subcommand("run", "Run an MPI job or a libfabric program over weft");
-  const CLI::Option* print =
-      run.add_flag("--print")->description("Print the settings as shell commands, and run nothing");
-  const CLI::Option* force =
-      run.add_flag("--force-local")
-          ->description(
-              "Take MPICH's traffic within a host too; each rank then seems alone on its host");
+  const auto options = std::make_shared<RunOptions>();
+  CLI::Option* print = run.add_flag("--print", options->print,
+                                    "Print the settings as shell commands, and run nothing");
+  run.add_flag("--report", options->report, "End with what weft did for the job on this host")
+      ->excludes(print);
+  run.add_flag("--force-local", options->force_local,
+               "Take MPICH's traffic within a host too; each rank then seems alone on its host");
+  run.add_flag("--as-rxm", options->as_rxm,
+               "Also answer to the name verbs;ofi_rxm, as Mercury needs");
   run.add_option("COMMAND", "A launcher, program or script, and its arguments")->type_name("...");
   run.footer(
       "Examples:\n"
       "  weft run mpirun -np 2 ./program\n"
+      "  weft run --report mpirun -np 2 ./program\n"
       "  FI_WEFT_DEVICE=mlx5_0 weft run ./job.sh\n"
       "  eval \"$(weft run --print)\"\n"
       "\nExit status: the command's, or 125 if weft cannot be used, 126 if the command cannot be\n"
       "executed, 127 if it is not found.\n");
-  run.callback([&action, print, force, command] {
-    if (command.empty() && !*print) throw CLI::RequiredError("COMMAND");
-    const auto local = *force ? LocalTraffic::kForceThroughWeft : LocalTraffic::kKeepLocality;
-    action = [print, local, command] { return run_job(print->count() != 0, local, command); };
+  run.callback([&action, options, command] {
+    if (command.empty() && !options->print) throw CLI::RequiredError("COMMAND");
+    action = [options, command] { return run_job(*options, command); };
   });
 }
 

@@ -25,9 +25,10 @@ Messages choose_messages(const Variables& options) {
 }
 
 // With any other value, messages could take another way.
-Variables required_settings(Messages messages, LocalTraffic local) {
-  Variables settings{{"FI_PROVIDER", FI_WEFT_PROV_NAME}, {"MPIR_CVAR_CH4_NETMOD", "ofi"}};
-  if (local == LocalTraffic::kForceThroughWeft) settings.emplace("MPIR_CVAR_NOLOCAL", "1");
+Variables required_settings(Messages messages, const JobOptions& job) {
+  Variables settings{{"MPIR_CVAR_CH4_NETMOD", "ofi"}};
+  if (job.has_intel_mpi) settings.emplace("I_MPI_OFI_PROVIDER", FI_WEFT_PROV_NAME);
+  if (job.force_local) settings.emplace("MPIR_CVAR_NOLOCAL", "1");
   if (messages == Messages::kUntagged) {
     settings.insert({{kPml, "ob1"},
                      {"OMPI_MCA_btl", "self,ofi"},
@@ -42,7 +43,7 @@ Variables required_settings(Messages messages, LocalTraffic local) {
 }
 
 // The user's own values stand.
-Variables default_settings(Messages messages) {
+Variables default_settings(Messages messages, const JobOptions& job) {
   Variables settings{
       {"OMPI_MCA_btl", "self,ofi"},
       {"OMPI_MCA_osc", "sm,rdma"},
@@ -57,6 +58,10 @@ Variables default_settings(Messages messages) {
   if (messages == Messages::kUntagged) {
     settings.emplace("OMPI_MCA_pml_ob1_max_rdma_per_request", "0");
   }
+  // Without its own shared memory, Intel MPI still knows which ranks share a host. Its atomics
+  // overrun the provider's limit, and fail in a dynamic window.
+  if (job.has_intel_mpi)
+    settings.insert({{"I_MPI_FABRICS", "ofi"}, {"MPIR_CVAR_CH4_OFI_ENABLE_ATOMICS", "0"}});
   return settings;
 }
 
@@ -119,13 +124,14 @@ void forward_to_other_hosts(Variables& settings) {
 }  // namespace
 
 Variables job_settings(const Variables& selection, const std::vector<std::string>& command,
-                       LocalTraffic local) {
+                       const JobOptions& job) {
   const Variables options = set_by_options(command);
   const Messages messages = choose_messages(options);
-  Variables settings = required_settings(messages, local);
+  Variables settings = required_settings(messages, job);
+  settings.emplace("FI_PROVIDER", selection.at("FI_PROVIDER"));
   check_against(settings, options);
   settings.insert(selection.begin(), selection.end());
-  for (const auto& [name, value] : default_settings(messages)) {
+  for (const auto& [name, value] : default_settings(messages, job)) {
     if (environment(name).empty() && !options.contains(name)) settings.emplace(name, value);
   }
   forward_to_other_hosts(settings);

@@ -126,7 +126,7 @@ bool is_settled(const Process& process) {
 
 }  // namespace
 
-std::string text_of(const stat_wire::Name& name) {
+std::string text_of(std::span<const char> name) {
   return printable({name.data(), strnlen(name.data(), name.size())});
 }
 
@@ -135,7 +135,8 @@ std::vector<Process> ask_processes(std::optional<pid_t> wanted) {
   std::vector<Process> processes;
   for (const auto& socket : sockets) {
     const pid_t pid = socket.first;
-    if (pid == wanted || is_ours(pid)) processes.push_back({pid, command_of(pid)});
+    if (pid == wanted || is_ours(pid))
+      processes.push_back({pid, command_of(pid), MpiProcess::of(pid)});
   }
   std::map<pid_t, std::map<uint64_t, uint64_t>> first_listings;
   for (int look = 0; look < kLooks; ++look) {

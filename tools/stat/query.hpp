@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "mpi_process.hpp"
 #include "util/stat_wire.hpp"
 
 namespace weft::tools::stat {
@@ -18,6 +19,7 @@ struct Endpoint {
 struct Process {
   pid_t pid;
   std::string command;
+  MpiProcess mpi;
   std::string problem;  // why it has no endpoints to show, if anything went wrong
   std::vector<Endpoint> endpoints;
 };
@@ -27,6 +29,6 @@ struct Process {
 std::vector<Process> ask_processes(std::optional<pid_t> wanted);
 
 // A name that a process has sent, fit for a terminal.
-std::string text_of(const stat_wire::Name& name);
+std::string text_of(std::span<const char> name);
 
 }  // namespace weft::tools::stat

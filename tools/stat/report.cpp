@@ -74,17 +74,35 @@ std::span<const stat_wire::Port> ports_of(const Answer& answer) {
   return {answer.ports.data(), std::min(answer.port_count, answer.ports.size())};
 }
 
-std::string describe_wait(const Wait& wait, const Report& report) {
+std::string rank_suffix(std::optional<int> rank) {
+  return rank ? fmt::format(", rank {}", *rank) : "";
+}
+
+// Both layouts have MPI's tag in the lowest bits.
+bool takes_any_tag(const Wait& wait) { return (wait.ignored & 1) != 0; }
+
+std::string describe_tag(const Wait& wait, const MpiProcess& mpi) {
+  std::string text =
+      fmt::format("; {}tag {:#x}", wait.count == 1 ? "" : "the oldest has ", wait.tag);
+  if (const auto envelope = mpi.decode(wait.tag)) {
+    text +=
+        fmt::format(" ({}, communicator {})",
+                    takes_any_tag(wait) ? "MPI_ANY_TAG" : fmt::format("MPI tag {}", envelope->tag),
+                    envelope->communicator);
+  }
+  return text;
+}
+
+std::string describe_wait(const Wait& wait, const MpiProcess& mpi, const Report& report) {
   const Wording& wording = wording_of(wait);
   std::string peer = text_of(wait.peer);
   if (const auto owner = report.owners.find(peer); owner != report.owners.end()) {
-    peer += fmt::format(" (process {})", owner->second);
+    peer += fmt::format(" (process {}{})", owner->second.pid, rank_suffix(owner->second.rank));
   }
-  const bool one = wait.count == 1;
-  return fmt::format(
-      "{} {}{} for {} {}{}", wait.count, wording.subject, one ? " waits" : "s wait",
-      wording.awaited, peer.empty() ? "any peer" : peer,
-      wording.has_tag ? fmt::format("; {}tag {:#x}", one ? "" : "the oldest has ", wait.tag) : "");
+  return fmt::format("{} {}{} for {} {}{}", wait.count, wording.subject,
+                     wait.count == 1 ? " waits" : "s wait", wording.awaited,
+                     peer.empty() ? "any peer" : peer,
+                     wording.has_tag ? describe_tag(wait, mpi) : "");
 }
 
 const Counters* counters_in(const Report* report, pid_t pid, uint64_t id) {
@@ -126,7 +144,8 @@ void write_ports(std::ostream& out, const Answer& answer) {
   }
 }
 
-void write_state(std::ostream& out, const Endpoint& endpoint, const Report& report) {
+void write_state(std::ostream& out, const Endpoint& endpoint, const MpiProcess& mpi,
+                 const Report& report) {
   const Counters& now = endpoint.answer.counters;
   out << fmt::format(
       "    connections {}, posted receives {}, unexpected {} in {} bytes\n"
@@ -139,13 +158,15 @@ void write_state(std::ostream& out, const Endpoint& endpoint, const Report& repo
     out << "    no progress: the program is not polling this endpoint\n";
     return;
   }
-  for (const Wait& wait : waits_of(endpoint)) out << "    " << describe_wait(wait, report) << '\n';
+  for (const Wait& wait : waits_of(endpoint))
+    out << "    " << describe_wait(wait, mpi, report) << '\n';
   if (const size_t more = endpoint.answer.wait_count - waits_of(endpoint).size(); more != 0) {
     out << fmt::format("    and {} more such lines\n", more);
   }
 }
 
-nlohmann::ordered_json endpoint_json(const Endpoint& endpoint, const Report& report) {
+nlohmann::ordered_json endpoint_json(const Endpoint& endpoint, const MpiProcess& mpi,
+                                     const Report& report) {
   const Answer& answer = endpoint.answer;
   nlohmann::ordered_json json{{"id", answer.id},
                               {"type", text_of(answer.type)},
@@ -172,8 +193,13 @@ nlohmann::ordered_json endpoint_json(const Endpoint& endpoint, const Report& rep
     nlohmann::ordered_json& entry = json["waits"].emplace_back();
     entry = {{"kind", wording_of(wait).key}, {"count", wait.count}, {"peer", text_of(wait.peer)}};
     if (wording_of(wait).has_tag) entry["tag"] = fmt::format("{:#x}", wait.tag);
+    if (const auto envelope = wording_of(wait).has_tag ? mpi.decode(wait.tag) : std::nullopt) {
+      if (!takes_any_tag(wait)) entry["mpi_tag"] = envelope->tag;
+      entry["communicator"] = envelope->communicator;
+    }
     if (const auto owner = report.owners.find(text_of(wait.peer)); owner != report.owners.end()) {
-      entry["pid"] = owner->second;
+      entry["pid"] = owner->second.pid;
+      if (owner->second.rank) entry["rank"] = *owner->second.rank;
     }
   }
   return json;
@@ -184,7 +210,7 @@ nlohmann::ordered_json endpoint_json(const Endpoint& endpoint, const Report& rep
 Report::Report(std::vector<Process> all, std::optional<pid_t> only) : processes(std::move(all)) {
   for (const Process& process : processes) {
     for (const Endpoint& endpoint : process.endpoints) {
-      owners[text_of(endpoint.answer.address)] = process.pid;
+      owners[text_of(endpoint.answer.address)] = {process.pid, process.mpi.rank};
     }
   }
   std::erase_if(processes, [&](const Process& process) { return only && process.pid != *only; });
@@ -197,7 +223,8 @@ void write_text(std::ostream& out, const Report& report, const Report* earlier) 
     const std::string remark = !process.problem.empty()    ? " " + process.problem
                                : process.endpoints.empty() ? " has no enabled endpoint"
                                                            : "";
-    out << fmt::format("Process {} ({}){}\n", process.pid, process.command, remark);
+    out << fmt::format("Process {} ({}{}){}\n", process.pid, process.command,
+                       rank_suffix(process.mpi.rank), remark);
     for (const Endpoint& endpoint : process.endpoints) {
       const Answer& answer = endpoint.answer;
       out << fmt::format("  {} endpoint {} on {}\n", text_of(answer.type), text_of(answer.address),
@@ -205,7 +232,7 @@ void write_text(std::ostream& out, const Report& report, const Report* earlier) 
       write_traffic(out, answer.counters, counters_in(earlier, process.pid, answer.id),
                     span.count());
       write_ports(out, answer);
-      write_state(out, endpoint, report);
+      write_state(out, endpoint, process.mpi, report);
     }
   }
 }
@@ -215,9 +242,10 @@ void write_json(std::ostream& out, const Report& report) {
   for (const Process& process : report.processes) {
     nlohmann::ordered_json& entry = processes.emplace_back();
     entry = {{"pid", process.pid}, {"command", process.command}, {"endpoints", entry.array()}};
+    if (process.mpi.rank) entry["rank"] = *process.mpi.rank;
     if (!process.problem.empty()) entry["problem"] = process.problem;
     for (const Endpoint& endpoint : process.endpoints) {
-      entry["endpoints"].push_back(endpoint_json(endpoint, report));
+      entry["endpoints"].push_back(endpoint_json(endpoint, process.mpi, report));
     }
   }
   out << nlohmann::ordered_json{{"version", WEFT_VERSION}, {"processes", processes}}.dump() << '\n';

@@ -1,5 +1,6 @@
 #include "prov/verbs/channel/rail.hpp"
 
+#include "core/job_report.hpp"
 #include "core/log.hpp"
 
 namespace weft::verbs::channel {
@@ -35,18 +36,21 @@ void Rail::register_buffers() {
 void Rail::log_slow_paths() const {
   const char* name = device().name.c_str();
   if (sizes_.is_cramped) {
-    Log().info(
-        "slow path: locked memory is short, so on %s a peer has %u credits and %u requests, "
+    job_report::add_slow_path(
+        "locked memory is short, so on %s a peer has %u credits and %u requests, "
         "and messages above %u bytes take a rendezvous: raise ulimit -l",
         name, sizes_.credits, sizes_.send_depth, sizes_.eager_size);
   }
   if (!srq_) {
-    Log().info("slow path: peers on %s cannot share receive buffers, so each pins %zu KiB", name,
-               (sizes_.credits + rdm::kMostFreePackets) * stride_ >> 10);
+    job_report::add_slow_path(
+        "peers on %s cannot share receive buffers, so each pins %zu KiB: lower FI_WEFT_CREDITS to "
+        "pin less",
+        name, (sizes_.credits + rdm::kMostFreePackets) * stride_ >> 10);
   }
   if (device().iwarp) {
-    Log().info("slow path: %s is iWARP, so each fi_read without a descriptor registers its buffer",
-               name);
+    job_report::add_slow_path(
+        "%s is iWARP, so each fi_read without a descriptor registers its buffer: pass descriptors",
+        name);
   }
 }
 

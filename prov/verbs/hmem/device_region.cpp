@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "core/job_report.hpp"
+
 namespace weft::verbs {
 
 // An endpoint may forbid calls of the runtime later.
@@ -47,8 +49,8 @@ Handle<ibv_mr> DeviceRegion::register_on(const ProtectionDomain& port, int right
         dmabuf.file || (on.path.peer_memory && is_ordered_) ? describe(from_errno(errno))
         : is_ordered_ ? "the GPU exports no dmabuf, and no peer memory module is loaded"
                       : "it is managed memory, or the GPU's driver is too old";
-    Log().info("slow path: %s cannot register device memory, which is copied instead: %s",
-               port.device.name.c_str(), cause);
+    job_report::add_slow_path("%s cannot register device memory, which is copied instead: %s",
+                              port.device.name.c_str(), cause);
   }
   if (made != nullptr && (rights & IBV_ACCESS_REMOTE_WRITE) != 0) on.takes_writes = true;
   return {made, {api.dereg_mr}};

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "core/hmem/options.hpp"
+#include "core/job_report.hpp"
 #include "core/log.hpp"
 #include "prov/verbs/hmem/loopback.hpp"
 
@@ -47,8 +48,8 @@ DirectPath probe_direct_path(const Interface& port) {
       : !reaches_itself(port, pd.get()) ? "it cannot connect to itself"
                                         : nullptr;
   if (obstacle == nullptr) return path;
-  Log().info("slow path: %s has device memory copied through the host's, as %s",
-             device.name.c_str(), obstacle);
+  job_report::add_slow_path("%s has device memory copied through the host's, as %s",
+                            device.name.c_str(), obstacle);
   return {};
 }
 

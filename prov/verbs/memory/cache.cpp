@@ -3,6 +3,7 @@
 #include <linux/mman.h>
 #include <sys/syscall.h>
 
+#include "core/job_report.hpp"
 #include "core/log.hpp"
 #include "prov/verbs/memory/page_faults.hpp"
 #include "util/uninstrumented.hpp"
@@ -291,7 +292,8 @@ bool RegistrationCache::start_watching() {
     if (!sweeper_) sweeper_.emplace([this] { return sweep(); });
     monitor_.start();
   } catch (const std::system_error& error) {
-    Log().info("registrations that pin memory are not cached: %s", error.what());
+    job_report::add_slow_path(
+        "registrations that pin memory are not cached (%s): allow userfaultfd", error.what());
     can_watch_ = false;
     return false;
   }

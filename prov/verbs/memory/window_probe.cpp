@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/job_report.hpp"
 #include "core/log.hpp"
 #include "prov/verbs/by_hand.hpp"
 #include "prov/verbs/memory/windows.hpp"
@@ -140,8 +141,9 @@ WindowSupport probe_windows(const Device& device, ibv_qp* model) noexcept {
     return static_cast<WindowSupport>(answer);
   const WindowSupport support = try_windows(device, model);
   if (support == WindowSupport::kNone) {
-    Log().info(
-        "slow path: %s has no memory windows, so each large message is copied or registered anew",
+    job_report::add_slow_path(
+        "%s has no memory windows, so each large message is copied or registered anew: "
+        "where peers are trusted, set FI_WEFT_WINDOWS=0",
         device.name.c_str());
   } else {
     Log().info("%s has memory windows, invalidated %s", device.name.c_str(),

@@ -17,7 +17,8 @@ DeviceTransfer::DeviceTransfer(Domain& domain, const Transfer& transfer, const A
     bounce_atomic(transfer);
   } else {
     destination_ = slice(transfer.iovs, 0, SIZE_MAX);
-    if (Relay::serves(access_.remote_from(0).key) || !go_direct(domain, transfer, iov_limit))
+    if ((access != nullptr && Relay::takes(transfer, *access)) ||
+        !go_direct(domain, transfer, iov_limit))
       bounce(domain, transfer);
   }
   transfer_.iovs = buffers_.all();

@@ -133,6 +133,8 @@ void Endpoint::create_qp(Held& held) {
                                                 .max_recv_sge = receive_sges}});
     engine_.add(held, qp->qp_num, *this);
     qp_ = qp;
+    qp_number_ = qp->qp_num;
+    if (domain().relays_cq_data()) engine_.enable_flush(held, *this);
   } catch (...) {
     connection_.destroy_qp();
     engine_.release_cq(held, cq, cq_demand_);
@@ -210,13 +212,13 @@ void Endpoint::destroy_qp(Held& held) {
   if (qp_ == nullptr) return;
   unregister_from_stat();
   ibv_cq* cq = qp_->send_cq;
-  const uint32_t number = qp_->qp_num;
   connection_.close();
   engine_.drain(held);
   connection_.destroy_qp();
   qp_ = nullptr;
   engine_.drain(held);
-  engine_.remove(held, number);
+  static_cast<void>(attempt([&] { take_notices(held); }));
+  engine_.remove(held, qp_number_);
   engine_.release_cq(held, cq, cq_demand_);
   job_.reset();
   if (Context* relayed = relayed_.pop_front()) sends_.await(*relayed);

@@ -67,6 +67,8 @@ class Endpoint final : public DirectEndpoint {
                       bool receipt, const Segment& read_back = {});
   Status post_receipt(Held& held, const Segment& read_back) noexcept;
   void flush(Held& held) override;
+  void end_relayed(Held& held);
+  void take_notices(Held& held);
   void keep_alive(Held& held) override;
   // Several drivers never flush what is posted once the connection has broken.
   bool is_stranded() const noexcept override {
@@ -79,6 +81,7 @@ class Endpoint final : public DirectEndpoint {
   void complete(Held& held, Context& context, int device_error = 0) noexcept;
 
   ibv_qp* qp_ = nullptr;  // The connection owns it.
+  uint32_t qp_number_ = 0;
   SendQueue sends_;
   uint64_t last_taken_for_done_ = 0;  // the last request that is complete before it arrives
   // An operation that the relay has is alone: the send queue is empty, and its room is kept here.

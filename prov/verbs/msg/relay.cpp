@@ -23,13 +23,16 @@ void open_into(std::unique_ptr<T, Closer>& owner, auto call) {
   owner.reset(object);
 }
 
-uint64_t name_of_write(const Address& from, const Address& to, uint32_t data) {
-  return uint64_t{std::hash<std::string>()(from.text() + to.text())} << 32 | data;
-}
+// The port is in bits 32 to 47 of a key. These are the bits above.
+constexpr uint64_t kOfDeviceMemory = rdm::kFirstServedKey >> 48;
+constexpr uint64_t kForCqData = (rdm::kFirstUnlistedKey >> 48) - 1;
 
 }  // namespace
 
-Relay::Job::Job(const Transfer& transfer, const Access& access) : data(access.size) {
+Relay::Job::Job(const Transfer& transfer, const Access& access)
+    : data(access.size),
+      takes_receive((transfer.flags & FI_REMOTE_CQ_DATA) != 0 &&
+                    access.remote.items[0].key >> 48 != kForCqData) {
   if ((transfer.flags & (FI_ATOMIC | FI_READ)) != FI_READ)
     gather(data.data(), slice(transfer.iovs, 0, access.size).all());
   gather(reinterpret_cast<std::byte*>(&compare),
@@ -38,6 +41,14 @@ Relay::Job::Job(const Transfer& transfer, const Access& access) : data(access.si
 
 struct Relay::Region final : Attachment {
   Owned<fid_mr> mr;
+};
+
+struct Relay::Listing final : Attachment {
+  Listing(Regions& in, uint64_t as) noexcept : regions(in), key(as) {}
+  ~Listing() override { regions.remove(key); }
+
+  Regions& regions;
+  uint64_t key;
 };
 
 // FI_RMA_EVENT has every access served by the CPU.
@@ -76,8 +87,12 @@ Relay::~Relay() {
   thread_->join();
 }
 
-bool Relay::serves(uint64_t key) noexcept {
-  return key >= rdm::kFirstServedKey && (key - rdm::kFirstServedKey) >> 32 <= UINT16_MAX;
+bool Relay::takes(const Transfer& transfer, const Access& access) noexcept {
+  if (access.size == 0 && (transfer.flags & FI_REMOTE_CQ_DATA) == 0) return false;
+  if (access.size == 0 && (transfer.flags & FI_ATOMIC) != 0) return false;
+  const uint64_t kind = access.remote.items[0].key >> 48;
+  return kind == kOfDeviceMemory ||
+         (kind == kForCqData && (transfer.flags & FI_REMOTE_CQ_DATA) != 0);
 }
 
 std::unique_ptr<Attachment> Relay::expose(const fi_mr_attr& attr, uint64_t flags, uint64_t& key) {
@@ -88,6 +103,15 @@ std::unique_ptr<Attachment> Relay::expose(const fi_mr_attr& attr, uint64_t flags
   return region;
 }
 
+std::unique_ptr<Attachment> Relay::expose_for_cq_data(const iovec& memory, uint64_t& key) {
+  auto listing = std::make_unique<Listing>(static_cast<Domain&>(*domain_).regions(), key);
+  listing->regions.add(
+      key, {static_cast<std::byte*>(memory.iov_base), reinterpret_cast<uintptr_t>(memory.iov_base),
+            memory.iov_len, FI_REMOTE_WRITE});
+  key |= kForCqData << 48 | uint64_t{port_} << 32;
+  return listing;
+}
+
 fi_addr_t Relay::index_of(const Address& relay) {
   if (const auto known = peers_.find(relay); known != peers_.end()) return known->second;
   fi_addr_t index = FI_ADDR_NOTAVAIL;
@@ -96,25 +120,25 @@ fi_addr_t Relay::index_of(const Address& relay) {
   return peers_[relay] = index;
 }
 
-auto Relay::start(const Transfer& transfer, const Access& access, const Address& from,
-                  const Address& to) -> std::shared_ptr<Job> {
+auto Relay::start(const Transfer& transfer, const Access& access, const Address& peer,
+                  uint32_t peers_qp) -> std::shared_ptr<Job> {
   const auto job = std::make_shared<Job>(transfer, access);
   const iovec data{job->data.data(), access.size};
   Access copy{
       .size = access.size, .remote = access.remote, .datatype = access.datatype, .op = access.op};
   uint64_t& key = copy.remote.items[0].key;
-  const auto port = static_cast<uint16_t>((key - rdm::kFirstServedKey) >> 32);
-  key -= uint64_t{port} << 32;
+  const auto port = static_cast<uint16_t>(key >> 32);
+  key = (key >> 48 == kOfDeviceMemory ? rdm::kFirstServedKey : 0) | static_cast<uint32_t>(key);
   if (access.compare.count != 0) copy.compare.push({&job->compare, access.size});
   if (access.result.count != 0) copy.result.push(data);
 
   const std::lock_guard guard(mutex_);
   const uint64_t kind = FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE | FI_REMOTE_CQ_DATA;
   const Transfer relayed{.iovs = {&data, transfer.iovs.empty() ? 0U : 1U},
-                         .address = index_of(to.with_port(port)),
+                         .address = index_of(peer.with_port(port)),
                          .user = job.get(),
                          .flags = (transfer.flags & kind) | FI_COMPLETION,
-                         .data = name_of_write(from, to, static_cast<uint32_t>(transfer.data))};
+                         .data = uint64_t{peers_qp} << 32 | static_cast<uint32_t>(transfer.data)};
   auto& endpoint = *object_cast<rdm::Endpoint>(&endpoint_->fid);
   jobs_.emplace(job.get(), job);
   Status status = Status::kOk;
@@ -128,30 +152,29 @@ auto Relay::start(const Transfer& transfer, const Access& access, const Address&
 }
 
 // The entry of a write is in the CQ before its initiator hears that it is done.
-size_t Relay::take_length(const Address& from, const Address& to, uint32_t data) {
-  const uint64_t name = name_of_write(from, to, data);
+auto Relay::take_notice(uint32_t qp, std::optional<uint32_t> data) -> std::optional<Notice> {
   const std::lock_guard guard(mutex_);
   collect();
-  const auto oldest = lengths_.lower_bound(name);
-  return oldest != lengths_.end() && oldest->first == name ? lengths_.extract(oldest).mapped() : 0;
+  const auto oldest = notices_.lower_bound(qp);
+  if (oldest == notices_.end() || oldest->first != qp || (data && *data != oldest->second.data))
+    return {};
+  return notices_.extract(oldest).mapped();
 }
 
-// A length is left over if its connection ends first, so the table has a limit.
 void Relay::collect() noexcept {
-  constexpr size_t kMostLengths = 1 << 20;
   for (;;) {
     fi_cq_data_entry entry{};
     fi_cq_err_entry error{};
     const ssize_t count = fi_cq_read(cq_.get(), &entry, 1);
     if (count != 1 && (count != -FI_EAVAIL || fi_cq_readerr(cq_.get(), &error, 0) != 1)) return;
     if ((entry.flags & FI_REMOTE_WRITE) != 0) {
-      if (lengths_.size() == kMostLengths) lengths_.erase(lengths_.begin());
-      static_cast<void>(attempt([&] { lengths_.emplace(entry.data, entry.len); }));
+      const Notice notice{static_cast<uint32_t>(entry.data), entry.len};
+      static_cast<void>(attempt([&] { notices_.emplace(entry.data >> 32, notice); }));
     } else if (const auto ended = jobs_.extract(count == 1 ? entry.op_context : error.op_context)) {
       ended.mapped()->status.store(count == 1 ? Status::kOk : from_errno(error.err));
-      served_.engine().schedule_flush();
-      served_.engine().wake();
     }
+    served_.engine().schedule_flush();
+    served_.engine().wake();
   }
 }
 

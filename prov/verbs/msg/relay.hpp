@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <mutex>
+#include <optional>
 #include <thread>
 #include <unordered_map>
 
@@ -15,9 +17,10 @@ class Domain;
 
 namespace weft::verbs::msg {
 
-// Carries a MSG domain's RMA and atomics on device memory that the target's NIC cannot reach. A MSG
-// connection has no room for packets of weft's own, so they go between two hidden RDM endpoints,
-// each in a domain and with a thread of its own. Such a region's key has the port of its relay.
+// Carries what a MSG connection cannot, as it has no room for packets of weft's own: access to
+// device memory that the target's NIC does not reach, and writes whose CQ data must take no
+// receive. They go between two hidden RDM endpoints, each with a domain and a thread of its own.
+// The key of such a region has the port of its relay.
 //
 // Any thread may call it, under the MSG domain's lock or not.
 class Relay {
@@ -28,23 +31,31 @@ class Relay {
 
     std::vector<std::byte> data;  // what is written, or the operand, or what is read
     uint64_t compare = 0;
+    bool takes_receive;  // with its CQ data. That follows on the connection, in a write of no bytes
     std::atomic<Status> status{Status::kAgain};
+  };
+
+  // Of a peer's write with CQ data.
+  struct Notice {
+    uint32_t data;
+    size_t length;
   };
 
   explicit Relay(Domain& domain);
   ~Relay();
 
-  static bool serves(uint64_t key) noexcept;
-  // Peers reach the region with `key` until the result is destroyed.
+  static bool takes(const Transfer& transfer, const Access& access) noexcept;
+  // These give a region its key, which works until the result is destroyed. The first is for device
+  // memory. The second adds to the NIC's key, which then serves all but writes with CQ data.
   std::unique_ptr<Attachment> expose(const fi_mr_attr& attr, uint64_t flags, uint64_t& key);
+  std::unique_ptr<Attachment> expose_for_cq_data(const iovec& memory, uint64_t& key);
 
-  // `from` and `to` are the ends of the connection. Once the job has a status, the domain's engine
-  // is woken to flush. It throws if it cannot start.
-  std::shared_ptr<Job> start(const Transfer& transfer, const Access& access, const Address& from,
-                             const Address& to);
-  // A write with CQ data is followed, on the connection, by one of no bytes with the same data.
-  // This gives the length of the first, and zero if there was none.
-  size_t take_length(const Address& from, const Address& to, uint32_t data);
+  // `peer` and `peers_qp` are the far end of the connection. It throws if it cannot start. The
+  // domain's engine is woken to flush when a job gets its status, and when a notice comes.
+  std::shared_ptr<Job> start(const Transfer& transfer, const Access& access, const Address& peer,
+                             uint32_t peers_qp);
+  // The oldest for a queue pair. With `data`, only if it has that.
+  std::optional<Notice> take_notice(uint32_t qp, std::optional<uint32_t> data = {});
 
  private:
   struct Closer {
@@ -53,6 +64,7 @@ class Relay {
   template <class T>
   using Owned = std::unique_ptr<T, Closer>;
   struct Region;
+  struct Listing;
 
   fi_addr_t index_of(const Address& relay);
   void collect() noexcept;
@@ -66,7 +78,7 @@ class Relay {
   std::mutex mutex_;
   std::unordered_map<void*, std::shared_ptr<Job>> jobs_;
   std::map<Address, fi_addr_t> peers_;
-  std::multimap<uint64_t, size_t> lengths_;  // by the connection and the CQ data
+  std::multimap<uint32_t, Notice> notices_;  // by the queue pair
   Owned<fid_ep> endpoint_;
   uint16_t port_ = 0;
   std::atomic<bool> stopping_{false};

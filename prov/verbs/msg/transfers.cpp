@@ -9,6 +9,11 @@
 #include "prov/verbs/msg/endpoint.hpp"
 
 namespace weft::verbs::msg {
+namespace {
+
+constexpr uint64_t kNoticeFlags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA | FI_COMPLETION;
+
+}  // namespace
 
 void Endpoint::install_transfer_ops() noexcept {
   msg = transfer_ops_for<fi_ops_msg, Endpoint>(device_memory_);
@@ -41,7 +46,7 @@ Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* ac
     return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
   }
   if (const Status status = check_send_room(held, 1); status != Status::kOk) return status;
-  const bool is_relayed = access != nullptr && Relay::serves(access->remote_from(0).key);
+  const bool is_relayed = access != nullptr && Relay::takes(transfer, *access);
   return DeviceTransfer::post(
       domain(), device_options_.means(), transfer, access, info_->tx_attr->iov_limit,
       is_relayed ? relayed_ : sends_.awaited(), [&](const Transfer& plain, const Access* remote) {
@@ -52,12 +57,12 @@ Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* ac
 // The lower half of a region's key is the device's.
 Status Endpoint::post_access(Held& held, const Transfer& transfer, const Access& access) {
   if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
-  const Segment target = access.remote_from(0);
-  if (Relay::serves(target.key)) return post_relayed(held, transfer, access);
+  if (Relay::takes(transfer, access)) return post_relayed(held, transfer, access);
   if ((transfer.flags & FI_ATOMIC) != 0) return post_atomic(held, transfer, access);
   const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
   const ibv_wr_opcode write = data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
   ibv_send_wr request{.opcode = (transfer.flags & FI_READ) != 0 ? IBV_WR_RDMA_READ : write};
+  const Segment target = access.remote_from(0);
   request.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
   return post_transfer(held, transfer, request,
                        (transfer.flags & FI_READ) != 0 ? counters_.reads : counters_.writes,
@@ -82,7 +87,13 @@ Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access
   engine_.enable_flush(held, *this);
   Context& context = held.alloc_context(transfer, access);
   status = attempt([&] {
-    job_ = domain().open_relay().start(transfer, access, connection_.local(), connection_.peer());
+    ibv_qp_attr attr{};
+    ibv_qp_init_attr unused{};
+    if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0) {
+      if (const int error = device().api.query_qp(qp_, &attr, IBV_QP_DEST_QPN, &unused))
+        throw_errno(error, "ibv_query_qp");
+    }
+    job_ = domain().open_relay().start(transfer, access, connection_.peer(), attr.dest_qp_num);
   });
   if (status != Status::kOk) return held.free_context(context), status;
   const bool reads = (transfer.flags & FI_READ) != 0;
@@ -95,14 +106,29 @@ Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access
   return Status::kOk;
 }
 
-// The peer's entry for CQ data has to take one of its receives, and so comes by the connection.
 void Endpoint::flush(Held& held) {
-  if (!job_ || job_->status == Status::kAgain) return;
+  if (job_ && job_->status != Status::kAgain) end_relayed(held);
+  if (domain().relays_cq_data()) take_notices(held);
+}
+
+// Where CQ data takes a receive, a notice that is left at the end is of no more use.
+void Endpoint::take_notices(Held& held) {
+  Relay* relay = domain().relay();
+  if (relay == nullptr) return;
+  while (const std::optional<Relay::Notice> notice = relay->take_notice(qp_number_)) {
+    if (!domain().relays_cq_data()) continue;
+    Context& entry = held.alloc_context({.flags = kNoticeFlags, .data = notice->data});
+    entry.capacity = entry.received = notice->length;
+    complete(held, entry);
+  }
+}
+
+void Endpoint::end_relayed(Held& held) {
   const std::shared_ptr<Relay::Job> job = std::move(job_);
   Context& context = *relayed_.pop_front();
   sends_.restore_room(withheld_room_);
   context.status = job->status;
-  if (context.status == Status::kOk && (context.flags & FI_REMOTE_CQ_DATA) != 0) {
+  if (context.status == Status::kOk && job->takes_receive) {
     ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE_WITH_IMM};
     request.imm_data = htobe32(static_cast<uint32_t>(context.data));
     context.status = sends_.post(request, IBV_SEND_SIGNALED);
@@ -263,7 +289,7 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
       context.data = be32toh(completion.imm_data);
     }
     if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-      context.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA | FI_COMPLETION;
+      context.flags = kNoticeFlags;
       if (device_memory_ != nullptr) context.status = attempt([&] { on_device_write(context); });
       context.capacity = context.received;
     } else {
@@ -275,8 +301,8 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
 
 void Endpoint::on_device_write(Context& entry) {
   if (Relay* relay = entry.received == 0 ? domain().relay() : nullptr) {
-    entry.received = relay->take_length(connection_.peer(), connection_.local(),
-                                        static_cast<uint32_t>(entry.data));
+    const auto notice = relay->take_notice(qp_number_, static_cast<uint32_t>(entry.data));
+    if (notice) entry.received = notice->length;
   }
   device_memory_->flush_targets(device_options_.means());
 }

@@ -105,13 +105,13 @@ suites += {
 }
 
 entries = {}
-foreach script : ['doctor', 'ports', 'run', 'bench', 'stat', 'install', 'manual', 'compare', 'layers']
+foreach script : ['doctor', 'ports', 'run', 'clients', 'bench', 'stat', 'install', 'manual', 'compare', 'layers']
   entries += {
     script + '_test.py': mpi_job + {
       'run': ['tool_tests', script + '_test.py'],
       'needs': ['ip', 'ibsim', 'groff', 'fi_info', 'ib_send_lat'],
       'if': has_command and has_mpi and has_fabtests,
-      'depends': [mpi_job['depends'], get_variable('mpi_bench', []), contenders, stand_ins],
+      'depends': [mpi_job['depends'], get_variable('mpi_bench', []), contenders, stand_ins, unit_tests],
     },
   }
 endforeach
@@ -125,6 +125,13 @@ foreach mpi : ['mpich', 'openmpi']
     },
   }
 endforeach
+entries += {
+  'Intel MPI': mpi_job + {
+    'run': ['tool_tests', 'intel_mpi_test.py'],
+    'needs': [build_folder / 'conda/intel/bin/impi_info', build_folder / 'conda/mpich/weft-mpi-test'],
+    'if': has_command and has_mpi,
+  },
+}
 suites += {'tools': entries}
 
 if mgmt.found() and has_command
