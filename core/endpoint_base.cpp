@@ -85,7 +85,8 @@ void EndpointBase::bind_common(struct fid* object, uint64_t flags) {
   if (auto* counter = object_cast<Counter>(object)) return bind_counter(*counter, flags);
   if (auto* shared = object_cast<SharedTx>(object)) {
     require_bindable(&shared->domain(), static_cast<bool>(shared_tx_), "a shared transmit context");
-    shared_tx_ = Use(shared);
+    // An enabled endpoint keeps its own queue. OpenSHMEM closes the context before such a one.
+    if (!enabled_) shared_tx_ = Use(shared);
     return;
   }
   require_disabled();

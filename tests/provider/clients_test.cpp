@@ -124,7 +124,7 @@ TEST_CASE("Sandia OpenSHMEM binds a transmit context and counters to an enabled 
   REQUIRE(fi_mr_bind(add_region(target, heap, 1), &arrived->fid, FI_REMOTE_WRITE) == 0);
   fid_stx* shared = nullptr;
   REQUIRE(fi_stx_context(origin.domain, nullptr, &shared, nullptr) == 0);
-  origin.opened.insert(origin.opened.begin() + 2, &shared->fid);
+  origin.opened.push_back(&shared->fid);  // and so is closed before the endpoint
   fid_cntr* puts = add_counter(origin);
   fid_cntr* gets = add_counter(origin);
   REQUIRE(fi_ep_bind(origin.ep, &shared->fid, 0) == 0);

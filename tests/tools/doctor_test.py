@@ -122,7 +122,8 @@ class Mpi(Case):
         self.expect(self.doctor(1), "problem", "mpi", "Open MPI 4.0.1.*--with-ofi")
 
     def test_the_mpis_own_libfabric_is_too_old(self):
-        folder = self.library("libfabric.so.1", "int fi_version(void) { return 1 << 16 | 9; }")
+        folder = self.library("libfabric.so.1", "int fi_version(void) { return 1 << 16 | 9; }",
+                              "-Wl,-soname,libfabric.so.1")
         (self.folder / "mpiexec").symlink_to(self.script("mpiexec.hydra", ""))
         self.succeed("cc", "-xc", "-", "-xnone", f"-L{folder}", "-l:libfabric.so.1",
                      f"-Wl,-rpath,{folder}", "-o", self.folder / "mpichversion",

@@ -192,7 +192,7 @@ class Jobs(Case):
                          PATH=f"{LAUNCHER.parent}:{os.environ['PATH']}", **AS_ROOT)
         self.addCleanup(job.wait, DEADLINE)
         self.addCleanup(job.terminate)
-        wanted = (r"(?s)(?=.*rank 0\); tag \w+ \(MPI tag 85, communicator [1-9]\))"
+        wanted = (r"(?s)(?=.*rank 0\); tag \w+ \(MPI tag 85, communicator [1-9]\d*\))"
                   r"(?=.*rank 1\); tag \w+ \(MPI_ANY_TAG, communicator 0\))")
         wait_until("both receives", lambda: re.match(wanted, run(weft(), "stat").stdout))
 
