@@ -20,6 +20,7 @@ mgmt_library = library(
   files(
     'analysis/check.cpp',
     'analysis/diff.cpp',
+    'analysis/ends.cpp',
     'analysis/levels.cpp',
     'analysis/ports.cpp',
     'analysis/rates.cpp',

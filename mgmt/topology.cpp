@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <weft/mgmt/topology.hpp>
 
 #include "mgmt/format.hpp"
@@ -76,6 +77,50 @@ std::string Rate::str() const {
 
 uint32_t Rate::megabits() const noexcept {
   return lanes * kSpeeds[static_cast<size_t>(speed)].lane_megabits;
+}
+
+std::optional<RateSet> RateSet::parse(std::string_view text) {
+  RateSet set;
+  while (!text.empty()) {
+    const std::string word(text.substr(0, text.find(' ')));
+    const std::optional<Rate> half = Rate::parse(word.ends_with('x') ? word + "???" : "??" + word);
+    if (!half) return std::nullopt;
+    set.add(*half);
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+  }
+  return set;
+}
+
+std::string RateSet::str() const {
+  std::string words;
+  for (uint8_t lanes = 1; lanes <= best().lanes; ++lanes) {
+    if ((lanes_ >> lanes & 1) != 0) append_item(words, width_text(lanes), " ");
+  }
+  for (size_t speed = 1; speed < std::size(kSpeeds); ++speed) {
+    if ((speeds_ >> speed & 1) != 0) append_item(words, kSpeeds[speed].name, " ");
+  }
+  return words;
+}
+
+void RateSet::add(Rate rate) noexcept {
+  if (rate.lanes != 0) lanes_ |= 1 << rate.lanes;
+  if (rate.speed != Speed::kUnknown) speeds_ |= 1 << static_cast<int>(rate.speed);
+}
+
+bool RateSet::has(Rate rate) const noexcept {
+  return (lanes_ >> rate.lanes & speeds_ >> static_cast<int>(rate.speed) & 1) != 0;
+}
+
+Rate RateSet::best(uint8_t max_lanes) const noexcept {
+  const auto highest = [](unsigned bits) { return std::bit_width(bits >> 1); };
+  return {static_cast<uint8_t>(highest(lanes_ & ((2U << max_lanes) - 1))),
+          static_cast<Speed>(highest(speeds_))};
+}
+
+RateSet RateSet::operator&(RateSet other) const noexcept {
+  other.lanes_ &= lanes_;
+  other.speeds_ &= speeds_;
+  return other;
 }
 
 // An adapter whose host has set nothing gives its maker's name, or "localhost".

@@ -19,6 +19,7 @@ class Verdict {
     kIrregular,
     kFewerHosts,
     kOlderSwitch,
+    kOlderEnd,
     kSlowerHosts,
     kNoRate,
   };

@@ -1,15 +1,14 @@
-// Links that are slow. A fault only lowers a rate, so the fastest links show what the hardware can
-// do, however few they are.
+// Links that are slow. Where a link's ends do not say what they can do, its neighbours show it: a
+// fault only lowers a rate, so the fastest links are the design, however few they are.
 #include <set>
 
+#include "mgmt/analysis/ends.hpp"
 #include "mgmt/analysis/findings.hpp"
 #include "mgmt/analysis/levels.hpp"
 #include "mgmt/format.hpp"
 
 namespace weft::mgmt {
 namespace {
-
-constexpr uint8_t kFullWidth = 4;
 
 bool is_below(Rate a, Rate b) { return a.megabits() < b.megabits(); }
 Rate faster(Rate a, Rate b) { return is_below(a, b) ? b : a; }
@@ -111,6 +110,14 @@ class RateCheck {
     }
   }
 
+  // The ends do not show whether two lanes are a fault, or a splitter cable or an HDR100 adapter.
+  bool ends_decide(const Cable& cable) const {
+    const Rate possible = possible_rate(topology_, cable);
+    const bool may_be_product = cable.rate.lanes < std::min(possible.lanes, kFullWidth) &&
+                                cable.rate.speed == possible.speed && !is_narrow(cable.rate);
+    return possible.known() && !may_be_product;
+  }
+
   void examine(const Cable& cable) {
     const Rate rate = judged_rate(cable);
     Rate expected;
@@ -119,7 +126,16 @@ class RateCheck {
     } else if (on_switch(cable.a) && is_host(topology_.nodes[cable.b.node])) {
       expected = expected_of_host(cable, rate);
     }
-    if (is_below(rate, expected)) {
+    const bool stands_out = is_below(rate, expected);
+    if (is_below(cable.rate, possible_rate(topology_, cable)) &&
+        (stands_out || ends_decide(cable))) {
+      report(cable, why_below_possible(topology_, cable));
+    } else if (stands_out && ends_decide(cable)) {
+      verdict_.doubt(
+          Verdict::Doubt::kOlderEnd,
+          fmt::format("{} runs at {}, its neighbours at {}: {}", topology_.label(cable),
+                      cable.rate.str(), expected.str(), why_no_faster(topology_, cable)));
+    } else if (stands_out) {
       report(cable, "its neighbours at " + expected.str());
     } else if (is_narrow(rate)) {
       report(cable, "which is fewer lanes than any cable has");
@@ -132,7 +148,7 @@ class RateCheck {
     const SwitchRates& b = switches_[cable.b.node];
     const Rate newer = faster(a.best, b.best);
     if (is_far_below(rate, newer)) return newer;
-    if (a.best.speed != b.best.speed) {
+    if (a.best.speed != b.best.speed && !ends_decide(cable)) {
       const NodeId older = a.best.speed < b.best.speed ? cable.a.node : cable.b.node;
       doubt(Verdict::Doubt::kOlderSwitch, older,
             fmt::format("has no link above {}, beside a switch with {}: it is older, or all its "
@@ -152,6 +168,7 @@ class RateCheck {
     const bool is_alone =
         rates.hosts.size() == 1 && !host_rates_.empty() && rate.megabits() < *host_rates_.begin();
     if (is_alone || is_far_below(rate, rates.best)) return rates.best;
+    if (ends_decide(cable)) return rate;
     doubt(Verdict::Doubt::kSlowerHosts, cable.a.node,
           fmt::format("has hosts at {}, and other links at {}: by design, or they are all slow",
                       cable.rate.str(), rates.best.str()));

@@ -49,6 +49,26 @@ Speed active_speed(Bytes data, Capabilities capabilities) {
   }
 }
 
+// Each argument is a field of PortInfo, with a bit for each width or speed.
+RateSet rate_set(Capabilities capabilities, unsigned widths, unsigned speeds, unsigned extended,
+                 unsigned second_extended) {
+  constexpr unsigned kExtendedDisabled = 30;
+  RateSet set;
+  const auto add = [&](unsigned bits, std::initializer_list<Rate> meanings) {
+    for (const Rate meaning : meanings) {
+      if ((bits & 1) != 0) set.add(meaning);
+      bits >>= 1;
+    }
+  };
+  add(widths, {{1}, {4}, {8}, {12}, {2}});
+  add(speeds, {{0, Speed::kSdr}, {0, Speed::kDdr}, {0, Speed::kQdr}});
+  if (capabilities.extended_speeds && extended != kExtendedDisabled) {
+    add(extended, {{0, Speed::kFdr}, {0, Speed::kEdr}, {0, Speed::kHdr}, {0, Speed::kNdr}});
+  }
+  if (capabilities.extended_speeds_2) add(second_extended, {{0, Speed::kXdr}});
+  return set;
+}
+
 template <class State>
 State state_field(Bytes data, MAD_FIELDS name, State highest) {
   const auto state = field<State>(data, name);
@@ -102,6 +122,13 @@ PortInfo decode_port_info(Bytes data, Capabilities capabilities) {
       .physical = state_field(data, IB_PORT_PHYS_STATE_F, PhysicalState::kTesting),
       .rate = {active_lanes(data), active_speed(data, capabilities)},
       .capabilities = capabilities,
+      // LinkSpeedExtSupported2 and LinkSpeedExtEnabled2 follow LinkSpeedExtActive2.
+      .supported = rate_set(capabilities, field(data, IB_PORT_LINK_WIDTH_SUPPORTED_F),
+                            field(data, IB_PORT_LINK_SPEED_SUPPORTED_F),
+                            field(data, IB_PORT_LINK_SPEED_EXT_SUPPORTED_F), data[56] >> 3 & 3),
+      .enabled = rate_set(capabilities, field(data, IB_PORT_LINK_WIDTH_ENABLED_F),
+                          field(data, IB_PORT_LINK_SPEED_ENABLED_F),
+                          field(data, IB_PORT_LINK_SPEED_EXT_ENABLED_F), data[56] & 7),
   };
 }
 
@@ -152,8 +179,11 @@ bool may_run_fdr10(uint32_t vendor, uint16_t device) {
   return vendor == kBull || (vendor == kMellanox && (connectx3_or_later || switchx_or_later));
 }
 
-bool decode_fdr10(Bytes extended_port_info) {
-  return (field(extended_port_info, IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F) & 1) != 0;
+void decode_fdr10(Bytes extended_port_info, Port& port) {
+  const auto has_it = [&](MAD_FIELDS name) { return (field(extended_port_info, name) & 1) != 0; };
+  if (has_it(IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F)) port.rate.speed = Speed::kFdr10;
+  if (has_it(IB_MLNX_EXT_PORT_LINK_SPEED_SUPPORTED_F)) port.supported.add({0, Speed::kFdr10});
+  if (has_it(IB_MLNX_EXT_PORT_LINK_SPEED_ENABLED_F)) port.enabled.add({0, Speed::kFdr10});
 }
 
 }  // namespace weft::mgmt

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/mgmt/attributes.hpp>
+#include <weft/mgmt/topology.hpp>
 #include <weft/mgmt/transport.hpp>
 
 namespace weft::mgmt {
@@ -17,6 +18,6 @@ PathRecord decode_path_record(Bytes record);
 
 // Older devices leave a request for Mellanox's extended port information unanswered.
 bool may_run_fdr10(uint32_t vendor, uint16_t device);
-bool decode_fdr10(Bytes extended_port_info);
+void decode_fdr10(Bytes extended_port_info, Port& port);
 
 }  // namespace weft::mgmt

@@ -21,6 +21,11 @@ uint64_t json_guid(const JsonRecord& record, std::string_view name) {
   record.fail(name, "a GUID such as \"0x0002c90300001234\"");
 }
 
+RateSet json_rates(const JsonRecord& record, std::string_view name) {
+  if (const auto set = RateSet::parse(record.text(name))) return *set;
+  record.fail(name, "widths and speeds such as \"1x 4x SDR DDR\"");
+}
+
 template <class Enum>
 Enum json_choice(const JsonRecord& record, std::string_view name, Enum first, Enum last) {
   if (!record.has(name)) return first;
@@ -117,6 +122,8 @@ class SnapshotReader {
         .physical =
             json_choice(record, "physical", PhysicalState::kUnknown, PhysicalState::kTesting),
         .runs_manager = record.flag("runs_manager"),
+        .supported = json_rates(record, "supported"),
+        .enabled = json_rates(record, "enabled"),
     };
     if (!ports_.emplace(ref.number, port).second) record.fail("port", "listed once");
     if (const auto peer = json_reference(record, "peer")) peers_.emplace_back(ref, *peer);

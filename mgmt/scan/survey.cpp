@@ -53,9 +53,7 @@ void Survey::learn_data(Question question, Bytes data) {
     case Question::Kind::kSwitchInfo:
       topology_.nodes[about.node].enhanced_port0 = decode_switch_info(data).enhanced_port0;
       return;
-    case Question::Kind::kFdr10:
-      if (decode_fdr10(data)) topology_.port(about).rate.speed = Speed::kFdr10;
-      return;
+    case Question::Kind::kFdr10: return decode_fdr10(data, topology_.port(about));
   }
 }
 
@@ -121,6 +119,8 @@ void Survey::learn_port(PortRef ref, Bytes data) {
   }
   if (info.physical != PhysicalState::kUp && info.state <= PortState::kDown) return;
   port.rate = info.rate;
+  port.supported = info.supported;
+  port.enabled = info.enabled;
   if (port.rate.speed == Speed::kQdr && may_run_fdr10(node.vendor, node.device)) {
     reads.push_back({Question::Kind::kFdr10, ref});
   }

@@ -28,6 +28,8 @@ void put_port(std::ostream& out, const Topology& topology, PortRef ref) {
     put(out, R"(, "physical": "{}")", name_of(port.physical));
   }
   if (port.rate != Rate()) put(out, R"(, "rate": "{}")", port.rate.str());
+  if (port.supported != RateSet()) put(out, R"(, "supported": "{}")", port.supported.str());
+  if (port.enabled != RateSet()) put(out, R"(, "enabled": "{}")", port.enabled.str());
   if (port.runs_manager) out << R"(, "runs_manager": true)";
   if (port.peer) put_reference(out << ", ", "peer", port.peer);
   if (const auto it = topology.errors.find(ref); it != topology.errors.end()) {

@@ -3,17 +3,6 @@
 namespace weft::mgmt::test {
 namespace {
 
-// A line for each, without the nodes' GUIDs and the quotes.
-std::string listing(const std::vector<Finding>& findings) {
-  std::string text;
-  for (const Finding& finding : findings) {
-    text.append(name_of(finding.kind)).append(": ").append(finding.message).append("\n");
-  }
-  for (size_t at = 0; (at = text.find(" (0x", at)) != text.npos;) text.erase(at, 21);
-  std::erase(text, '"');
-  return text;
-}
-
 struct Analysis {
   std::string problems(const CheckOptions& options = {}) const {
     return listing(check(now, options));

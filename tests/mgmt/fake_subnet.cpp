@@ -21,6 +21,24 @@ void fill_rate(Packet& reply, Rate rate) {
   if (rate.speed == Speed::kXdr) reply[kData + 56] = 0x20;
 }
 
+// The bits that a field has for the set's words. `words` are those of its bits, from the lowest.
+unsigned bits_for(RateSet set, std::initializer_list<const char*> words) {
+  unsigned bits = 0;
+  unsigned bit = 1;
+  for (const char* word : words) {
+    if ((set & *RateSet::parse(word)) != RateSet()) bits |= bit;
+    bit <<= 1;
+  }
+  return bits;
+}
+
+void fill_rates(Packet& reply, RateSet rates, std::array<MAD_FIELDS, 3> fields, int xdr_bit) {
+  set(reply, fields[0], bits_for(rates, {"1x", "4x", "8x", "12x", "2x"}), kData);
+  set(reply, fields[1], bits_for(rates, {"SDR", "DDR", "QDR"}), kData);
+  set(reply, fields[2], bits_for(rates, {"FDR", "EDR", "HDR", "NDR"}), kData);
+  reply[kData + 56] |= bits_for(rates, {"XDR"}) << xdr_bit;
+}
+
 }  // namespace
 
 FakeSubnet::FakeSubnet() {
@@ -131,6 +149,10 @@ Deliveries FakeSubnet::answer(const Sent& sent) const {
   } else {
     const bool fdr10 = truth.port(asked).rate.speed == Speed::kFdr10;
     set(reply, IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F, fdr10 ? 1 : 0, kData);
+    set(reply, IB_MLNX_EXT_PORT_LINK_SPEED_SUPPORTED_F,
+        bits_for(truth.port(asked).supported, {"FDR10"}), kData);
+    set(reply, IB_MLNX_EXT_PORT_LINK_SPEED_ENABLED_F,
+        bits_for(truth.port(asked).enabled, {"FDR10"}), kData);
   }
   return {{reply}};
 }
@@ -159,6 +181,14 @@ void FakeSubnet::fill_port_info(Packet& reply, PortRef ref) const {
   set(reply, IB_PORT_STATE_F, static_cast<int>(port.state), kData);
   set(reply, IB_PORT_PHYS_STATE_F, static_cast<int>(port.physical), kData);
   fill_rate(reply, port.rate);
+  fill_rates(reply, port.supported,
+             {IB_PORT_LINK_WIDTH_SUPPORTED_F, IB_PORT_LINK_SPEED_SUPPORTED_F,
+              IB_PORT_LINK_SPEED_EXT_SUPPORTED_F},
+             3);
+  fill_rates(reply, port.enabled,
+             {IB_PORT_LINK_WIDTH_ENABLED_F, IB_PORT_LINK_SPEED_ENABLED_F,
+              IB_PORT_LINK_SPEED_EXT_ENABLED_F},
+             0);
 }
 
 uint8_t FakeSubnet::forward(NodeId from, uint16_t lid) const {

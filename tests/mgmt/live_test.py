@@ -132,12 +132,26 @@ class Faults(LiveCase):
         self.start(tree)
         (self.subnet.folder / "before.net").write_text(healthy)
         cable = "leaf02 port 3 to host00016 mlx5_0 port 1"
-        self.assertEqual(self.findings("check"),
-                         [f"slow: {cable} runs at 1xEDR, its neighbours at 4xHDR"])
+        self.assertEqual(self.findings("check"), [
+            f"slow: {cable} runs at 1xEDR, though both ends support 4xHDR: leaf02 port 3 has only "
+            "1xEDR enabled, and host00016 mlx5_0 port 1 has only 1xEDR enabled"])
         self.assertEqual(self.findings("diff", "before.net"),
                          [f"degraded: {cable} ran at 4xHDR, and now runs at 1xEDR"])
         self.assertIn("slowest link runs at 1xEDR (25 Gb/s)",
                       self.topo(0, "path", "host00000", "host00016").stdout)
+
+    def test_end_that_limits_a_link(self):
+        tree = FatTree(4)
+        tree.nodes["host00003"].cables[0][2] = "4xEDR"
+        tree.nodes["spine01"].cables[2][2] = "4xFDR"
+        self.start(tree)
+        found = "\n".join(self.findings("check"))
+        self.assertCountEqual(re.findall(r"support 4xHDR: (.*) has only (\w+) enabled", found),
+                              [("host00003 mlx5_0 port 1", "4xEDR"), ("spine01 port 3", "4xFDR")])
+        theirs = re.findall(r'(\d+)\[  \] "(.*)" .*Could be 53.125 Gbps',
+                            self.subnet.run("iblinkinfo").stdout)
+        ours = re.findall(r"^slow: (.*) port (\d+) to (.*) port (\d+) runs", found, re.M)
+        self.assertCountEqual([end for a, i, b, j in ours for end in ((i, a), (j, b))], theirs)
 
     def test_error_counters(self):
         self.start(FatTree(6))

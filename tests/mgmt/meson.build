@@ -6,6 +6,7 @@ mgmt_tests = executable(
   mgmt_test_support,
   'analysis_test.cpp',
   'discovery_test.cpp',
+  'ends_test.cpp',
   'read_test.cpp',
   'rpc_test.cpp',
   'snapshot_test.cpp',

@@ -47,6 +47,27 @@ struct Rate {
   bool operator==(const Rate&) const = default;
 };
 
+// The widths and speeds that a port supports, or that it has enabled. Empty if unknown.
+class RateSet {
+ public:
+  // Words with a space between them: "1x 4x SDR DDR".
+  static std::optional<RateSet> parse(std::string_view text);
+  std::string str() const;
+
+  // Takes the halves of `rate` that are known.
+  void add(Rate rate) noexcept;
+  bool has(Rate rate) const noexcept;
+  // The most lanes up to `max_lanes`, with the highest speed.
+  Rate best(uint8_t max_lanes = 12) const noexcept;
+
+  RateSet operator&(RateSet other) const noexcept;
+  bool operator==(const RateSet&) const = default;
+
+ private:
+  uint16_t lanes_ = 0;  // bit N stands for N lanes
+  uint16_t speeds_ = 0;
+};
+
 struct NodeInfo {
   NodeType type = NodeType::kAdapter;
   uint8_t port_count = 0;
@@ -73,6 +94,8 @@ struct PortInfo {
   PhysicalState physical = PhysicalState::kUnknown;
   Rate rate;  // FDR10 reads as QDR: only a vendor's attribute tells them apart
   Capabilities capabilities;
+  RateSet supported = {};  // these two lack FDR10, for the same reason
+  RateSet enabled = {};
 };
 
 struct SwitchInfo {

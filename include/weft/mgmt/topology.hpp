@@ -35,6 +35,8 @@ struct Port {
   PortState state = PortState::kUnknown;
   PhysicalState physical = PhysicalState::kUnknown;
   bool runs_manager = false;
+  RateSet supported = {};  // these two are known only of a port with a link
+  RateSet enabled = {};
 
   bool operator==(const Port&) const = default;
 };
