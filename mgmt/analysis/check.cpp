@@ -121,6 +121,11 @@ void find_duplicate_lids(const Topology& topology, const std::vector<PortRef>& p
   }
 }
 
+// A counter at its maximum stands for any number of errors.
+bool is_tolerable(const ErrorCounts& counts, size_t index, uint16_t tolerated) {
+  return counts[index] <= tolerated && counts[index] != kErrorMaxima[index];
+}
+
 void find_errors(const Topology& topology, uint16_t tolerated, Findings& findings) {
   for (const auto& [ref, counts] : topology.errors) {
     const std::string list = describe_errors(counts, tolerated);
@@ -168,7 +173,9 @@ std::string_view name_of(Finding::Kind kind) {
 std::string describe_errors(const ErrorCounts& counts, uint16_t tolerated) {
   std::string list;
   for (size_t i = 0; i < counts.size(); ++i) {
-    if (counts[i] > tolerated) append_item(list, fmt::format("{} {}", kErrorNames[i], counts[i]));
+    if (is_tolerable(counts, i, tolerated)) continue;
+    append_item(list, fmt::format("{} {}", kErrorNames[i], counts[i]));
+    if (counts[i] == kErrorMaxima[i]) list += " (stuck at its maximum)";
   }
   return list;
 }

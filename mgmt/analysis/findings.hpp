@@ -40,7 +40,7 @@ void find_missing_switches(const Structure& structure, Verdict& verdict);
 void find_down_ports(const Structure& structure, bool all_ports, Verdict& verdict);
 void find_slow_links(const Topology& topology, Verdict& verdict);
 
-// "symbol_errors 500, link_downed 2": the counts that are above `tolerated`.
+// "symbol_errors 500, link_downed 2": the counts that are above `tolerated`, or stuck.
 std::string describe_errors(const ErrorCounts& counts, uint16_t tolerated);
 void sort_by_kind(Findings& findings);
 

@@ -152,6 +152,42 @@ PortCounters decode_port_counters(Bytes data) {
   return counters;
 }
 
+CounterCapabilities decode_counter_capabilities(Bytes class_port_info) {
+  const uint32_t mask = field(class_port_info, IB_CPI_CAPMASK_F);
+  const bool extended = (mask >> 9 & 3) != 0;  // with or without the counts by kind of address
+  return {.transmit_wait = (mask >> 12 & 1) != 0,
+          .extended_data = extended,
+          .extended_all = extended && (field(class_port_info, IB_CPI_CAPMASK2_F) & 2) != 0};
+}
+
+TrafficCounters decode_traffic(Bytes data, CounterCapabilities capabilities) {
+  const auto count = [](uint32_t value, uint32_t most) { return Count{value, value == most}; };
+  const PortCounters narrow = decode_port_counters(data);
+  TrafficCounters counters{.words_sent = count(narrow.words_sent, UINT32_MAX)};
+  std::transform(narrow.errors.begin(), narrow.errors.end(), kErrorMaxima.begin(),
+                 counters.errors.begin(), count);
+  if (capabilities.transmit_wait) {
+    counters.transmit_wait = count(field(data, IB_PC_XMT_WAIT_F), UINT32_MAX);
+  }
+  return counters;
+}
+
+void decode_extended_traffic(Bytes data, CounterCapabilities capabilities, TrafficCounters& into) {
+  constexpr size_t kEndOfWait = 176;
+  const auto count = [&](size_t name) {
+    const auto value = field<uint64_t>(data, static_cast<MAD_FIELDS>(name));
+    return Count{value, value == UINT64_MAX};
+  };
+  into.words_sent = count(IB_PC_EXT_XMT_BYTES_F);
+  if (!capabilities.extended_all) return;
+  if (data.size() < kEndOfWait) {
+    throw MadError(MadError::Kind::kMalformed, "the reply is cut short: it lacks error counters");
+  }
+  static_assert(IB_PC_EXT_ERR_SYM_F + kErrorNames.size() == IB_PC_EXT_XMT_WAIT_F);
+  for (size_t i = 0; i < into.errors.size(); ++i) into.errors[i] = count(IB_PC_EXT_ERR_SYM_F + i);
+  if (capabilities.transmit_wait) into.transmit_wait = count(IB_PC_EXT_XMT_WAIT_F);
+}
+
 // libibmad has no accessors for the key, the MTU and the rate; libibverbs has the structure.
 PathRecord decode_path_record(Bytes record) {
   ibv_path_record path{};

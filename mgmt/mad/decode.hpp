@@ -14,6 +14,10 @@ Capabilities decode_capabilities(Bytes port_info);
 PortInfo decode_port_info(Bytes data, Capabilities capabilities);
 SwitchInfo decode_switch_info(Bytes data);
 PortCounters decode_port_counters(Bytes data);
+CounterCapabilities decode_counter_capabilities(Bytes class_port_info);
+// From PortCounters, and then what PortCountersExtended has wider.
+TrafficCounters decode_traffic(Bytes data, CounterCapabilities capabilities);
+void decode_extended_traffic(Bytes data, CounterCapabilities capabilities, TrafficCounters& into);
 PathRecord decode_path_record(Bytes record);
 
 // Older devices leave a request for Mellanox's extended port information unanswered.

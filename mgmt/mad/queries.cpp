@@ -22,6 +22,16 @@ std::vector<uint8_t> get_attribute(MadPort& port, const Address& node, uint16_t 
   return port.call(request).data;
 }
 
+// Both attributes of counters have the port's number in the same place.
+std::vector<uint8_t> get_counters(MadPort& port, uint16_t lid, uint16_t attribute, uint8_t number) {
+  Request request{.mad_class = MadClass::kPerformance,
+                  .attribute = attribute,
+                  .lid = lid,
+                  .data = std::vector<uint8_t>(kAttributeSize)};
+  mad_set_field(request.data.data(), 0, IB_PC_PORT_SELECT_F, number);
+  return port.call(request).data;
+}
+
 // Entries above this are not in force, whatever they hold.
 size_t highest_forwarded_lid(MadPort& port, const Address& node) {
   return std::min(query_switch_info(port, node).highest_lid, kMaxUnicastLid);
@@ -67,12 +77,24 @@ std::vector<uint8_t> query_forwarding_table(MadPort& port, const Address& node) 
 }
 
 PortCounters query_port_counters(MadPort& port, uint16_t lid, uint8_t number) {
-  Request request{.mad_class = MadClass::kPerformance,
-                  .attribute = IB_GSI_PORT_COUNTERS,
-                  .lid = lid,
-                  .data = std::vector<uint8_t>(kAttributeSize)};
-  mad_set_field(request.data.data(), 0, IB_PC_PORT_SELECT_F, number);
-  return decode_port_counters(port.call(request).data);
+  return decode_port_counters(get_counters(port, lid, IB_GSI_PORT_COUNTERS, number));
+}
+
+CounterCapabilities query_counter_capabilities(MadPort& port, uint16_t lid) {
+  return decode_counter_capabilities(get_counters(port, lid, CLASS_PORT_INFO, 0));
+}
+
+TrafficCounters query_traffic_counters(MadPort& port, uint16_t lid, uint8_t number,
+                                       CounterCapabilities capabilities) {
+  TrafficCounters counters;
+  if (!capabilities.extended_all) {
+    counters = decode_traffic(get_counters(port, lid, IB_GSI_PORT_COUNTERS, number), capabilities);
+  }
+  if (capabilities.extended_data) {
+    decode_extended_traffic(get_counters(port, lid, IB_GSI_PORT_COUNTERS_EXT, number), capabilities,
+                            counters);
+  }
+  return counters;
 }
 
 std::vector<PathRecord> query_path_records(MadPort& port, uint16_t manager_lid, uint16_t source,

@@ -6,8 +6,8 @@
 namespace weft::mgmt {
 
 inline constexpr size_t kMadSize = 256;
-// Every attribute that the library reads fits, and a reply's data is never shorter, but for a
-// table's.
+// Every attribute that the library reads fits, but for the extended error counters. A reply's data
+// is never shorter, but for a table's.
 inline constexpr size_t kAttributeSize = 64;
 
 constexpr uint8_t class_version(MadClass mad_class) {

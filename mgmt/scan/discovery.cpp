@@ -1,7 +1,5 @@
 // Drives a scan: takes questions from the Survey, and brings it the window's answers.
-#include <algorithm>
 #include <weft/mgmt/discovery.hpp>
-#include <weft/mgmt/queries.hpp>
 
 #include "mgmt/format.hpp"
 #include "mgmt/mad/decode.hpp"
@@ -53,36 +51,6 @@ bool advance_scan(Survey& survey, RequestWindow& window) {
   }
 }
 
-// Counters are asked for by LID. Without a subnet manager's work, every request would time out.
-bool carries_lid_routed_packets(const Topology& topology) {
-  if (!topology.origin) return true;
-  const std::vector<Port>& ports = topology.nodes[topology.origin.node].ports;
-  return std::any_of(ports.begin() + 1, ports.end(),
-                     [](const Port& port) { return port.state == PortState::kActive; });
-}
-
-// A switch's empty ports are read too: one that has lost its link has counted that.
-void read_node_counters(MadPort& port, Topology& topology, NodeId id, Progress& progress) {
-  const Node& node = topology.nodes[id];
-  for (unsigned number = 1; number <= node.port_count(); ++number) {
-    const PortRef ref{id, static_cast<uint8_t>(number)};
-    const uint16_t lid = topology.addressed(ref).lid;
-    const bool reachable = node.is_switch() || topology.port(ref).state == PortState::kActive;
-    if (!reachable || lid == 0 || lid > kMaxUnicastLid) continue;
-    try {
-      ++progress.requests;
-      const ErrorCounts errors = query_port_counters(port, lid, ref.number).errors;
-      if (errors != ErrorCounts{}) topology.errors[ref] = errors;
-    } catch (const MadError& error) {
-      if (error.kind() == MadError::Kind::kTransport) throw;
-      const bool silent = node.is_switch() && error.kind() == MadError::Kind::kTimeout;
-      topology.gaps.push_back({silent ? PortRef{id, 0} : ref,
-                               Text(fmt::format("cannot read the counters: {}", error.what()))});
-      if (silent) return;
-    }
-  }
-}
-
 }  // namespace
 
 Topology discover(Transport& transport, const DiscoveryOptions& options,
@@ -93,21 +61,6 @@ Topology discover(Transport& transport, const DiscoveryOptions& options,
     if (on_progress) on_progress({survey.topology().nodes.size(), window.requests_sent()});
   }
   return std::move(survey).finish();
-}
-
-void read_error_counters(MadPort& port, Topology& topology, const OnProgress& on_progress) {
-  if (!carries_lid_routed_packets(topology)) {
-    return topology.gaps.push_back(
-        {{}, Text("cannot read the counters: the starting node has no active link")});
-  }
-  topology.counters_read = true;
-  topology.errors.clear();
-  Progress progress;
-  for (NodeId id = 0; id < topology.nodes.size(); ++id) {
-    read_node_counters(port, topology, id, progress);
-    ++progress.nodes;
-    if (on_progress) on_progress(progress);
-  }
 }
 
 }  // namespace weft::mgmt

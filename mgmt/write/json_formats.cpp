@@ -57,16 +57,6 @@ void put_node(std::ostream& out, const Topology& topology, NodeId id) {
   out << "\n    ]}";
 }
 
-template <class PutElement>
-void put_list(std::ostream& out, std::string_view name, size_t size, PutElement put_element) {
-  put(out, "  \"{}\": [", name);
-  for (size_t i = 0; i < size; ++i) {
-    out << (i == 0 ? "\n" : ",\n");
-    put_element(i);
-  }
-  out << (size == 0 ? "]" : "\n  ]");
-}
-
 }  // namespace
 
 void write_snapshot(std::ostream& out, const Topology& topology) {

@@ -13,6 +13,17 @@ void put(std::ostream& out, fmt::format_string<Args...> format, Args&&... args) 
   out << fmt::format(format, std::forward<Args>(args)...);
 }
 
+// A member of a JSON document, with a line for each element.
+template <class PutElement>
+void put_list(std::ostream& out, std::string_view name, size_t size, PutElement put_element) {
+  put(out, "  \"{}\": [", name);
+  for (size_t i = 0; i < size; ++i) {
+    out << (i == 0 ? "\n" : ",\n");
+    put_element(i);
+  }
+  out << (size == 0 ? "]" : "\n  ]");
+}
+
 // Counts cables by rate.
 class RateCounts {
  public:

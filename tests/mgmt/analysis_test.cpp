@@ -117,6 +117,12 @@ TEST_CASE_METHOD(Analysis, "Error counters are reported above a tolerance, and w
   CHECK(changes() == "degraded: leaf0 port 2 has new errors: symbol_errors 20\n");
 }
 
+TEST_CASE_METHOD(Analysis, "A counter at its maximum is stuck, and beyond any tolerance") {
+  now.errors[subnet.at("leaf0", 2)] = {255, 255};
+  CHECK(problems({.tolerated_errors = 1000}) ==
+        "errors: leaf0 port 2 to host1 port 1: link_recoveries 255 (stuck at its maximum)\n");
+}
+
 TEST_CASE_METHOD(Analysis, "A difference is lost, added, moved, degraded or changed") {
   subnet.unlink(subnet.at("host1", 1));
   subnet.unlink(subnet.at("host15", 1));

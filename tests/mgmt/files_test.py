@@ -45,6 +45,7 @@ class Command(FileCase):
                 (["show", "absent"], "absent: No such file"), (["show", "."], "Is a directory"),
                 (["diff", good, "cut"], "cut: line 13: "), (["show", good, "-f", "pdf"], "pdf"),
                 (["show", good, "--node-name-map", good], "line 6: expected a GUID"),
+                (["top", "--interval", "nan"], "not between 0.01 and 3600"),
                 (["check", good, "--hops", 1], "excludes"),
                 (["show", good, "--output", "a.pdf"], "give --format"),
                 (["show", good, "--output", "no/a.svg"], "cannot write no/a.svg: No such file"),

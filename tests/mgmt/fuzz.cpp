@@ -5,6 +5,7 @@
 #include <weft/mgmt/discovery.hpp>
 #include <weft/mgmt/files.hpp>
 #include <weft/mgmt/queries.hpp>
+#include <weft/mgmt/traffic.hpp>
 
 #include "tests/mgmt/fake_subnet.hpp"
 
@@ -87,6 +88,9 @@ void fuzz_replies(Bytes faults) {
   Topology topology;
   if (refuses([&] { topology = discover(transport, {}); })) return;
   read_error_counters(port, topology);
+  const Samples first = sample_traffic(transport, port, topology);
+  std::ostringstream out;
+  write_top(out, topology, traffic_since(first, transport, port, topology), 3);
   refuses([&] { trace_route(port, topology, topology.origin, topology.find("host1")); });
   use_everywhere(topology);
 }

@@ -46,15 +46,19 @@ inline std::string replaced(std::string text, std::string_view from, std::string
   return text;
 }
 
-// A line for each, without the nodes' GUIDs and the quotes.
+// And without the quotes.
+inline std::string without_guids(std::string text) {
+  for (size_t at = 0; (at = text.find(" (0x", at)) != text.npos;) text.erase(at, 21);
+  std::erase(text, '"');
+  return text;
+}
+
 inline std::string listing(const std::vector<Finding>& findings) {
   std::string text;
   for (const Finding& finding : findings) {
     text.append(name_of(finding.kind)).append(": ").append(finding.message).append("\n");
   }
-  for (size_t at = 0; (at = text.find(" (0x", at)) != text.npos;) text.erase(at, 21);
-  std::erase(text, '"');
-  return text;
+  return without_guids(text);
 }
 
 // Three leaves of two hosts under two spines, behind a scripted transport.

@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from simulator import DEADLINE, SAMPLES, FatTree, Subnet, run, run_tests
+from simulator import DEADLINE, SAMPLES, FatTree, Subnet, run, run_tests, wait_until, weft
 
 
 def essential_lines(text):
@@ -179,6 +179,58 @@ class Faults(LiveCase):
         manager.terminate()
         manager.wait(DEADLINE)
         self.assertRegex("\n".join(self.findings("check")), r"^no-manager: .* has stopped$")
+
+
+class Top(LiveCase):
+    def plant(self, name, port, counter, value):
+        node = self.tree.nodes[name]
+        attribute, field = counter.split(".")
+        flags = ["-x"] if attribute.endswith("Extended") else []
+
+        def perfquery_agrees():  # the data counter also counts management packets
+            text = self.subnet.run("perfquery", *flags, node.lid, port).stdout
+            return 0 <= int(re.search(rf"{field}:\.+(\d+)", text)[1]) - value <= 10**7 * len(flags)
+
+        self.subnet.inject(f'PerformanceSet "{node.name}"[{port}] {counter}={value}',
+                           perfquery_agrees)
+
+    def top_around(self, faults, interval):
+        """Stops `top` in its pause, and plants the faults. A late stop misses the pause."""
+        for *counter, _ in faults:
+            self.plant(*counter, 0)
+        top = self.subnet.start("env", "ibsim-run", weft(), "topo", "top", "-t", 20000, "--json",
+                                "--progress", "--interval", interval)
+        log = self.subnet.folder / "env.log"
+        wait_until("the first reading", lambda: "Waiting" in log.read_text())
+        top.send_signal(signal.SIGSTOP)
+        for fault in faults:
+            self.plant(*fault)
+        top.send_signal(signal.SIGCONT)
+        self.assertEqual(top.wait(DEADLINE), 0, log.read_text())
+        return json.loads(re.search(r"^{.*^}", log.read_text(), re.M | re.S)[0])
+
+    def test_planted_traffic(self):
+        self.start(FatTree(4))
+        self.plant("host00006", 1, "PortCounters.LinkErrorRecoveryCounter", 255)
+        faults = [("leaf01", 3, "PortCountersExtended.PortXmitData", 10**11),
+                  ("spine01", 4, "PortCounters.PortXmitWait", 123456),
+                  ("leaf02", 1, "PortCounters.PortRcvErrors", 42)]
+        for interval in (0.5, 2, 8, 30):
+            top = self.top_around(faults, interval)
+            if top["busiest"][0]["bytes_sent"] > 10**11 and top["congested"] and top["erroring"]:
+                break
+        busiest, congested, erroring, stuck = (
+            top[key][0] for key in ("busiest", "congested", "erroring", "stuck"))
+        self.assertEqual([(each["from"]["description"], each["from"]["port"],
+                           each["to"]["description"]) for each in (busiest, congested, erroring)],
+                         [("leaf01", 3, "spine00"), ("spine01", 4, "leaf03"),
+                          ("leaf02", 1, "host00004 mlx5_0")])
+        self.assertAlmostEqual(busiest["bytes_sent"], 4 * 10**11, delta=10**8)
+        self.assertEqual((congested["transmit_wait"], erroring["errors"], stuck["stuck"]),
+                         (123456, {"receive_errors": 42}, ["link_recoveries"]))
+        self.assertEqual((top["ports"], len(top["busiest"])), (32, 10))
+        self.assertRegex(self.topo(0, "top", "--interval", 0.01, "-n", 1).stdout,
+                         r'Gb/s .*\n  and \d+ more\n(?s:.*)link_recoveries  "host00006 mlx5_0"')
 
 
 class Options(LiveCase):

@@ -11,6 +11,7 @@ mgmt_tests = executable(
   'rpc_test.cpp',
   'snapshot_test.cpp',
   'trace_test.cpp',
+  'traffic_test.cpp',
   'umad_test.cpp',
   cpp_args: [
     '-DWEFT_CATCH_MAJOR=' + catch_major,

@@ -4,7 +4,9 @@
 
 #include <charconv>
 #include <iostream>
+#include <thread>
 #include <weft/mgmt/files.hpp>
+#include <weft/mgmt/traffic.hpp>
 
 #include "../output.hpp"
 #include "../terminal.hpp"
@@ -67,6 +69,24 @@ class Source {
     }
     mgmt::rename_nodes(topology, names_);
     return topology;
+  }
+
+  std::vector<mgmt::PortTraffic> measure(Topology& topology) const {
+    MadPort port = open({MadClass::kPerformance});
+    mgmt::Samples first;
+    with_progress("Reading counters", [&](const mgmt::OnProgress& on_progress) {
+      first = mgmt::sample_traffic(*transport_, port, topology, on_progress);
+    });
+    if (!first.empty()) {
+      ProgressLine line(options_.progress);
+      line.show(fmt::format("Waiting {} s", options_.interval));
+      std::this_thread::sleep_for(std::chrono::duration<double>(options_.interval));
+    }
+    std::vector<mgmt::PortTraffic> traffic;
+    with_progress("Reading them again", [&](const mgmt::OnProgress& on_progress) {
+      traffic = mgmt::traffic_since(first, *transport_, port, topology, on_progress);
+    });
+    return traffic;
   }
 
   MadPort open(const std::vector<MadClass>& classes) const {
@@ -216,6 +236,16 @@ int diff(const Options& options) {
   const Topology after =
       options.second.empty() ? source.scan(before.counters_read) : source.load(options.second);
   return report(mgmt::diff(before, after), {}, options.json, "No differences.");
+}
+
+int top(const Options& options) {
+  const Source source(options);
+  Topology topology = source.scan(false);
+  const std::vector<mgmt::PortTraffic> traffic = source.measure(topology);
+  const auto write = options.json ? mgmt::write_top_json : mgmt::write_top;
+  write(std::cout, topology, traffic, options.count);
+  std::cout.flush();
+  return warn_of_gaps(topology) ? kFoundSomething : kAllWell;
 }
 
 // Gaps elsewhere in the subnet do not make the route less true, so they only get a warning.

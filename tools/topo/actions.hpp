@@ -20,6 +20,8 @@ struct Options {
   std::string output;
   bool json = false;
   mgmt::CheckOptions check;
+  double interval = 5;  // seconds
+  int count = 10;
 
   std::string first;  // files, or for `path`, ports
   std::string second;
@@ -31,6 +33,7 @@ int scan(const Options& options);
 int show(const Options& options);
 int check(const Options& options);
 int diff(const Options& options);
+int top(const Options& options);
 int path(const Options& options);
 
 }  // namespace weft::tools::topo

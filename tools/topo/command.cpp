@@ -1,4 +1,6 @@
 // The command line of `weft topo`. Options that ibnetdiscover also has keep its spelling.
+#include <cstdlib>
+
 #include "../commands.hpp"
 #include "actions.hpp"
 
@@ -86,6 +88,21 @@ void add_diff_arguments(CLI::App& command, Options& options) {
   add_fabric_options(command, options);
 }
 
+void add_top_arguments(CLI::App& command, Options& options) {
+  const auto check_interval = [](const std::string& text) {
+    const double seconds = std::strtod(text.c_str(), nullptr);
+    return seconds >= 0.01 && seconds <= 3600 ? "" : "is not between 0.01 and 3600 seconds";
+  };
+  command.add_option("--interval", options.interval, "Pause between the readings (default: 5)")
+      ->check(check_interval)
+      ->type_name("SECONDS");
+  add_number(command, "-n,--count", 1, mgmt::kMaxPorts, options.count, "Ports in each list",
+             [&](int count) { options.count = count; });
+  command.add_flag("--json", options.json, "Print the lists as JSON");
+  add_fabric_options(command, options);
+  add_extent_options(command, options);
+}
+
 void add_path_arguments(CLI::App& command, Options& options) {
   add_name(command, "FROM", options.first, "", "A host name, description, LID or GUID")->required();
   add_name(command, "TO", options.second, "", "Another")->required();
@@ -117,6 +134,10 @@ constexpr TopoCommand kTopoCommands[] = {
      "  weft topo diff monday.json\n"
      "  weft topo diff monday.json friday.json\n",
      add_diff_arguments, topo::diff},
+    {"top", "List the busiest, the most congested and the most erroring links",
+     "  weft topo top\n"
+     "  weft topo top --interval 60 --count 3 --json\n",
+     add_top_arguments, topo::top},
     {"path", "Show the route from one port to another, hop by hop",
      "  weft topo path node01 node57\n"
      "  weft topo path 'node01 mlx5_1' 212\n",

@@ -123,12 +123,36 @@ inline constexpr size_t kLinkDowned = 2;
 // In the order of kErrorNames. Each counts from its last reset, and stops at its maximum.
 using ErrorCounts = std::array<uint16_t, kErrorNames.size()>;
 
+inline constexpr ErrorCounts kErrorMaxima = {65535, 255, 255, 65535, 65535, 65535,
+                                             65535, 255, 255, 15,    15,    65535};
+
 struct PortCounters {
   ErrorCounts errors{};
   uint32_t words_sent = 0;  // of four bytes
   uint32_t words_received = 0;
   uint32_t packets_sent = 0;
   uint32_t packets_received = 0;
+};
+
+// What a node's performance agent offers beyond the first form of PortCounters.
+struct CounterCapabilities {
+  bool transmit_wait = false;
+  bool extended_data = false;  // data counters of 64 bits
+  bool extended_all = false;   // also the errors and the wait
+};
+
+struct Count {
+  uint64_t value = 0;
+  bool stuck = false;  // at its maximum, so it counts no more until it is reset
+
+  bool operator==(const Count&) const = default;
+};
+
+// Each from the widest counter that the port has.
+struct TrafficCounters {
+  std::array<Count, kErrorNames.size()> errors{};
+  Count words_sent;                    // of four bytes
+  std::optional<Count> transmit_wait;  // ticks in which the port had data, and could send none
 };
 
 struct PathRecord {

@@ -22,8 +22,11 @@ uint8_t query_forwarding_entry(MadPort& port, const Address& node, uint16_t lid)
 // The same for each LID from zero to the table's highest.
 std::vector<uint8_t> query_forwarding_table(MadPort& port, const Address& node);
 
-// Needs kPerformance.
+// These need kPerformance.
 PortCounters query_port_counters(MadPort& port, uint16_t lid, uint8_t number);
+CounterCapabilities query_counter_capabilities(MadPort& port, uint16_t lid);
+TrafficCounters query_traffic_counters(MadPort& port, uint16_t lid, uint8_t number,
+                                       CounterCapabilities capabilities);
 
 // Needs kSubnetAdministration. A destination of zero asks for a path to every port.
 std::vector<PathRecord> query_path_records(MadPort& port, uint16_t manager_lid, uint16_t source,
