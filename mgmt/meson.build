@@ -46,6 +46,7 @@ mgmt_library = library(
     'scan/window.cpp',
     'text.cpp',
     'topology.cpp',
+    'write/csv.cpp',
     'write/json_formats.cpp',
     'write/layout.cpp',
     'write/slurm.cpp',

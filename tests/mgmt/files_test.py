@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """`weft topo` on files, and the `weft` command itself."""
+import csv
 import json
 import os
 import pty
@@ -125,6 +126,29 @@ class Outputs(FileCase):
         self.assertEqual(len(drawn.findall(f".//{SVG}g[@class='node']")), 14)
         self.assertLess({name.strip() for name in inert if "  " not in name},
                         {each.text.strip() for each in drawn.iter(SVG + "text")})
+
+    def test_table_of_cables(self):
+        table = self.topo(1, "show", SAMPLES / "version-1.json", "--format", "csv").stdout
+        first, second = csv.DictReader(table.splitlines())
+        self.assertRegex(first.pop("from_errors"), "^symbol_errors 1, .*, vl15_dropped 12$")
+        self.assertEqual(first, {
+            "from": 'leaf "é"', "from_guid": "0x0002c90400000000", "from_port": "1",
+            "to": "node01 mlx5_0", "to_guid": "0x0002c90300000010", "to_port": "1",
+            "rate": "4xNDR", "state": "active", "to_errors": "none", "findings": "errors"})
+        self.assertEqual(list(second.values())[6:],
+                         ["1xFDR10", "armed", "none", "", "inactive slow"])
+
+    def test_descriptions_stay_text_in_a_spreadsheet(self):
+        cells = {name: "'" + name for name in ["=1+1", " @SUM(A1)", "-2", "+2", "007", "1-2",
+                                               "TRUE", "Mar-1", "dec01", '"=1']}
+        cells.update({name: name for name in ['a,"b"', "MF0;sw:MQM8700/U1", "dec01 mlx5_0", ""]})
+        cells["a;=1"] = "a;'=1"
+        snapshot = json.loads(self.convert(FatTree(6).text(), "json"))
+        for number, node in enumerate(snapshot["nodes"]):
+            node["description"] = list(cells)[number % len(cells)]
+        rows = list(csv.DictReader(self.convert(json.dumps(snapshot), "csv").splitlines()))
+        self.assertEqual({row[end] for row in rows for end in ("from", "to")}, set(cells.values()))
+        self.assertEqual({(row["state"], row["from_errors"]) for row in rows}, {("", "")})
 
     def test_boards_keep_their_slots(self):
         chassis = "core-switch-building-7-row-12-of-the-east-hall"

@@ -27,7 +27,7 @@ bool refuses(const std::function<void()>& work) {
 
 void use_everywhere(const Topology& topology) {
   for (const auto write : {write_summary, write_ibnetdiscover, write_slurm, write_graphviz,
-                           write_svg, write_snapshot}) {
+                           write_svg, write_csv, write_snapshot}) {
     std::ostringstream out;
     write(out, topology);
     const std::string text = out.str();

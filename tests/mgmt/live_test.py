@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """`weft topo` on ibsim, beside infiniband-diags."""
+import csv
 import json
 import os
 import re
@@ -165,6 +166,11 @@ class Faults(LiveCase):
         self.assertEqual(self.findings("diff", "before.json"),
                          ["degraded: leaf01 port 4 has new errors: symbol_errors 500"])
         self.topo(0, "check", "--tolerate", 500)
+        rows = list(csv.DictReader(self.topo(0, "scan", "--format", "csv").stdout.splitlines()))
+        self.assertEqual(len(rows), 36)
+        self.assertEqual([(row["from"], row["from_port"], row["from_errors"], row["to_errors"])
+                          for row in rows if row["findings"]],
+                         [("leaf01", "4", "symbol_errors 500", "none")])
 
     def test_duplicate_lid_and_manager(self):
         tree = FatTree(6)

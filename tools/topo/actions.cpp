@@ -25,6 +25,7 @@ constexpr Format<Topology> kFormats[] = {
     {"ibnetdiscover", ".net", mgmt::write_ibnetdiscover},
     {"slurm", ".conf", mgmt::write_slurm},
     {"slurm-fqdn", "", mgmt::write_slurm_fqdn},
+    {"csv", ".csv", mgmt::write_csv},
     {"dot", ".dot", mgmt::write_graphviz},
     {"svg", ".svg", mgmt::write_svg},
 };
@@ -212,7 +213,8 @@ std::vector<std::string> format_names() { return names_of(kFormats); }
 
 int scan(const Options& options) {
   const auto& format = choose_format(kFormats, options.format, options.output);
-  return present(Source(options).scan(options.counters), format, options.output);
+  const bool with_counters = options.counters || format.name == "csv";
+  return present(Source(options).scan(with_counters), format, options.output);
 }
 
 int show(const Options& options) {

@@ -49,7 +49,7 @@ void add_output_options(CLI::App& command, Options& options) {
       ->check(CLI::IsMember(topo::format_names()))
       ->type_name("NAME");
   add_name(command, "--output", options.output, "FILE",
-           "Write to a file (.json, .net, .conf, .dot, .svg), and print the summary");
+           "Write to a file (.json, .net, .conf, .csv, .dot, .svg), and print the summary");
 }
 
 void add_scan_arguments(CLI::App& command, Options& options) {

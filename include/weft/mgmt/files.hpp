@@ -43,7 +43,8 @@ void write_ibnetdiscover(std::ostream& out, const Topology& topology);
 // The first leaves out the hosts' domains, unless two hosts differ in nothing else.
 void write_slurm(std::ostream& out, const Topology& topology);
 void write_slurm_fqdn(std::ostream& out, const Topology& topology);
-// These two mark what check() finds.
+// These mark what check() finds. The first has a row for each cable.
+void write_csv(std::ostream& out, const Topology& topology);
 void write_graphviz(std::ostream& out, const Topology& topology);
 void write_svg(std::ostream& out, const Topology& topology);
 
