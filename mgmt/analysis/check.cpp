@@ -85,9 +85,11 @@ std::string whereabouts(const Topology& topology, PortRef ref) {
 void find_duplicate_guids(const Topology& topology, const std::vector<PortRef>& ports,
                           Findings& findings) {
   const auto report = [&](PortRef first, PortRef second, std::string_view kind, uint64_t guid) {
-    findings.push_back({Finding::Kind::kDuplicateGuid, second,
+    findings.push_back({Finding::Kind::kDuplicateGuid,
+                        second,
                         fmt::format("{} and {} share the {} GUID {}", whereabouts(topology, first),
-                                    whereabouts(topology, second), kind, guid_text(guid))});
+                                    whereabouts(topology, second), kind, guid_text(guid)),
+                        {first}});
   };
   std::map<uint64_t, PortRef> owners;
   for (NodeId id = 0; id < topology.nodes.size(); ++id) {
@@ -113,9 +115,11 @@ void find_duplicate_lids(const Topology& topology, const std::vector<PortRef>& p
     for (unsigned lid = port.lid; lid < port.lid + (1U << port.lmc); ++lid) {
       const auto [owner, is_new] = owners.try_emplace(lid, ref);
       if (is_new) continue;
-      findings.push_back({Finding::Kind::kDuplicateLid, ref,
+      findings.push_back({Finding::Kind::kDuplicateLid,
+                          ref,
                           fmt::format("{} and {} share LID {}", topology.label(owner->second),
-                                      topology.label(ref), lid)});
+                                      topology.label(ref), lid),
+                          {owner->second}});
       break;
     }
   }
@@ -126,6 +130,19 @@ bool is_tolerable(const ErrorCounts& counts, size_t index, uint16_t tolerated) {
   return counts[index] <= tolerated && counts[index] != kErrorMaxima[index];
 }
 
+// A count that creeps up keeps its degree until it gains a digit: "symbol_errors 100+".
+std::string degree_of_errors(const ErrorCounts& counts, uint16_t tolerated) {
+  std::string list;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (is_tolerable(counts, i, tolerated)) continue;
+    unsigned floor = 1;
+    while (floor * 10 <= counts[i]) floor *= 10;
+    if (counts[i] == kErrorMaxima[i]) floor = counts[i];
+    append_item(list, fmt::format("{} {}+", kErrorNames[i], floor));
+  }
+  return list;
+}
+
 void find_errors(const Topology& topology, uint16_t tolerated, Findings& findings) {
   for (const auto& [ref, counts] : topology.errors) {
     const std::string list = describe_errors(counts, tolerated);
@@ -133,6 +150,7 @@ void find_errors(const Topology& topology, uint16_t tolerated, Findings& finding
     const PortRef peer = topology.port(ref).peer;
     const std::string where = peer ? topology.label(Cable{ref, peer}) : topology.label(ref);
     findings.push_back({Finding::Kind::kErrors, ref, fmt::format("{}: {}", where, list)});
+    findings.back().degree = degree_of_errors(counts, tolerated);
   }
 }
 
@@ -201,6 +219,7 @@ std::vector<Finding> check(const Topology& topology, const CheckOptions& options
   find_duplicate_lids(topology, ports, findings);
   find_errors(topology, options.tolerated_errors, findings);
   sort_by_kind(findings);
+  for (Finding& finding : findings) finding.id = id_of(topology, finding);
   return findings;
 }
 

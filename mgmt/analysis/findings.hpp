@@ -42,6 +42,7 @@ void find_slow_links(const Topology& topology, Verdict& verdict);
 
 // "symbol_errors 500, link_downed 2": the counts that are above `tolerated`, or stuck.
 std::string describe_errors(const ErrorCounts& counts, uint16_t tolerated);
+std::string id_of(const Topology& topology, const Finding& finding);
 void sort_by_kind(Findings& findings);
 
 }  // namespace weft::mgmt

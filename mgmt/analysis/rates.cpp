@@ -179,6 +179,7 @@ class RateCheck {
     verdict_.findings.push_back(
         {Finding::Kind::kSlow, cable.a,
          fmt::format("{} runs at {}, {}", topology_.label(cable), cable.rate.str(), comparison)});
+    verdict_.findings.back().degree = cable.rate.str();
   }
 
   void doubt(Verdict::Doubt kind, NodeId id, std::string_view text) {

@@ -162,6 +162,7 @@ class SwitchCheck {
                                  fmt::format("{}, {}: is a switch {} dead?", describe(row, ports),
                                              evidence, row.faces_up() ? "above" : "below"),
                                  {refs.begin() + 1, refs.end()}});
+    verdict_.findings.back().degree = counted(ports.count(), "port");
     return true;
   }
 

@@ -110,6 +110,7 @@ class UplinkCheck {
       for (const Shortage& shortage : shortages) report(lower, shortage);
     } else if (present < usual && lower.vacant().any()) {
       verdict_.findings.push_back({Finding::Kind::kSuspect, {lower.id, 0}, compared(lower, usual)});
+      verdict_.findings.back().degree = counted(present, "uplink");
     } else if (2 * complete_ > block_.lower.size()) {
       const Shortage& first = shortages.front();
       verdict_.findings.push_back(
@@ -196,6 +197,7 @@ class UplinkCheck {
                                  refs.front(),
                                  fmt::format("{} to {}: {}", from, to, shortage.str()),
                                  {refs.begin() + 1, refs.end()}});
+    verdict_.findings.back().degree = counted(shortage.missing(), "cable");
   }
 
   std::string name(const Wiring& wiring) const { return structure_.topology.label(wiring.id); }

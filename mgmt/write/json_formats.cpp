@@ -57,6 +57,25 @@ void put_node(std::ostream& out, const Topology& topology, NodeId id) {
   out << "\n    ]}";
 }
 
+void put_findings(std::ostream& out, std::string_view name, const std::vector<Finding>& findings) {
+  put_list(out, name, findings.size(), [&](size_t i) {
+    const Finding& finding = findings[i];
+    put(out, R"(    {{"kind": "{}", "message": {})", name_of(finding.kind),
+        Text(finding.message).quoted());
+    if (!finding.id.empty()) put(out, R"(, "id": {})", Text(finding.id).quoted());
+    if (!finding.degree.empty()) put(out, R"(, "degree": {})", Text(finding.degree).quoted());
+    out << '}';
+  });
+}
+
+void end_with_doubts(std::ostream& out, const std::vector<std::string>& doubts) {
+  if (!doubts.empty()) {
+    put_list(out << ",\n", "doubts", doubts.size(),
+             [&](size_t i) { out << "    " << Text(doubts[i]).quoted(); });
+  }
+  out << "\n}\n";
+}
+
 }  // namespace
 
 void write_snapshot(std::ostream& out, const Topology& topology) {
@@ -80,15 +99,15 @@ void write_snapshot(std::ostream& out, const Topology& topology) {
 
 void write_findings_json(std::ostream& out, const std::vector<Finding>& findings,
                          const std::vector<std::string>& doubts) {
-  put_list(out << "{\n", "findings", findings.size(), [&](size_t i) {
-    put(out, R"(    {{"kind": "{}", "message": {}}})", name_of(findings[i].kind),
-        Text(findings[i].message).quoted());
-  });
-  if (!doubts.empty()) {
-    put_list(out << ",\n", "doubts", doubts.size(),
-             [&](size_t i) { out << "    " << Text(doubts[i]).quoted(); });
-  }
-  out << "\n}\n";
+  put_findings(out << "{\n", "findings", findings);
+  end_with_doubts(out, doubts);
+}
+
+void write_news_json(std::ostream& out, const News& news, const std::vector<std::string>& doubts) {
+  put_findings(out << "{\n", "findings", news.fresh);
+  put_findings(out << ",\n", "known", news.known);
+  put_findings(out << ",\n", "gone", news.gone);
+  end_with_doubts(out, doubts);
 }
 
 }  // namespace weft::mgmt

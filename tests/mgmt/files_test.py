@@ -100,6 +100,66 @@ class Command(FileCase):
                           self.topo(2, "show", "-", text=text).stderr)
 
 
+class Known(FileCase):
+    def accept(self, text, *arguments, status=1):
+        found = self.topo(status, "check", "-", "--json", *arguments, text=text).stdout
+        (self.folder / "known").write_text(found)
+        return json.loads(found)
+
+    def news(self, status, text):
+        lines = self.topo(status, "check", "-", "--known", "known", text=text).stdout
+        return re.sub(r' \(0x\w+\)|"| to .*', "", lines).splitlines()
+
+    def test_new_worse_and_gone(self):
+        tree = FatTree(8)
+        tree.set_rate("leaf01", 5, "4xEDR")
+        tree.set_rate("leaf02", 1, "4xEDR")
+        tree.pull("leaf03", 6)
+        self.accept(tree.text())
+        tree.nodes["leaf01"].description = "renamed"
+        tree.nodes = dict(reversed(tree.nodes.items()))  # as a scan from elsewhere finds them
+        self.assertEqual(self.news(0, tree.text()), ["0 new, 3 known, 0 gone."])
+        tree.set_rate("leaf01", 5, "4xHDR")
+        tree.set_rate("leaf02", 1, "1xEDR")
+        tree.pull("leaf05", 7)
+        self.assertEqual(self.news(1, tree.text()), [
+            "down: leaf05 port 7", "slow: leaf02 port 1", "gone: slow: leaf01 port 5",
+            "2 new, 1 known, 1 gone."])
+        found = self.accept(tree.text(), "--known", "known")
+        self.assertEqual([len(found[key]) for key in ("findings", "known", "gone")], [2, 1, 1])
+        self.assertEqual(self.news(0, tree.text()), ["0 new, 3 known, 0 gone."])
+
+    def test_errors_are_new_when_they_gain_a_digit_or_a_kind(self):
+        snapshot = json.loads(self.convert(FatTree(4).text(), "json"))
+
+        def counting(**errors):
+            snapshot["nodes"][0]["ports"][0]["errors"] = errors
+            return json.dumps({**snapshot, "counters_read": True})
+
+        self.accept(counting(symbol_errors=500))
+        self.assertEqual(self.news(0, counting(symbol_errors=999)), ["0 new, 1 known, 0 gone."])
+        for worse in (counting(symbol_errors=1000), counting(symbol_errors=500, link_downed=1)):
+            self.assertEqual(self.news(1, worse)[-1], "1 new, 0 known, 0 gone.")
+        self.assertEqual(self.news(0, counting())[-1], "0 new, 0 known, 1 gone.")
+        self.assertEqual(self.news(0, FatTree(4).text()), ["0 new, 1 known, 0 gone."])
+
+    def test_file_without_ids_as_windows_saves_it(self):
+        text = (SAMPLES / "records.txt").read_text()
+        found = [{key: each[key] for key in ("kind", "message")}
+                 for each in self.accept(text)["findings"]]
+        (self.folder / "known").write_text(json.dumps({"findings": found}, indent=1),
+                                           encoding="utf-8-sig", newline="\r\n")
+        self.assertEqual(self.news(0, text), [f"0 new, {len(found)} known, 0 gone."])
+
+    def test_other_files_are_refused(self):
+        for text, cause in [("", "is empty"), ("$ weft topo check\n{}", "line 1: expected the out"),
+                            ((SAMPLES / "version-1.json").read_text(), 'lacks "findings"'),
+                            ('{"findings": [{"kind": "lost", "message": ""}]}', '"kind" must be'),
+                            ('{"findings": [', "invalid JSON")]:
+            self.assertIn(cause, self.topo(2, "check", SAMPLES / "records.txt", "--known", "-",
+                                           text=text).stderr)
+
+
 class Outputs(FileCase):
     def test_descriptions_stay_text(self):
         names = ['"]; evil [label="\\N', "</text><script>&lt;", "a,b Switches=c #", "x\\",

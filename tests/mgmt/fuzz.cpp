@@ -44,6 +44,7 @@ void fuzz_files(std::string_view content) {
   Topology topology;
   if (!refuses([&] { topology = parse_topology(content).topology; })) use_everywhere(topology);
   refuses([&] { parse_name_map(content); });
+  refuses([&] { news_since(parse_findings(content), check(topology), topology); });
 }
 
 // A fault is three bytes: the request's number, an offset, and a value. Some offsets that the

@@ -116,6 +116,7 @@ class Faults(LiveCase):
     def test_pulled_cable(self):
         self.start(FatTree(14))
         self.topo(0, "scan", "--output", "before.json")
+        (self.subnet.folder / "known").write_text(self.topo(0, "check", "--json").stdout)
         self.manager.send_signal(signal.SIGSTOP)  # so that the routes stay as they were
         self.subnet.inject(f'Unlink "{self.tree.nodes["leaf00"].name}"[9]',
                            lambda: not self.answers("nodeinfo", "0,1,9"))
@@ -123,6 +124,10 @@ class Faults(LiveCase):
                          ["lost: the cable from leaf00 port 9 to spine01 port 1"])
         self.assertEqual(self.findings("check", "--no-counters"),
                          ["down: leaf00 port 9 to spine01 port 1: the cable is missing"])
+        news = self.topo(1, "check", "--no-counters", "--known", "known", "--json").stdout
+        (self.subnet.folder / "known").write_text(news)
+        self.assertEqual(self.topo(0, "check", "--no-counters", "--known", "known", "-o", 1).stdout,
+                         "0 new, 1 known, 0 gone.\n")
         self.assertRegex(self.topo(1, "path", "host00000", "spine01").stdout,
                          r'broken: "leaf00" .* port 9 is on the route, but is down')
 

@@ -172,6 +172,22 @@ int report(const std::vector<mgmt::Finding>& findings, const std::vector<std::st
   return status;
 }
 
+// Leaves the doubts to the JSON: they would be the same each time.
+int report_news(const mgmt::News& news, const std::vector<std::string>& doubts, bool json) {
+  if (json) {
+    mgmt::write_news_json(std::cout, news, doubts);
+  } else {
+    if (!news.fresh.empty()) report(news.fresh, {}, false, "");
+    for (const mgmt::Finding& finding : news.gone) {
+      std::cout << fmt::format("{}: {}: {}\n", coloured(stdout, Colour::kGreen, "gone"),
+                               name_of(finding.kind), finding.message);
+    }
+    std::cout << fmt::format("{} new, {} known, {} gone.\n", news.fresh.size(), news.known.size(),
+                             news.gone.size());
+  }
+  return news.fresh.empty() ? kAllWell : kFoundSomething;
+}
+
 // Says what was not looked at, too.
 std::string no_findings_text(const Topology& topology, bool has_doubts) {
   std::string text =
@@ -224,10 +240,15 @@ int show(const Options& options) {
 
 int check(const Options& options) {
   const Source source(options);
+  std::vector<mgmt::Finding> known;
+  if (!options.known.empty()) known = parse_file(options.known, mgmt::parse_findings);
   const Topology topology =
       options.first.empty() ? source.scan(!options.no_counters) : source.load(options.first);
   const std::vector<mgmt::Finding> findings = mgmt::check(topology, options.check);
   const std::vector<std::string> doubts = mgmt::doubts(topology);
+  if (!options.known.empty()) {
+    return report_news(mgmt::news_since(known, findings, topology), doubts, options.json);
+  }
   return report(findings, doubts, options.json,
                 findings.empty() ? no_findings_text(topology, !doubts.empty()) : "");
 }

@@ -20,6 +20,7 @@ struct Options {
   std::string output;
   bool json = false;
   mgmt::CheckOptions check;
+  std::string known;
   double interval = 5;  // seconds
   int count = 10;
 

@@ -69,6 +69,8 @@ void add_show_arguments(CLI::App& command, Options& options) {
 void add_check_arguments(CLI::App& command, Options& options) {
   add_name(command, "FILE", options.first, "", "Check this file instead of the live subnet");
   command.add_flag("--json", options.json, "Print the findings as JSON");
+  add_name(command, "--known", options.known, "FILE",
+           "Report only what is new since this output of check --json");
   command.add_flag("--all-ports", options.check.all_ports,
                    "Report every switch port without a link");
   add_number(command, "--tolerate", 0, UINT16_MAX, 0, "Report an error counter only above this",
@@ -128,6 +130,7 @@ constexpr TopoCommand kTopoCommands[] = {
      add_show_arguments, topo::show},
     {"check", "Find missing cables and switches, slow links, errors and bad addresses",
      "  weft topo check --tolerate 10\n"
+     "  weft topo check --known accepted.json\n"
      "  weft topo check ibnetdiscover.txt\n",
      add_check_arguments, topo::check},
     {"diff", "List what was lost, added, moved or degraded",

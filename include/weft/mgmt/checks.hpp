@@ -30,6 +30,10 @@ struct Finding {
   std::string message;
   // Other ports that it concerns, such as a missing cable's far end.
   std::vector<PortRef> also = {};
+  // These two are from check() only, and are the same in any scan, whatever the nodes are called.
+  // The first is the kind and the place, and the second changes when the fault gets worse.
+  std::string id = {};
+  std::string degree = {};
 };
 
 // Such as "duplicate-guid".
@@ -45,6 +49,16 @@ struct CheckOptions {
 // Both give their findings in the order of Finding::Kind.
 std::vector<Finding> check(const Topology& topology, const CheckOptions& options = {});
 std::vector<Finding> diff(const Topology& before, const Topology& after);
+
+struct News {
+  std::vector<Finding> fresh;  // those that are new, or have another degree
+  std::vector<Finding> known;
+  std::vector<Finding> gone;
+};
+
+// Sorts check()'s findings about `topology` by whether an earlier check had them.
+News news_since(const std::vector<Finding>& earlier, const std::vector<Finding>& findings,
+                const Topology& topology);
 
 // What check() takes for the design, though a fault would look the same: the spines' last ports
 // are empty both when they are spare and when the last leaf is dead. One line for each kind.

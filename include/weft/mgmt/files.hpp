@@ -50,5 +50,8 @@ void write_svg(std::ostream& out, const Topology& topology);
 
 void write_findings_json(std::ostream& out, const std::vector<Finding>& findings,
                          const std::vector<std::string>& doubts = {});
+void write_news_json(std::ostream& out, const News& news, const std::vector<std::string>& doubts);
+// Takes what those two write about a check. The findings have no ports.
+std::vector<Finding> parse_findings(std::string_view content);
 
 }  // namespace weft::mgmt
