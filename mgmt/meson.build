@@ -36,6 +36,8 @@ mgmt_library = library(
     'read/findings.cpp',
     'read/json.cpp',
     'read/line.cpp',
+    'read/link_list.cpp',
+    'read/link_state.cpp',
     'read/load.cpp',
     'read/port_list.cpp',
     'read/records.cpp',

@@ -33,6 +33,11 @@ void Line::expect(std::string_view literal) {
   if (!accept(literal)) fail_expecting(fmt::format("`{}`", literal));
 }
 
+void Line::until(std::string_view literal) {
+  rest_.remove_prefix(std::min(rest_.find(literal), rest_.size()));
+  expect(literal);
+}
+
 std::string_view Line::word() {
   const std::string_view result = rest_.substr(0, rest_.find_first_of(kBlanks));
   skip(result.size());

@@ -15,6 +15,8 @@ class Line {
 
   bool accept(std::string_view literal);
   void expect(std::string_view literal);
+  // Passes over everything up to the first `literal`, and over that.
+  void until(std::string_view literal);
   std::string_view word();
   uint64_t decimal(std::string_view what, uint64_t lowest, uint64_t highest);
   // With or without "0x".

@@ -37,6 +37,7 @@ struct SkippedLines {
 class TextReader {
  public:
   void read(Line line) {
+    if (is_link_list_line(line)) return read_data(line, link_list_reader);
     if (is_record_line(line)) return read_data(line, record_reader);
     if (is_port_list_line(line)) return read_data(line, port_list_reader);
     if (line.accept(kGapComment)) {
@@ -58,20 +59,26 @@ class TextReader {
   Parsed finish() {
     if (!reader_) {
       const std::optional<Line>& line = first_warning_ ? first_warning_ : foreign_.first;
-      if (line) line->fail_expecting("a snapshot or ibnetdiscover's output");
+      if (line) line->fail_expecting("a snapshot or ibnetdiscover's output, or iblinkinfo's");
       throw ParseError(1, "the file describes no node");
     }
     Parsed parsed{reader_->finish()};
-    parsed.topology.gaps = std::move(gaps_);
+    parsed.topology.gaps.insert(parsed.topology.gaps.end(), gaps_.begin(), gaps_.end());
     find_origin(parsed.topology);
-    for (const Line& loss : losses_) parsed.topology.gaps.push_back(gap_for(loss, parsed.topology));
+    for (const Line& loss : losses_) {
+      parsed.topology.gaps.push_back(gap_for(program(), loss, parsed.topology));
+    }
     warnings_.note("warning", ": not about a lost reply", parsed);
-    foreign_.note("line", ": not ibnetdiscover's output", parsed);
+    foreign_.note("line", fmt::format(": not {}'s output", program()), parsed);
     return parsed;
   }
 
  private:
   using Maker = std::unique_ptr<LineReader> (*)();
+
+  const char* program() const {
+    return maker_ == link_list_reader ? "iblinkinfo" : "ibnetdiscover";
+  }
 
   void count_gap(const Line& line) const {
     if (gaps_.size() + losses_.size() < kMaxPorts) return;
@@ -86,12 +93,14 @@ class TextReader {
   }
 
   void read_data(const Line& line, Maker maker) {
-    if (interruption_) interruption_->fail_expecting("a line of ibnetdiscover's output");
+    if (interruption_)
+      interruption_->fail_expecting(fmt::format("a line of {}'s output", program()));
     if (!reader_) {
       reader_ = maker();
       maker_ = maker;
     }
-    if (maker != maker_) line.fail("the file mixes ibnetdiscover's default and -p output");
+    if (maker != maker_)
+      line.fail("the file mixes formats, of which ibnetdiscover has two and iblinkinfo a third");
     reader_->read(line);
   }
 

@@ -28,14 +28,18 @@ std::unique_ptr<LineReader> record_reader();
 bool is_port_list_line(Line line);
 std::unique_ptr<LineReader> port_list_reader();
 
-// What ibnetdiscover and its libraries print on standard error.
+// iblinkinfo, also with -l or -p.
+bool is_link_list_line(Line line);
+std::unique_ptr<LineReader> link_list_reader();
+
+// What those programs and their libraries print on standard error.
 bool is_warning(std::string_view text);
 // Whether the warning means that the scan has missed something.
 bool reports_loss(std::string_view warning);
 // The gap is at the port or node that the warning's route leads to, if that can be told.
-Gap gap_for(const Line& warning, const Topology& topology);
+Gap gap_for(std::string_view program, const Line& warning, const Topology& topology);
 
-// Both text formats state each cable twice, once from each end.
+// Every text format states each cable twice, once from each end.
 struct HalfCable {
   using End = std::pair<uint64_t, uint8_t>;  // a GUID and a port number
 

@@ -64,10 +64,11 @@ bool reports_loss(std::string_view warning) {
   return is_from_scan(warning) && !refused && !mentions(warning, {"sim_connect:", "chassis.c:"});
 }
 
-Gap gap_for(const Line& warning, const Topology& topology) {
+Gap gap_for(std::string_view program, const Line& warning, const Topology& topology) {
   constexpr size_t kLongest = 240;
-  return {place_of(warning.rest(), topology),
-          Text("ibnetdiscover warned: " + Text(warning.rest()).shortened(kLongest).str())};
+  return {
+      place_of(warning.rest(), topology),
+      Text(fmt::format("{} warned: {}", program, Text(warning.rest()).shortened(kLongest).str()))};
 }
 
 }  // namespace weft::mgmt

@@ -48,9 +48,10 @@ class Agreement(LiveCase):
                              essential_lines(theirs))
         self.assertLess(int(re.findall(r"requests (\d+)", ours.stderr)[-1]),
                         int(re.search(r"MADs used: (\d+)", theirs)[1]))
-        for flags in ([], ["-s", "-p"], ["-g", "-f"]):
+        for command in ("ibnetdiscover", "ibnetdiscover -s -p", "ibnetdiscover -g -f",
+                        "iblinkinfo", "iblinkinfo -l -p"):
             saved = self.subnet.folder / "saved.txt"
-            saved.write_text(self.subnet.run("ibnetdiscover", *flags).stdout)
+            saved.write_text(self.subnet.run(*command.split()).stdout)
             self.assertEqual(self.topo(0, "diff", saved).stdout, "No differences.\n")
         for source, destination in pairs:
             self.check_path(source, destination)
@@ -158,6 +159,12 @@ class Faults(LiveCase):
                             self.subnet.run("iblinkinfo").stdout)
         ours = re.findall(r"^slow: (.*) port (\d+) to (.*) port (\d+) runs", found, re.M)
         self.assertCountEqual([end for a, i, b, j in ours for end in ((i, a), (j, b))], theirs)
+        for flags in ([], ["-l"]):
+            (self.subnet.folder / "links").write_text(self.subnet.run("iblinkinfo", *flags).stdout)
+            self.assertEqual(*(
+                sorted(each["id"] + each["degree"] for each in json.loads(
+                    self.topo(1, "check", "--json", *file).stdout)["findings"])
+                for file in ([], ["links"])))
 
     def test_error_counters(self):
         self.start(FatTree(6))

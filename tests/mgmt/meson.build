@@ -7,6 +7,7 @@ mgmt_tests = executable(
   'analysis_test.cpp',
   'discovery_test.cpp',
   'ends_test.cpp',
+  'link_list_test.cpp',
   'read_test.cpp',
   'rpc_test.cpp',
   'snapshot_test.cpp',

@@ -61,7 +61,7 @@ void add_scan_arguments(CLI::App& command, Options& options) {
 
 void add_show_arguments(CLI::App& command, Options& options) {
   add_name(command, "FILE", options.first, "",
-           "A snapshot, ibnetdiscover's output or an ibsim file; - is stdin")
+           "A snapshot, ibnetdiscover's or iblinkinfo's output, or an ibsim file; - is stdin")
       ->required();
   add_output_options(command, options);
 }
@@ -83,7 +83,7 @@ void add_check_arguments(CLI::App& command, Options& options) {
 
 void add_diff_arguments(CLI::App& command, Options& options) {
   add_name(command, "BEFORE", options.first, "",
-           "A snapshot, ibnetdiscover's output or an ibsim file")
+           "A snapshot, ibnetdiscover's or iblinkinfo's output, or an ibsim file")
       ->required();
   add_name(command, "AFTER", options.second, "", "Another (default: the live subnet)");
   command.add_flag("--json", options.json, "Print the differences as JSON");

@@ -29,7 +29,8 @@ struct Parsed {
   std::vector<std::string> notes;  // on lines that were skipped
 };
 
-// Takes a snapshot, ibnetdiscover's default or -p output, or a topology written for ibsim.
+// Takes a snapshot, ibnetdiscover's default or -p output, iblinkinfo's, or a topology written for
+// ibsim.
 Parsed parse_topology(std::string_view content);
 
 // infiniband-diags' node name map: lines of `0xGUID "name"`.
