@@ -35,6 +35,7 @@ mgmt_library = library(
     'mad/wire.cpp',
     'read/findings.cpp',
     'read/json.cpp',
+    'read/key.cpp',
     'read/line.cpp',
     'read/link_list.cpp',
     'read/link_state.cpp',

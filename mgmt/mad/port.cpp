@@ -94,7 +94,7 @@ void MadPort::exchange(const Request& request, const Destination& to, Patience p
 // Each attempt has its own id: the kernel refuses one that it still waits for.
 bool MadPort::attempt(const Request& request, const Destination& to, Milliseconds timeout) {
   Channel& channel = channel_for(request.mad_class);
-  send_request(channel, request, to, ++transaction_, timeout);
+  send_request(channel, request, to, ++transaction_, transport_.management_key, timeout);
   const TimePoint deadline = transport_.now() + timeout;
   for (Milliseconds left = timeout; left.count() > 0; left = time_until(transport_, deadline)) {
     if (!channel.receive(received_, left)) continue;

@@ -119,7 +119,7 @@ Destination destination_of(const Request& request) {
 }
 
 void send_request(Channel& channel, const Request& request, const Destination& to,
-                  uint32_t transaction, Milliseconds timeout) {
+                  uint32_t transaction, uint64_t management_key, Milliseconds timeout) {
   const size_t offset = data_offset(request.mad_class);
   const size_t room = is_subnet_management(request.mad_class) ? kAttributeSize : kMadSize - offset;
   if (request.data.size() > room) throw Error(fmt::format("a request holds {} bytes", room));
@@ -133,6 +133,9 @@ void send_request(Channel& channel, const Request& request, const Destination& t
   mad_set_field64(mad, 0, IB_MAD_TRID_F, transaction);
   mad_set_field(mad, 0, IB_MAD_ATTRID_F, request.attribute);
   mad_set_field(mad, 0, IB_MAD_ATTRMOD_F, request.modifier);
+  if (is_subnet_management(request.mad_class)) {
+    mad_set_field64(mad, 0, IB_MAD_MKEY_F, management_key);
+  }
   if (request.mad_class == MadClass::kSubnetByRoute) encode_route(mad, request.route);
   if (request.mad_class == MadClass::kSubnetAdministration) {
     mad_set_field64(mad, 0, IB_SA_COMPMASK_F, request.component_mask);

@@ -21,7 +21,7 @@ void require_valid(Patience patience);
 
 Destination destination_of(const Request& request);
 void send_request(Channel& channel, const Request& request, const Destination& to,
-                  uint32_t transaction, Milliseconds timeout);
+                  uint32_t transaction, uint64_t management_key, Milliseconds timeout);
 
 // The transaction that a reply, or the notice of a failed request, belongs to. The kernel owns
 // the id's upper half.

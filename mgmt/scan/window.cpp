@@ -69,7 +69,7 @@ Answer RequestWindow::next_answer() {
 void RequestWindow::transmit(Pending pending) {
   pending.transaction = ++transaction_;
   send_request(*channel_, pending.request, destination_of(pending.request), pending.transaction,
-               patience_.timeout);
+               transport_.management_key, patience_.timeout);
   pending.deadline = transport_.now() + patience_.timeout;
   pending_.push_back(std::move(pending));
   ++requests_sent_;

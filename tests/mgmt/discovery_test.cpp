@@ -213,6 +213,20 @@ TEST_CASE_METHOD(Scan, "A description is made inert, and need not end within its
   CHECK(run().nodes[0].description.str() == " [2J \xef\xbf\xbd" + std::string(58, 'x'));
 }
 
+TEST_CASE_METHOD(Scan, "Protected ports answer to the M_Key, which goes to no other agent") {
+  constexpr uint64_t kKey = 0xfedcba9876543210;
+  const auto key_in = [](Packet mad) { return mad_get_field64(mad.data(), 0, IB_MAD_MKEY_F); };
+  fail_where([&](const Sent& sent) { return reaches(sent, "leaf1") && key_in(sent.mad) != kKey; });
+  CHECK(!run().gaps.empty());
+  transport.management_key = parse_management_key("\xef\xbb\xbf# ours\r\n 0xFEDCBA9876543210 \r\n");
+  const Topology found = run();
+  check_complete(found);
+  MadPort port(transport, {}, {MadClass::kSubnetByLid, MadClass::kPerformance});
+  CHECK(query_description(port, found.port(found.find("leaf1")).lid).str() == "leaf1");
+  query_port_counters(port, 1, 1);
+  CHECK(key_in(transport.sent.back().mad) == 0);
+}
+
 TEST_CASE_METHOD(Scan, "Counters are read from every port, and a silent switch is asked once") {
   subnet.truth.errors[subnet.at("leaf1", 3)] = {500};
   subnet.truth.errors[subnet.at("host4", 1)] = {0, 0, 2};

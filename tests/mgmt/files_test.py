@@ -55,6 +55,15 @@ class Command(FileCase):
             self.assertRegex(result.stderr, f"^weft: error: .*{cause}.*\n$")
             self.assertEqual(result.stdout, "")
 
+    def test_bad_key_is_not_repeated(self):
+        for text, cause in [("0x5ec2e7g", "only a key"), ("5ec2e7", "only a key"),
+                            ("0x5ec2e7" + "0" * 11, "64 bits"), ("0527", "leading zero"),
+                            ("527\n527", "line 2: expected one key"), ("", "no key")]:
+            error = self.topo(2, "scan", "--m-key-file", "-", text=text).stderr
+            self.assertRegex(error, f"--m-key-file: .*{cause}")
+            self.assertNotRegex(error, "5ec2e7|527")
+        self.assertNotIn("5ec2e7", self.topo(2, "scan", "--m-key-file", "0x5ec2e7").stderr)
+
     def test_failure_to_print_is_an_error(self):
         for form in ("summary", "svg"):
             result = run("sh", "-c", '"$@" >/dev/full', "sh", weft(), "topo", "show", "-", "-f",

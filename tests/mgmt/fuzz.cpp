@@ -44,6 +44,7 @@ void fuzz_files(std::string_view content) {
   Topology topology;
   if (!refuses([&] { topology = parse_topology(content).topology; })) use_everywhere(topology);
   refuses([&] { parse_name_map(content); });
+  refuses([&] { parse_management_key(content); });
   refuses([&] { news_since(parse_findings(content), check(topology), topology); });
 }
 

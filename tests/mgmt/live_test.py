@@ -267,6 +267,21 @@ class Options(LiveCase):
         self.assertIn("neither a LID nor", self.topo(2, "scan", "--start", 65537).stderr)
         self.assertIn("no port has the name", self.topo(2, "path", "host00001", "nobody").stderr)
 
+    def test_key_is_sent_and_never_shown(self):
+        self.start(FatTree(2), manager=False)
+
+        def dumped(text):  # each question makes ibsim write more of its buffer
+            self.answers("nodeinfo", "0")
+            return text in (self.subnet.folder / "ibsim.log").read_text()
+
+        self.subnet.inject("Verbose 3", lambda: dumped("--- packet ---"))
+        (self.subnet.folder / "key").write_text("0x5ec2e75ec2e70002\n")
+        self.subnet.environment["WEFT_M_KEY"] = str(0x5ec2e75ec2e70001)
+        for end, arguments in [("0001", []), ("0002", ["--m-key-file", "key"])]:
+            scan = self.topo(0, "scan", "--format", "json", "--progress", *arguments)
+            self.assertNotRegex(scan.stdout + scan.stderr, f"5ec2e7|{0x5ec2e75ec2e70001 // 10}")
+            wait_until("the key", lambda: dumped(f"5ec2 e75e c2e7 {end}"))
+
 
 class Installed(LiveCase):
     def test_command_and_library(self):

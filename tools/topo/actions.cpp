@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <cstdlib>
 #include <iostream>
 #include <thread>
 #include <weft/mgmt/files.hpp>
@@ -39,6 +40,17 @@ auto parse_file(const std::string& file, Parse parse) {
   }
 }
 
+// Errors leave out the file's name, in case the user gave the key in its place.
+uint64_t management_key(const std::string& file) {
+  const char* const variable = std::getenv("WEFT_M_KEY");
+  if (file.empty() && variable == nullptr) return 0;
+  try {
+    return mgmt::parse_management_key(file.empty() ? variable : mgmt::read_file(file));
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", file.empty() ? "WEFT_M_KEY" : "--m-key-file", error.what()));
+  }
+}
+
 // Gets topologies from files and from the fabric, under the user's names.
 class Source {
  public:
@@ -56,6 +68,7 @@ class Source {
   }
 
   Topology scan(bool with_counters) const {
+    transport_->management_key = management_key(options_.key_file);
     mgmt::DiscoveryOptions discovery = options_.discovery;
     if (!options_.start.empty()) discovery.start = starting_route();
     Topology topology;

@@ -15,6 +15,7 @@ struct Options {
   bool no_counters = false;
   bool progress = false;
   std::string name_map;
+  std::string key_file;
 
   std::string format;
   std::string output;

@@ -33,6 +33,8 @@ void add_fabric_options(CLI::App& command, Options& options) {
   add_number(command, "-o,--outstanding_smps", 1, mgmt::DiscoveryOptions::kMaxWindow,
              static_cast<int>(scan.window), "Requests outstanding at once",
              [&](int count) { scan.window = count; });
+  add_name(command, "--m-key-file", options.key_file, "FILE",
+           "A file with the subnet's M_Key (default: $WEFT_M_KEY)");
   command.add_flag("--progress", options.progress, "Show progress even if stderr is no terminal");
 }
 

@@ -38,6 +38,9 @@ using NameMap = std::map<uint64_t, Text>;
 NameMap parse_name_map(std::string_view content);
 void rename_nodes(Topology& topology, const NameMap& names);
 
+// An M_Key, in decimal or after "0x", with any lines of comments. An error never quotes the text.
+uint64_t parse_management_key(std::string_view content);
+
 void write_summary(std::ostream& out, const Topology& topology);
 void write_snapshot(std::ostream& out, const Topology& topology);
 void write_ibnetdiscover(std::ostream& out, const Topology& topology);

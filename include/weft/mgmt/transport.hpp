@@ -95,6 +95,9 @@ class Transport {
   virtual PortPair resolve(const PortName& name, bool needs_subnet_management) = 0;
   virtual std::unique_ptr<Channel> open(const PortName& name) = 0;
   virtual TimePoint now() = 0;
+
+  // The M_Key of each subnet management request that is sent through it. It is a secret.
+  uint64_t management_key = 0;
 };
 
 std::unique_ptr<Transport> umad_transport();
