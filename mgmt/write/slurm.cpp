@@ -1,5 +1,6 @@
 // Slurm's topology.conf, for its tree plug-in. There a switch has hosts or switches below it,
 // never both, and a job spans only hosts that have one switch above them all.
+#include <algorithm>
 #include <set>
 
 #include "mgmt/analysis/levels.hpp"
@@ -28,6 +29,40 @@ std::string comma_list(const std::set<std::string>& names) {
   std::string list;
   for (const std::string& name : names) append_item(list, name, ",");
   return list;
+}
+
+// "001-003,007". Slurm pads each number of a range to the width of its first.
+std::string number_ranges(std::vector<std::string> numbers) {
+  std::stable_sort(numbers.begin(), numbers.end(),
+                   [](const auto& a, const auto& b) { return a.size() < b.size(); });
+  std::string list;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    const auto successor = [&] {
+      return fmt::format("{:0{}}", *parse_number(numbers[last]) + 1, numbers[first].size());
+    };
+    while (last + 1 < numbers.size() && numbers[last + 1] == successor()) ++last;
+    append_item(list, last == first ? numbers[first] : numbers[first] + '-' + numbers[last], ",");
+  }
+  return list;
+}
+
+// "login,node[001-018]". Not every Slurm takes a range that is not at a name's end.
+std::string host_list(const std::set<std::string>& hosts) {
+  constexpr size_t kMostDigits = 9;
+  std::set<std::string> items;
+  std::map<std::string, std::vector<std::string>> by_stem;
+  for (const std::string& host : hosts) {
+    const size_t stem = host.find_last_not_of("0123456789") + 1;
+    if (stem == 0 || stem == host.size() || host.size() - stem > kMostDigits) {
+      items.insert(host);
+    } else {
+      by_stem[host.substr(0, stem)].push_back(host.substr(stem));
+    }
+  }
+  for (const auto& [stem, numbers] : by_stem) {
+    items.insert(stem + (numbers.size() == 1 ? numbers[0] : '[' + number_ranges(numbers) + ']'));
+  }
+  return comma_list(items);
 }
 
 template <class Next>
@@ -123,7 +158,7 @@ class SlurmWriter {
     entry.name = unique_name(id);
     if (!hosts.empty()) {
       const std::string leaf = below.empty() ? entry.name : entry.name + "_hosts";
-      put(out_, "SwitchName={} Nodes={}\n", leaf, comma_list(hosts));
+      put(out_, "SwitchName={} Nodes={}\n", leaf, host_list(hosts));
       if (!below.empty()) below.insert(leaf);
     }
     if (!below.empty()) put(out_, "SwitchName={} Switches={}\n", entry.name, comma_list(below));

@@ -156,7 +156,7 @@ TEST_CASE("Slurm gets a tree, whatever the fabric is") {
   FakeSubnet subnet(2, 2, 1);
   const std::string tree = written(write_slurm, subnet.truth);
   CHECK(tree.substr(tree.find('\n') + 1) ==
-        "SwitchName=leaf0 Nodes=host0,host1\nSwitchName=leaf1 Nodes=host2,host3\n"
+        "SwitchName=leaf0 Nodes=host[0-1]\nSwitchName=leaf1 Nodes=host[2-3]\n"
         "SwitchName=spine0 Switches=leaf0,leaf1\n");
 
   subnet.unlink(subnet.at("host3", 1));
@@ -169,6 +169,16 @@ TEST_CASE("Slurm gets a tree, whatever the fabric is") {
   check_mentions(other, "Switches=leaf1_0000000000001060_hosts,leaf1_0000000000001070\n");
   check_mentions(other, "SwitchName=spine0 Switches=leaf0,leaf1_0000000000001060\n");
   check_mentions(other, "in the description: 1 adapter.");
+}
+
+TEST_CASE("Slurm gets ranges that stand for exactly the hosts") {
+  const std::vector<std::string> names = {"n8",   "n9",   "n10", "n12",  "m099",
+                                          "m100", "m101", "p9",  "p010", "r1n1",
+                                          "r2n1", "a1x",  "a2x", "7",    "8"};
+  FakeSubnet subnet(1, static_cast<int>(names.size()), 1);
+  for (size_t i = 0; i < names.size(); ++i) subnet.truth.nodes[i].description = Text(names[i]);
+  check_mentions(written(write_slurm, subnet.truth),
+                 "Nodes=7,8,a1x,a2x,m[099-101],n[8-10,12],p[9,010],r1n1,r2n1\n");
 }
 
 TEST_CASE("Slurm gets a top switch for hosts that cables join, and for no others") {
