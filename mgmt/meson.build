@@ -18,6 +18,7 @@ endif
 mgmt_library = library(
   'weft-mgmt',
   files(
+    'analysis/absence.cpp',
     'analysis/check.cpp',
     'analysis/diff.cpp',
     'analysis/ends.cpp',

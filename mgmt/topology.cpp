@@ -177,8 +177,7 @@ std::vector<Cable> Topology::cables() const {
   return result;
 }
 
-PortRef Topology::find(std::string_view name) const {
-  constexpr size_t kListed = 16;
+std::vector<PortRef> Topology::find_all(std::string_view name) const {
   std::vector<PortRef> matches;
   for (NodeId id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
@@ -189,6 +188,12 @@ PortRef Topology::find(std::string_view name) const {
       }
     }
   }
+  return matches;
+}
+
+PortRef Topology::find(std::string_view name) const {
+  constexpr size_t kListed = 16;
+  const std::vector<PortRef> matches = find_all(name);
   if (matches.size() == 1) return matches[0];
   const std::string wanted = Text(name).quoted();
   if (matches.empty()) throw Error(fmt::format("no port has the name, LID or GUID {}", wanted));

@@ -144,6 +144,17 @@ TEST_CASE_METHOD(Analysis, "A difference is lost, added, moved, degraded or chan
   check_mentions(listing(diff(now, before)), "lost: adapter fresh, on leaf0 port 2\n");
 }
 
+TEST_CASE_METHOD(Analysis, "A host is absent if its GUID is, and its old port says why") {
+  const auto absence = [&] { return without_guids(describe_absence(before, now, "host1")); };
+  now.nodes[subnet.id("host1")].description = Text("spare");
+  CHECK(absence().empty());
+  port("spare", 1).guid = now.nodes[subnet.id("spare")].guid = 7;
+  CHECK(absence() ==
+        "host1 is not in the subnet. It was on leaf0 port 2, which now has spare port 1");
+  port("leaf0", 0).guid = now.nodes[subnet.id("leaf0")].guid = 8;
+  check_mentions(absence(), "leaf0 port 2, and that node is gone too");
+}
+
 TEST_CASE_METHOD(Analysis, "Swapped trunks have moved") {
   subnet.link(subnet.at("leaf0", 5), subnet.at("spine0", 2));
   subnet.link(subnet.at("leaf1", 5), subnet.at("spine0", 1));

@@ -130,7 +130,23 @@ class Faults(LiveCase):
         self.assertEqual(self.topo(0, "check", "--no-counters", "--known", "known", "-o", 1).stdout,
                          "0 new, 1 known, 0 gone.\n")
         self.assertRegex(self.topo(1, "path", "host00000", "spine01").stdout,
-                         r'broken: "leaf00" .* port 9 is on the route, but is down')
+                         r'broken: "leaf00" .* port 9 is on the route, but is down\n'
+                         r'unreachable: "spine01" .*, from "host00000')
+
+    def test_unreachable_host(self):
+        self.start(FatTree(4))
+        self.topo(0, "scan", "--output", "before.json")
+        self.manager.send_signal(signal.SIGSTOP)
+        host = self.tree.nodes["host00001"]
+        self.subnet.inject(f'Unlink "{host.name}"[1]', lambda: not self.answers("nodeinfo", "0,1,2"))
+        path = ["path", "host00000", "host00001"]
+        self.assertRegex(self.topo(1, *path, "--before", "before.json").stdout,
+                         r'^unreachable: "host00001 .* was on "leaf00" .* port 2, which is down')
+        (self.subnet.folder / "names").write_text(f'{host.guid:#x} "host00001"\n')
+        self.assertRegex(self.topo(1, *path, "--node-name-map", "names").stdout, "^unreachable: ")
+        self.assertIn("misspelt or unreachable", self.topo(2, *path).stderr)
+        self.assertIn("no port has the name",
+                      self.topo(2, "path", "host00000", "nobody", "--before", "before.json").stderr)
 
     def test_narrow_link(self):
         tree = FatTree(14)

@@ -85,6 +85,16 @@ class Source {
     return topology;
   }
 
+  // The nodes that the user knows of: those of an earlier topology, or else of the name map.
+  Topology known_nodes() const {
+    if (!options_.before.empty()) return load(options_.before);
+    Topology topology;
+    for (const auto& [guid, name] : names_) {
+      topology.port({topology.add_node({.guid = guid, .description = name}, 1), 1}).guid = guid;
+    }
+    return topology;
+  }
+
   std::vector<mgmt::PortTraffic> measure(Topology& topology) const {
     MadPort port = open({MadClass::kPerformance});
     mgmt::Samples first;
@@ -236,6 +246,11 @@ void print_trace(const Topology& topology, const mgmt::Trace& trace) {
   }
 }
 
+int report_unreachable(std::string_view why) {
+  std::cout << coloured(stdout, Colour::kRed, "unreachable") << ": " << why << '\n';
+  return kFoundSomething;
+}
+
 }  // namespace
 
 std::vector<std::string> format_names() { return names_of(kFormats); }
@@ -287,8 +302,19 @@ int top(const Options& options) {
 // Gaps elsewhere in the subnet do not make the route less true, so they only get a warning.
 int path(const Options& options) {
   const Source source(options);
+  const Topology known = source.known_nodes();
   const Topology topology = source.scan(false);
   warn_of_gaps(topology);
+  for (const std::string& name : {options.first, options.second}) {
+    if (!topology.find_all(name).empty()) continue;
+    const std::string absence = mgmt::describe_absence(known, topology, name);
+    if (!absence.empty()) return report_unreachable(absence);
+    if (!options.before.empty()) continue;
+    throw Error(
+        fmt::format("no port has the name, LID or GUID {}: it is misspelt or unreachable, "
+                    "and --before FILE tells which",
+                    mgmt::Text(name).quoted()));
+  }
   const mgmt::PortRef from = topology.find(options.first);
   const mgmt::PortRef to = topology.find(options.second);
   MadPort port = source.open({MadClass::kSubnetByRoute});
@@ -296,7 +322,8 @@ int path(const Options& options) {
   std::cout << fmt::format("From LID {} to LID {}:\n", topology.port(from).lid,
                            topology.port(to).lid);
   print_trace(topology, trace);
-  return trace.failure.empty() ? kAllWell : kFoundSomething;
+  if (trace.failure.empty()) return kAllWell;
+  return report_unreachable(fmt::format("{}, from {}", topology.label(to), topology.label(from)));
 }
 
 }  // namespace weft::tools::topo

@@ -22,6 +22,7 @@ struct Options {
   bool json = false;
   mgmt::CheckOptions check;
   std::string known;
+  std::string before;
   double interval = 5;  // seconds
   int count = 10;
 

@@ -110,6 +110,8 @@ void add_top_arguments(CLI::App& command, Options& options) {
 void add_path_arguments(CLI::App& command, Options& options) {
   add_name(command, "FROM", options.first, "", "A host name, description, LID or GUID")->required();
   add_name(command, "TO", options.second, "", "Another")->required();
+  add_name(command, "--before", options.before, "FILE",
+           "An earlier topology, which knows the hosts that are unreachable now");
   add_fabric_options(command, options);
 }
 

@@ -50,6 +50,10 @@ struct CheckOptions {
 std::vector<Finding> check(const Topology& topology, const CheckOptions& options = {});
 std::vector<Finding> diff(const Topology& before, const Topology& after);
 
+// If `before` has ports of that name and `now` has none of them, says which is missing and where
+// it was. Otherwise empty.
+std::string describe_absence(const Topology& before, const Topology& now, std::string_view name);
+
 struct News {
   std::vector<Finding> fresh;  // those that are new, or have another degree
   std::vector<Finding> known;

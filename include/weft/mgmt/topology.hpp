@@ -98,6 +98,7 @@ class Topology {
   // Finds a port by LID, by GUID ("0x..."), by description or by host name. Throws unless
   // there is exactly one.
   PortRef find(std::string_view name) const;
+  std::vector<PortRef> find_all(std::string_view name) const;
 
   // For messages: `"leaf01" (0x0002c90400000001) port 3`.
   std::string label(NodeId node) const;
