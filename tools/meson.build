@@ -39,6 +39,7 @@ if mgmt.found()
   weft_sources += files('doctor/subnet.cpp', 'topo/actions.cpp', 'topo/command.cpp')
   weft_args += '-DWEFT_HAS_MGMT'
   weft_dependencies += mgmt
+  install_man('../man/weft-topo.1')
 else
   weft_sources += files('../mgmt/text.cpp')
 endif

@@ -37,6 +37,14 @@ class Command(FileCase):
         for words in (["topo"], ["topo", "path"]):
             self.assertIn("Examples:\n  weft topo", run(weft(), *words, "--help").stdout)
 
+    def test_man_page_has_every_command_and_option(self):
+        page = (SAMPLES.parents[2] / "man/weft-topo.1").read_text().replace("\\-", "-")
+        commands = re.findall(r"^  (\w+)  ", run(weft(), "topo", "--help").stdout, re.M)
+        self.assertEqual(commands, re.findall(r"^\.SS (\w+)$", page, re.M))
+        for command in commands:
+            for option in re.findall(r"--[\w-]+", run(weft(), "topo", command, "--help").stdout):
+                self.assertTrue(option in page, option)
+
     def test_errors_name_their_cause(self):
         good = SAMPLES / "records.txt"
         (self.folder / "cut").write_text(good.read_text()[:500])

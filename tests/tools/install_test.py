@@ -28,7 +28,7 @@ class Moved(Installed):
         self.assertIn("libsoftverbs-preload", self.succeed(
             self.prefix / "bin/softverbs-run", "cat", "/proc/self/maps"))
         self.assertEqual({page.name for page in self.prefix.glob("share/man/man?/*")},
-                         {"weft.1", "fi_weft.7"})
+                         {"weft.1", "weft-topo.1", "fi_weft.7"})
         self.run_mpi_job(self.program)
 
     def test_example_builds_with_pkg_config(self):

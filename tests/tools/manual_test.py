@@ -37,7 +37,7 @@ class Manual(Case):
                     self.assertTrue(option in page(name), f"{name} lacks {option}")
 
     def test_man_pages_are_well_formed(self):
-        for name in ["weft.1", "fi_weft.7"]:
+        for name in ["weft.1", "weft-topo.1", "fi_weft.7"]:
             result = run("groff", "-man", "-Tutf8", "-ww", SOURCE / "man" / name)
             self.assertEqual((result.returncode, result.stderr), (0, ""))
 
