@@ -36,7 +36,7 @@ void fill_rates(Packet& reply, RateSet rates, std::array<MAD_FIELDS, 3> fields, 
   set(reply, fields[0], bits_for(rates, {"1x", "4x", "8x", "12x", "2x"}), kData);
   set(reply, fields[1], bits_for(rates, {"SDR", "DDR", "QDR"}), kData);
   set(reply, fields[2], bits_for(rates, {"FDR", "EDR", "HDR", "NDR"}), kData);
-  reply[kData + 56] |= bits_for(rates, {"XDR"}) << xdr_bit;
+  reply[kData + 56] |= static_cast<uint8_t>(bits_for(rates, {"XDR"}) << xdr_bit);
 }
 
 }  // namespace

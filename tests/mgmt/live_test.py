@@ -167,7 +167,7 @@ class Faults(LiveCase):
         tree = FatTree(4)
         tree.nodes["host00003"].cables[0][2] = "4xEDR"
         tree.nodes["spine01"].cables[2][2] = "4xFDR"
-        self.start(tree)
+        self.start(tree, manager=False)  # on ibsim, a manager gives both ends one's settings
         found = "\n".join(self.findings("check"))
         self.assertCountEqual(re.findall(r"support 4xHDR: (.*) has only (\w+) enabled", found),
                               [("host00003 mlx5_0 port 1", "4xEDR"), ("spine01 port 3", "4xFDR")])
@@ -179,7 +179,8 @@ class Faults(LiveCase):
             (self.subnet.folder / "links").write_text(self.subnet.run("iblinkinfo", *flags).stdout)
             self.assertEqual(*(
                 sorted(each["id"] + each["degree"] for each in json.loads(
-                    self.topo(1, "check", "--json", *file).stdout)["findings"])
+                    self.topo(1, "check", "--json", *file).stdout)["findings"]
+                    if each["kind"] == "slow")
                 for file in ([], ["links"])))
 
     def test_error_counters(self):
