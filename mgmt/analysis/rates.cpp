@@ -110,12 +110,24 @@ class RateCheck {
     }
   }
 
+  // A port that claims less than its switch does elsewhere says nothing about the design. Without
+  // the enabled rates, the claim is iblinkinfo's, and is about both ends together.
+  bool understates(PortRef ref) const {
+    const Port& port = topology_.port(ref);
+    return on_switch(ref) && port.enabled != RateSet() &&
+           port.supported.best().speed < switches_.at(ref.node).best.speed;
+  }
+
   // The ends do not show whether two lanes are a fault, or a splitter cable or an HDR100 adapter.
-  bool ends_decide(const Cable& cable) const {
+  bool may_be_product(const Cable& cable) const {
     const Rate possible = possible_rate(topology_, cable);
-    const bool may_be_product = cable.rate.lanes < std::min(possible.lanes, kFullWidth) &&
-                                cable.rate.speed == possible.speed && !is_narrow(cable.rate);
-    return possible.known() && !may_be_product;
+    return cable.rate.lanes < std::min(possible.lanes, kFullWidth) &&
+           cable.rate.speed == possible.speed && !is_narrow(cable.rate);
+  }
+
+  bool ends_decide(const Cable& cable) const {
+    return possible_rate(topology_, cable).known() && !may_be_product(cable) &&
+           !understates(cable.a) && !understates(cable.b);
   }
 
   void examine(const Cable& cable) {
@@ -128,7 +140,7 @@ class RateCheck {
     }
     const bool stands_out = is_below(rate, expected);
     if (is_below(cable.rate, possible_rate(topology_, cable)) &&
-        (stands_out || ends_decide(cable))) {
+        (stands_out || !may_be_product(cable))) {
       report(cable, why_below_possible(topology_, cable));
     } else if (stands_out && ends_decide(cable)) {
       verdict_.doubt(

@@ -73,6 +73,12 @@ TEST_CASE_METHOD(Ends, "An older adapter is no fault, and is named as the limit"
   CHECK(problems() == slow + "4xEDR, its neighbours at 4xHDR\n");
 }
 
+TEST_CASE_METHOD(Ends, "A switch's port that claims less than its other ports do is not believed") {
+  run_at("4xQDR");
+  for (const PortRef end : {leaf, host}) give(end, "1x 4x SDR DDR QDR");
+  CHECK(problems() == slow + "4xQDR, its neighbours at 4xHDR\n");
+}
+
 TEST_CASE_METHOD(Ends, "Two lanes of HDR are slow only beside hosts that have four") {
   run_at("2xHDR");
   check_mentions(problems(), slow + "2xHDR, though both ends support 4xHDR");
