@@ -183,13 +183,13 @@ TEST_CASE("Slurm gets a tree, whatever the fabric is") {
 }
 
 TEST_CASE("Slurm gets ranges that stand for exactly the hosts") {
-  const std::vector<std::string> names = {"n8",   "n9",   "n10", "n12",  "m099",
-                                          "m100", "m101", "p9",  "p010", "r1n1",
-                                          "r2n1", "a1x",  "a2x", "7",    "8"};
+  const std::vector<std::string> names = {"n8",   "n9",   "n10", "n12",  "m098", "m099",
+                                          "m100", "m101", "p9",  "p010", "r1n1", "r2n1",
+                                          "a1x",  "a2x",  "7",   "8"};
   FakeSubnet subnet(1, static_cast<int>(names.size()), 1);
   for (size_t i = 0; i < names.size(); ++i) subnet.truth.nodes[i].description = Text(names[i]);
   check_mentions(written(write_slurm, subnet.truth),
-                 "Nodes=7,8,a1x,a2x,m[099-101],n[8-10,12],p[9,010],r1n1,r2n1\n");
+                 "Nodes=7,8,a1x,a2x,m[098-101],n[8-10,12],p[9,010],r1n1,r2n1\n");
 }
 
 TEST_CASE("Slurm gets a top switch for hosts that cables join, and for no others") {
