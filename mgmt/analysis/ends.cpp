@@ -19,7 +19,7 @@ Rate possible_rate(const Topology& topology, const Cable& cable) {
 
 std::string why_below_possible(const Topology& topology, const Cable& cable) {
   const Rate possible = possible_rate(topology, cable);
-  const std::string start = "though both ends support " + possible.str();
+  std::string start = "though both ends support " + possible.str();
   std::string limits;
   for (const PortRef end : {cable.a, cable.b}) {
     const RateSet enabled = topology.port(end).enabled;

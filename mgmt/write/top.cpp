@@ -50,7 +50,7 @@ double has_stuck(const PortTraffic& each) { return stuck_names(each, "").empty()
 
 std::string load_text(const PortTraffic& each, Rate rate) {
   const double gigabits = gigabits_sent(each);
-  const std::string text = fmt::format("{:8.3f} Gb/s", gigabits);
+  std::string text = fmt::format("{:8.3f} Gb/s", gigabits);
   if (!rate.known()) return text;
   return fmt::format("{} {:3.0f}% of {}", text, gigabits * 1e5 / rate.megabits(), rate.str());
 }

@@ -138,7 +138,8 @@ class Faults(LiveCase):
         self.topo(0, "scan", "--output", "before.json")
         self.manager.send_signal(signal.SIGSTOP)
         host = self.tree.nodes["host00001"]
-        self.subnet.inject(f'Unlink "{host.name}"[1]', lambda: not self.answers("nodeinfo", "0,1,2"))
+        self.subnet.inject(f'Unlink "{host.name}"[1]',
+                           lambda: not self.answers("nodeinfo", "0,1,2"))
         path = ["path", "host00000", "host00001"]
         self.assertRegex(self.topo(1, *path, "--before", "before.json").stdout,
                          r'^unreachable: "host00001 .* was on "leaf00" .* port 2, which is down')
