@@ -2,6 +2,7 @@
 
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
+#include <weft/fi_ext_weft.h>
 
 #include <cinttypes>
 
@@ -64,7 +65,7 @@ template <class T, class Route, class... Tag>
 struct TransferForms {
   static constexpr uint64_t kKind = sizeof...(Tag) == 0 ? FI_MSG : FI_TAGGED;
   static constexpr uint64_t kForbidden = kKind == FI_TAGGED ? FI_MULTI_RECV : 0;
-  static constexpr uint64_t kProbing = FI_PEEK | FI_CLAIM | FI_DISCARD;
+  static constexpr uint64_t kProbing = FI_PEEK | FI_CLAIM | FI_DISCARD | FI_WEFT_PEEK_WAIT;
   static constexpr bool kHasFastPath = Route::kHasFastPath && requires { &T::send_at_once; };
   using Message = std::conditional_t<kKind == FI_MSG, fi_msg, fi_msg_tagged>;
 

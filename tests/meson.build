@@ -12,6 +12,7 @@ test_sources = files(
   'provider/discovery_test.cpp',
   'provider/fixture.cpp',
   'provider/msg_test.cpp',
+  'provider/peek_test.cpp',
   'provider/rdm_load_test.cpp',
   'provider/rdm_test.cpp',
   'provider/service_test.cpp',

@@ -12,6 +12,10 @@
 /* ep_attr->protocol of an FI_EP_RDM endpoint. The top bit marks a provider's own protocol. */
 #define FI_PROTO_WEFT_RDM 0x80007765U
 
+/* A flag of fi_trecvmsg, beside FI_PEEK: a peek that finds no message stays posted until one comes.
+ */
+#define FI_WEFT_PEEK_WAIT (1ULL << 60)
+
 struct fid_ep;
 
 struct fi_weft_traffic {

@@ -17,6 +17,10 @@ void describe_message(Context& receive, const Source& source, const Header& head
   }
 }
 
+bool only_looks(const Context& receive) noexcept {
+  return (receive.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) == FI_PEEK;
+}
+
 // `from` is null if the association has ended, and a large message has then gone with it.
 void fill(Held& held, Context& receive, Reporter& reporter, Association* from, const Header& header,
           Bytes payload) noexcept {
@@ -41,7 +45,16 @@ void fill(Held& held, Context& receive, Reporter& reporter, Association* from, c
 void Matcher::on_message(Held& held, Association& from, const Header& header, Bytes payload) {
   PostedReceives& posted = queues_of_message(header.flags).posted;
   Context* receive = posted.find_match(&from.source(), header.tag);
+  if (receive != nullptr && only_looks(*receive))
+    receive = show_to_peeks(held, receive, from, header, payload);
   if (receive == nullptr) return keep(from, header, payload);
+  if ((receive->flags & FI_PEEK) != 0) {
+    keep(from, header, payload);
+    posted.remove(*receive);
+    const Status status = answer_peek(held, *receive, *find(*receive));
+    if (status != Status::kOk) from.reporter().finish(held, *receive, status);
+    return;
+  }
   if (receive->kind == OpKind::kMultiReceive) {
     receive = &take_part(held, *receive, length_of(header, payload));
   } else {
@@ -49,6 +62,19 @@ void Matcher::on_message(Held& held, Association& from, const Header& header, By
   }
   describe_message(*receive, from.source(), header);
   fill(held, *receive, from.reporter(), &from, header, payload);
+}
+
+// Ends the posted peeks that only look, and returns the receive that matches after them, or null.
+Context* Matcher::show_to_peeks(Held& held, Context* first, Association& from, const Header& header,
+                                Bytes payload) noexcept {
+  for (; first != nullptr && only_looks(*first);
+       first = tagged_.posted.find_match(&from.source(), header.tag)) {
+    tagged_.posted.remove(*first);
+    describe_message(*first, from.source(), header);
+    first->received = length_of(header, payload);
+    from.reporter().finish(held, *first);
+  }
+  return first;
 }
 
 // As fi_cq(3) has it, a message that the provider holds has been delivered.
@@ -153,24 +179,32 @@ Status Matcher::post_multi(Held& held, Context& buffer) {
 Status Matcher::peek(Held& held, Context& receive, Reporter& reporter) {
   UnexpectedMessage* message = find(receive);
   if (message == nullptr) {
+    if ((receive.flags & FI_WEFT_PEEK_WAIT) != 0) return post(held, receive);
     reporter.finish(held, receive, Status::kNoMessage);
     return Status::kOk;
   }
+  const Status status = answer_peek(held, receive, *message);
+  if (status != Status::kOk) held.free_context(receive);
+  return status;
+}
+
+// It changes nothing if it fails.
+Status Matcher::answer_peek(Held& held, Context& receive, UnexpectedMessage& message) noexcept {
   if ((receive.flags & FI_DISCARD) != 0) {
-    deliver(held, receive, remove(*message));
+    deliver(held, receive, remove(message));
     return Status::kOk;
   }
   if ((receive.flags & FI_CLAIM) != 0) {
     const Status status = attempt([&] {
-      if (!claimed_.emplace(receive.user, message).second)
+      if (!claimed_.emplace(receive.user, &message).second)
         Log().fail(Status::kInvalid, "this context has already claimed a message");
     });
-    if (status != Status::kOk) return held.free_context(receive), status;
-    remove(*message);
+    if (status != Status::kOk) return status;
+    remove(message);
   }
-  describe_message(receive, *message->inbound().peer, message->header());
-  receive.received = message->length();
-  message->inbound().reporter.finish(held, receive);
+  describe_message(receive, *message.inbound().peer, message.header());
+  receive.received = message.length();
+  message.inbound().reporter.finish(held, receive);
   return Status::kOk;
 }
 

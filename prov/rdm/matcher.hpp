@@ -59,7 +59,8 @@ class Matcher {
     return status;
   }
   Status match_or_post(Held& held, Context& receive);
-  // FI_PEEK, alone or with FI_CLAIM or FI_DISCARD. `reporter` is told if there is no message.
+  // FI_PEEK, alone or with FI_CLAIM or FI_DISCARD. `reporter` is told if there is no message,
+  // unless FI_WEFT_PEEK_WAIT has the peek posted.
   Status peek(Held& held, Context& receive, Reporter& reporter);
   Status receive_claimed(Held& held, Context& receive);
   // Whether one of those has left a sender waiting for a packet, since the last call.
@@ -101,6 +102,9 @@ class Matcher {
   // Takes it out of matching. It stays valid until it is released.
   UnexpectedMessage& remove(UnexpectedMessage& message) noexcept;
   void keep(Association& from, Header header, Bytes payload);
+  Status answer_peek(Held& held, Context& receive, UnexpectedMessage& message) noexcept;
+  Context* show_to_peeks(Held& held, Context* first, Association& from, const Header& header,
+                         Bytes payload) noexcept;
   void deliver(Held& held, Context& receive, UnexpectedMessage& message) noexcept;
   Context& take_part(Held& held, Context& buffer, size_t message_size);
   Status post_multi(Held& held, Context& buffer);

@@ -24,6 +24,9 @@ Status Receiver::match(Held& held, Context& receive) {
 Status Receiver::probe(Held& held, Engine& engine, Transfer transfer) {
   if ((transfer.flags & FI_CLAIM) != 0 && transfer.user == nullptr)
     return Log().refuse(Status::kInvalid, "FI_CLAIM needs a context");
+  if ((transfer.flags & FI_WEFT_PEEK_WAIT) != 0 &&
+      (transfer.flags & (FI_PEEK | FI_DISCARD)) != FI_PEEK)
+    return Log().refuse(Status::kBadFlags, "FI_WEFT_PEEK_WAIT needs FI_PEEK, without FI_DISCARD");
   if ((transfer.flags & (FI_PEEK | FI_CLAIM)) == 0)
     return Log().refuse(Status::kBadFlags, "FI_DISCARD needs FI_PEEK or FI_CLAIM");
   if ((transfer.flags & (FI_PEEK | FI_DISCARD)) != 0) transfer.iovs = {};

@@ -20,7 +20,7 @@ class Receiver {
   void leave(Engine& engine) noexcept;
 
   static bool is_probe(const Transfer& transfer) noexcept {
-    return (transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0;
+    return (transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD | FI_WEFT_PEEK_WAIT)) != 0;
   }
   bool names_source(const Transfer& transfer) const noexcept {
     return transfer.address != FI_ADDR_UNSPEC && directed_;
