@@ -1,5 +1,7 @@
 #include "arguments.hpp"
 
+#include "host_port.hpp"
+
 namespace weft::python {
 namespace {
 
@@ -48,19 +50,26 @@ std::optional<std::string> to_optional_text(py::handle value, const char* name) 
   return py::reinterpret_borrow<py::str>(value);
 }
 
-std::string to_address(py::handle value) {
-  if (PyObject_CheckBuffer(value.ptr()) == 0) wrong_type(value, "address", "bytes");
+std::string to_address(py::handle value, const std::string& like) {
+  if (PyUnicode_Check(value.ptr())) return resolve(py::str(value), like, "add_peer");
+  if (PyObject_CheckBuffer(value.ptr()) == 0) wrong_type(value, "address", "bytes or a str");
   Buffer bytes;
   bytes.acquire(value, Buffer::Use::kRead, "add_peer", false);
   return {static_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-fi_addr_t to_peer(py::handle value, const Endpoint& endpoint) {
+std::string to_listening_address(py::handle value, const std::string& like) {
+  if (!PyUnicode_Check(value.ptr())) wrong_type(value, "address", "a str");
+  return resolve(py::str(value), like, "listen");
+}
+
+PeerPtr to_peer(py::handle value, const Endpoint& endpoint) {
   constexpr const char* kWanted = "a number that this endpoint's add_peer() returned";
   if (PyIndex_Check(value.ptr()) == 0) wrong_type(value, "peer", kWanted);
-  const fi_addr_t peer = to_number(value, "peer", PyLong_AsUnsignedLongLong, kWanted);
-  if (peer >= endpoint.peer_count()) wrong_value(value, "peer", kWanted);
-  return peer;
+  const uint64_t number = to_number(value, "peer", PyLong_AsUnsignedLongLong, kWanted);
+  if (PeerPtr peer = endpoint.peers().find(number)) return peer;
+  if (!endpoint.peers().was_removed(number)) wrong_value(value, "peer", kWanted);
+  throw py::value_error("peer " + std::to_string(number) + " has been removed");
 }
 
 Deadline to_deadline(py::handle timeout) {

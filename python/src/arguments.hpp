@@ -12,8 +12,10 @@ namespace weft::python {
 uint64_t to_unsigned(py::handle value, const char* name);
 int64_t to_signed(py::handle value, const char* name);
 std::optional<std::string> to_optional_text(py::handle value, const char* name);
-std::string to_address(py::handle value);
-fi_addr_t to_peer(py::handle value, const Endpoint& endpoint);
+// These two may release the GIL. `like` is an address of the same domain.
+std::string to_address(py::handle value, const std::string& like);
+std::string to_listening_address(py::handle value, const std::string& like);
+PeerPtr to_peer(py::handle value, const Endpoint& endpoint);
 Deadline to_deadline(py::handle timeout);
 
 Remote to_remote(py::handle handle);

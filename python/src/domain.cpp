@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "gpu.hpp"
+#include "host_port.hpp"
 #include "loading.hpp"
 
 namespace weft::python {
@@ -21,7 +22,8 @@ constexpr size_t kMostWaitingSends = size_t{1} << 20;
 Info make_hints(bool gpu) {
   Info hints(fi_allocinfo(), fi_freeinfo);
   if (!hints) throw std::bad_alloc();
-  hints->caps = FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA | FI_ATOMIC;
+  hints->caps =
+      FI_TAGGED | FI_DIRECTED_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_AV_USER_ID | FI_RMA | FI_ATOMIC;
   if (gpu) hints->caps |= FI_HMEM;
   hints->ep_attr->type = FI_EP_RDM;
   hints->tx_attr->size = kMostWaitingSends;
@@ -102,6 +104,12 @@ Domain::Domain(const std::optional<std::string>& device, const std::optional<std
       "fi_fabric", [&](auto* out) { return fi_fabric(info_->fabric_attr, out, nullptr); });
   domain_ = open_fid<fid_domain>(
       "fi_domain", [&](auto* out) { return fi_domain(fabric(), info_.get(), out, nullptr); });
+}
+
+Info Domain::info_at(const std::string& address) const {
+  Info info = choose_offer(info_->domain_attr->name, host_of(address), takes_gpu_memory());
+  address.copy(static_cast<char*>(info->src_addr), info->src_addrlen);
+  return info;
 }
 
 void Domain::close_fids() noexcept {

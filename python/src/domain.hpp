@@ -22,6 +22,11 @@ class Domain final : public Resource {
          bool gpu);
 
   fi_info& info() const noexcept { return *info_; }
+  std::string address() const {
+    return {static_cast<const char*>(info_->src_addr), info_->src_addrlen};
+  }
+  // For an endpoint at this address, which may be at any of the device's hosts.
+  Info info_at(const std::string& address) const;
   bool takes_gpu_memory() const noexcept { return (info_->caps & FI_HMEM) != 0; }
   fid_fabric* fabric() const noexcept { return fabric_.get(); }
   fid_domain* get() const noexcept { return domain_.get(); }

@@ -6,6 +6,8 @@
 
 #include <utility>
 
+#include "host_port.hpp"
+
 namespace weft::python {
 namespace {
 
@@ -19,39 +21,59 @@ std::string name_of(fid_ep& endpoint) {
 
 }  // namespace
 
-Endpoint::Endpoint(const Domain& domain)
-    : Resource("endpoint"), fabric_(domain.fabric()), takes_gpu_memory_(domain.takes_gpu_memory()) {
+Endpoint::Endpoint(const Domain& domain, const std::optional<std::string>& address)
+    : Resource("endpoint"),
+      fabric_(domain.fabric()),
+      takes_gpu_memory_(domain.takes_gpu_memory()),
+      adds_senders_(address) {
+  const Info chosen = address ? domain.info_at(*address) : Info(nullptr, fi_freeinfo);
   fi_av_attr av_attr{.type = FI_AV_TABLE};
   fi_cq_attr cq_attr{.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD};
   av_ = open_fid<fid_av>(
       "fi_av_open", [&](auto* out) { return fi_av_open(domain.get(), &av_attr, out, nullptr); });
   cq_ = open_fid<fid_cq>(
       "fi_cq_open", [&](auto* out) { return fi_cq_open(domain.get(), &cq_attr, out, nullptr); });
-  endpoint_ = open_fid<fid_ep>("fi_endpoint", [&](auto* out) {
-    return fi_endpoint(domain.get(), &domain.info(), out, nullptr);
+  const std::string call = address ? "listen at " + host_port_of(*address) : "fi_endpoint";
+  endpoint_ = open_fid<fid_ep>(call.c_str(), [&](auto* out) {
+    return fi_endpoint(domain.get(), chosen ? chosen.get() : &domain.info(), out, nullptr);
   });
   check(fi_control(&cq_->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT");
   check(fi_ep_bind(endpoint_.get(), &av_->fid, 0), "fi_ep_bind");
   check(fi_ep_bind(endpoint_.get(), &cq_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   check(fi_enable(endpoint_.get()), "fi_enable");
   address_ = name_of(*endpoint_);
-  matcher_.emplace(*endpoint_, *av_);
+  matcher_.emplace(*endpoint_, peers_);
 }
 
-// The GIL is held throughout, so closing cannot begin. A table numbers its entries from 0.
-fi_addr_t Endpoint::add_peer(const std::string& address) {
+// The GIL is held throughout, so closing cannot begin.
+uint64_t Endpoint::add_peer(const std::string& address) {
   require_open();
-  if (const auto known = peers_.find(address); known != peers_.end()) return known->second;
   if (address.size() != address_.size()) {
     throw py::value_error("add_peer: the address has " + std::to_string(address.size()) +
                           " bytes, and those of this domain have " +
                           std::to_string(address_.size()));
   }
-  fi_addr_t peer = FI_ADDR_NOTAVAIL;
-  const int inserted = fi_av_insert(av_.get(), address.data(), 1, &peer, 0, nullptr);
-  check(inserted, "fi_av_insert");
-  if (inserted == 0) throw py::value_error("add_peer: these bytes are not an endpoint's address");
-  return peers_[address] = peer;
+  return peers_.add(*av_, address).number;
+}
+
+// Its messages stay, as a stranger's. Those in the CQ have its number, and so are read first.
+void Endpoint::remove_peer(const PeerPtr& peer) {
+  peers_.begin_removal(*peer);
+  Harvest found;
+  with_mutex(false, [&] {
+    if (closed()) return;
+    check(fi_av_remove(av_.get(), &peer->index, 1, 0), "fi_av_remove");
+    drain_cq(found);
+    matcher_->estrange(*peer);
+    matcher_->fail_receives(*peer, kPeerRemoved);
+    read_cq(found);
+    wake_sleepers();
+  });
+  for (const OperationPtr& operation : in_flight_.operations()) {
+    if (operation->done && !operation->abandoned) operation->result.estrange(*peer);
+  }
+  peers_.end_removal(*peer);
+  retire(found);
 }
 
 void Endpoint::post_receive(const OperationPtr& receive) {
@@ -63,12 +85,14 @@ bool Endpoint::has_failed(const Operation& operation) {
   return with_mutex(true, [&] { return operation.error() != 0; });
 }
 
-void Endpoint::name_sender(Operation& operation) const noexcept {
+// A sender that cannot be added stays a stranger, and its message is delivered all the same.
+void Endpoint::name_sender(Operation& operation) noexcept try {
   Completion& message = operation.result;
   if (message.stranger.empty() || !operation.place) return;
-  if (const auto known = peers_.find(message.stranger); known != peers_.end()) {
-    message.source = known->second;
-  }
+  const Peer* sender = operation.peer ? operation.peer.get() : peers_.find(message.stranger);
+  if (sender == nullptr && adds_senders_ && !closed()) sender = &peers_.add(*av_, message.stranger);
+  if (sender != nullptr) message.source = sender->number;
+} catch (const std::exception&) {
 }
 
 void Endpoint::take(Operation& operation) noexcept {
@@ -80,9 +104,7 @@ void Endpoint::refuse(Operation& operation, ssize_t status) {
   retire(operation);
   require_open();
   const int code = static_cast<int>(-status);
-  const char* cause =
-      code == FI_EAGAIN ? "too many operations are waiting for this peer" : fi_strerror(code);
-  throw Failure(code, std::string(operation.name()) + ": " + cause);
+  throw Failure(code, std::string(operation.name()) + ": " + describe(code));
 }
 
 // The caller has a reference of its own to the operation.

@@ -3,8 +3,6 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
-#include <map>
-
 #include "domain.hpp"
 #include "flight.hpp"
 #include "matcher.hpp"
@@ -25,12 +23,14 @@ enum class Goal {
 // never waits for the GIL, and whoever holds the GIL never waits for the mutex.
 class Endpoint final : public Resource {
  public:
-  explicit Endpoint(const Domain& domain);
+  // With an address, it listens there, and adds each sender whose message the program takes.
+  explicit Endpoint(const Domain& domain, const std::optional<std::string>& address = {});
 
   const std::string& address() const noexcept { return address_; }
   bool takes_gpu_memory() const noexcept { return takes_gpu_memory_; }
-  fi_addr_t add_peer(const std::string& address);
-  size_t peer_count() const noexcept { return peers_.size(); }
+  const Peers& peers() const noexcept { return peers_; }
+  uint64_t add_peer(const std::string& address);
+  void remove_peer(const PeerPtr& peer);
 
   // `call` is given the fid_ep, perhaps without the GIL, and returns libfabric's status.
   template <class Call>
@@ -45,7 +45,7 @@ class Endpoint final : public Resource {
   // For an operation that is ready.
   bool has_failed(const Operation& operation);
   // For one that is done. A sender may have been added since its message came.
-  void name_sender(Operation& operation) const noexcept;
+  void name_sender(Operation& operation) noexcept;
   // Does that, and releases the buffer. A message is then the program's.
   void take(Operation& operation) noexcept;
 
@@ -101,10 +101,11 @@ class Endpoint final : public Resource {
   std::string address_;
   fid_fabric* fabric_;
   bool takes_gpu_memory_;
+  bool adds_senders_;
   int wait_descriptor_ = -1;
 
   // Under the GIL.
-  std::map<std::string, fi_addr_t> peers_;
+  Peers peers_;
   Flight in_flight_;
   size_t posts_since_harvest_ = 0;
   bool wait_ended_early_ = false;  // or may have, since the last receive was started
@@ -134,7 +135,8 @@ void Endpoint::post(const OperationPtr& operation, Call call) {
   require_open();
   in_flight_.add(operation);
   const ssize_t status = with_mutex(operation->buffer.size() <= kBriefCopy, [&]() -> ssize_t {
-    return closed() ? -FI_EOPBADSTATE : call(endpoint_.get());
+    if (closed()) return -FI_EOPBADSTATE;
+    return operation->has_removed_peer() ? -kPeerRemoved : call(endpoint_.get());
   });
   if (status != 0) refuse(*operation, status);
 }

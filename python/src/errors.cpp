@@ -5,6 +5,7 @@
 #include <array>
 
 #include "gil.hpp"
+#include "peers.hpp"
 
 namespace weft::python {
 namespace {
@@ -20,6 +21,16 @@ void set_error(const Failure& failure) {
 }
 
 }  // namespace
+
+const char* describe(int error) noexcept {
+  switch (error) {
+    case FI_EAGAIN: return "too many operations are waiting for this peer";
+    case FI_ECONNREFUSED: return "no endpoint accepts connections at its address";
+    case FI_EACCES: return "access denied: the region is closed, or is not this peer's";
+    case kPeerRemoved: return "the peer has been removed";
+    default: return fi_strerror(error);
+  }
+}
 
 void check(ssize_t status, const char* call) {
   if (status >= 0) return;

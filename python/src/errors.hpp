@@ -18,6 +18,8 @@ struct Failure : std::runtime_error {
   Kind kind;
 };
 
+// The cause of a transfer's error, which is a positive FI_E* number.
+const char* describe(int error) noexcept;
 // Throws if `status`, as libfabric returned it from `call`, is an error.
 void check(ssize_t status, const char* call);
 [[noreturn]] void fail_as_closed(const char* noun);

@@ -12,6 +12,12 @@ uintptr_t start_of(const Buffer& buffer) noexcept {
   return reinterpret_cast<uintptr_t>(buffer.data());
 }
 
+// An unknown sender may be any.
+bool may_be_from(const Completion& message, const Peer& peer) noexcept {
+  if (!message.stranger.empty()) return message.stranger == peer.address;
+  return message.source == peer.number || message.source == FI_ADDR_NOTAVAIL;
+}
+
 }  // namespace
 
 ssize_t Matcher::start(Operation& receive, bool suspicious) {
@@ -34,7 +40,7 @@ bool Matcher::complete(Operation& receive, Completion&& completion) {
   } else if (stage == Stage::kRecalled && completion.error == FI_ECANCELED) {
     receive.stage = Stage::kQueued;
   } else {
-    if (receive.peer != FI_ADDR_UNSPEC) completion.source = receive.peer;
+    if (receive.peer) completion.source = receive.peer->number;
     static_cast<Completion&>(receive.result) = std::move(completion);
     receive.stage.store(Stage::kFilled, std::memory_order_release);
     if (receive.demand == Demand::kExpired) return false;
@@ -74,6 +80,20 @@ bool Matcher::withdraw(Operation& receive) {
   return true;
 }
 
+void Matcher::fail_receives(const Peer& peer, int error) {
+  for (Operation* receive : receives_) {
+    if (receive->peer.get() != &peer || receive->stage != Stage::kPosted) continue;
+    receive->refusal = error;
+    recall(*receive);
+    next_ = receives_.begin();
+  }
+}
+
+void Matcher::estrange(const Peer& peer) {
+  for (Operation* receive : receives_) receive->result.estrange(peer);
+  for (auto& listed : returned_) listed.second.estrange(peer);
+}
+
 bool Matcher::rematch() {
   if (awaited_entries_ != 0 || next_ == receives_.end()) return false;
   while (next_ != receives_.end() && rematch(**next_)) ++next_;
@@ -100,6 +120,8 @@ bool Matcher::rematch(Operation& receive) {
 }
 
 ssize_t Matcher::post(Operation& receive) {
+  if (receive.has_removed_peer()) return -kPeerRemoved;
+  if (receive.refusal != 0) return -receive.refusal;
   std::unique_ptr<char[]>& copy = receive.result.copy;
   if (!copy && guarded_user_of(receive.buffer) != nullptr) {
     copy.reset(new (std::nothrow) char[receive.buffer.size()]);
@@ -108,21 +130,23 @@ ssize_t Matcher::post(Operation& receive) {
   receive.result.ticket = ++tickets_;
   receive.stage.store(Stage::kPosted, std::memory_order_release);
   return fi_trecv(&endpoint_, copy ? copy.get() : receive.buffer.data(), receive.buffer.size(),
-                  nullptr, receive.peer, receive.tag, receive.ignored, &receive);
+                  nullptr, receive.peer_index(), receive.tag, receive.ignored, &receive);
 }
 
 void Matcher::post_or_fail(Operation& receive) {
   const ssize_t status = post(receive);
   if (status == 0) return;
-  receive.result.error = static_cast<int>(-status);
+  receive.result = {{.error = static_cast<int>(-status), .unmatched = true}};
   receive.stage = Stage::kFilled;
 }
 
 // The receive that returned `rival` may have passed over earlier messages with other tags, which
 // the provider still has. Returns whether a CQ entry will say so.
 bool Matcher::peek(Operation& receive, const Message& rival) {
+  if (receive.has_removed_peer()) return false;
+  const PeerPtr sender = peers_.look_up(rival.source);
   const fi_msg_tagged question{
-      .addr = rival.source != FI_ADDR_NOTAVAIL ? rival.source : receive.peer,
+      .addr = sender && !sender->removed ? sender->index : receive.peer_index(),
       .tag = receive.tag,
       .ignore = receive.ignored,
       .context = &receive};
@@ -157,6 +181,7 @@ void Matcher::fill(Operation& receive, Returned::iterator message) {
 }
 
 void Matcher::return_message(Operation& receive) {
+  if (receive.result.unmatched) return;
   receive.save_message();
   const Order order(receive.result.sequence, receive.result.ticket);
   returned_.emplace(order, std::move(receive.result));
@@ -185,14 +210,14 @@ void Matcher::remove(Operation& receive) noexcept {
 // message from the same sender.
 Matcher::Returned::iterator Matcher::find_returned(const Operation& receive) {
   if (returned_.empty()) return returned_.end();
-  const bool filled = receive.stage == Stage::kFilled;
+  const bool filled = receive.stage == Stage::kFilled && !receive.result.unmatched;
   const auto end = filled ? returned_.lower_bound({receive.result.sequence, receive.result.ticket})
                           : returned_.end();
-  const Completion directed{.source = receive.peer};
   const auto found = std::find_if(returned_.begin(), end, [&](const auto& listed) {
     const Message& message = listed.second;
     return ((message.tag ^ receive.tag) & ~receive.ignored) == 0 &&
-           may_share_sender(message, filled ? receive.result : directed);
+           (filled ? may_share_sender(message, receive.result)
+                   : !receive.peer || may_be_from(message, *receive.peer));
   });
   return found == end ? returned_.end() : found;
 }
@@ -210,11 +235,9 @@ bool Matcher::may_share_sender(const Completion& one, const Completion& other) c
 
 // Empty if the sender is unknown.
 std::string Matcher::address_of(const Completion& message) const {
-  if (message.source == FI_ADDR_NOTAVAIL) return message.stranger;
-  char address[FI_NAME_MAX];
-  size_t size = sizeof address;
-  if (fi_av_lookup(&av_, message.source, address, &size) != 0) return {};
-  return {address, size};
+  if (!message.stranger.empty()) return message.stranger;
+  const PeerPtr sender = peers_.look_up(message.source);
+  return sender ? sender->address : "";
 }
 
 // After a timeout, `request = endpoint.irecv(buffer)` starts the new receive before it drops the

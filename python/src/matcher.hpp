@@ -21,7 +21,7 @@ namespace weft::python {
 // The endpoint's mutex guards it, and no method waits.
 class Matcher {
  public:
-  Matcher(fid_ep& endpoint, fid_av& av) noexcept : endpoint_(endpoint), av_(av) {}
+  Matcher(fid_ep& endpoint, const Peers& peers) noexcept : endpoint_(endpoint), peers_(peers) {}
 
   // Returns libfabric's status. `suspicious` says that a wait has ended early since the last call.
   ssize_t start(Operation& receive, bool suspicious);
@@ -35,6 +35,12 @@ class Matcher {
   // any message, even a collected one.
   bool expire(Operation& receive);
   bool withdraw(Operation& receive);
+
+  // The posted receives that name the peer fail, unless a message has met them or has been
+  // returned.
+  void fail_receives(const Peer& peer, int error);
+  // Makes the peer's messages a stranger's.
+  void estrange(const Peer& peer);
 
   // Whether each receive has the message that it should, or is posted.
   bool settled() const noexcept { return awaited_entries_ == 0 && next_ == receives_.end(); }
@@ -68,7 +74,7 @@ class Matcher {
   Operation* guarded_user_of(const Buffer& buffer) const noexcept;
 
   fid_ep& endpoint_;
-  fid_av& av_;
+  const Peers& peers_;
   std::list<Operation*> receives_;                          // in the order started
   std::list<Operation*>::iterator next_ = receives_.end();  // where rematch() goes on
   size_t awaited_entries_ = 0;                              // of recalls and peeks

@@ -3,6 +3,7 @@
 #include "arguments.hpp"
 #include "closable.hpp"
 #include "gpu.hpp"
+#include "host_port.hpp"
 #include "method.hpp"
 #include "request.hpp"
 #include "transfers.hpp"
@@ -84,12 +85,23 @@ void define_endpoint(py::module_& module) {
   type.def_property_readonly(
       "address", [](const Self& self) { return py::bytes(self.open().address()); },
       "The bytes that other endpoints pass to add_peer().");
+  type.def_property_readonly(
+      "host_port", [](const Self& self) { return host_port_of(self.open().address()); },
+      "The same as text.");
   type.def(
       "add_peer",
       [](const Self& self, py::handle address) {
-        return self.open().add_peer(to_address(address));
+        Endpoint& endpoint = self.open();
+        return endpoint.add_peer(to_address(address, endpoint.address()));
       },
       "add_peer(address): return the number by which this endpoint knows that one.", "address"_a);
+  type.def(
+      "remove_peer",
+      [](const Self& self, py::handle peer) {
+        Endpoint& endpoint = self.open();
+        endpoint.remove_peer(to_peer(peer, endpoint));
+      },
+      "remove_peer(peer): forget it, and fail the receives that wait for it.", "peer"_a);
   define_transfers(type);
 }
 
@@ -185,6 +197,13 @@ void define_domain(py::module_& module) {
       "device", [](const Self& self) { return py::str(self.open().info().domain_attr->name); },
       "The device's name.");
   type.def("endpoint", make_child<Endpoint>, "Open an Endpoint.");
+  type.def(
+      "listen",
+      [](const Self& self, py::handle address) {
+        return make_child<Endpoint>(self, to_listening_address(address, self.open().address()));
+      },
+      "listen(address): open an Endpoint at 'host:port', which adds its senders as peers.",
+      "address"_a);
   type.def("register", make_child<Region, py::handle>,
            "register(buffer): open the buffer to this domain's peers, and return its Region.",
            "buffer"_a);

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "buffer.hpp"
+#include "peers.hpp"
 
 namespace weft::python {
 
@@ -28,6 +29,14 @@ struct Completion {
   // The sender's number or, if it had not been added, its address. A failure may have neither.
   fi_addr_t source = FI_ADDR_NOTAVAIL;
   std::string stranger;
+  bool unmatched = false;  // the receive has failed without meeting a message
+
+  // For a peer that is being removed.
+  void estrange(const Peer& peer) {
+    if (source != peer.number) return;
+    stranger = peer.address;
+    source = FI_ADDR_NOTAVAIL;
+  }
 };
 
 struct Message : Completion {
@@ -58,6 +67,9 @@ struct Operation : std::enable_shared_from_this<Operation> {
     return kNames[static_cast<size_t>(kind)];
   }
   bool is_receive() const noexcept { return kind == Kind::kRecv; }
+  // These two are asked under the endpoint's mutex.
+  bool has_removed_peer() const noexcept { return peer && peer->removed; }
+  fi_addr_t peer_index() const noexcept { return peer ? peer->index : FI_ADDR_UNSPEC; }
   // Whether dropping the request would release the buffer. If not, closing the endpoint would.
   bool belongs_to_request() const noexcept { return is_receive() && !abandoned; }
   // Whether it has a result, which the program may not have taken yet.
@@ -82,7 +94,7 @@ struct Operation : std::enable_shared_from_this<Operation> {
   }
 
   const Kind kind;
-  fi_addr_t peer = FI_ADDR_UNSPEC;
+  PeerPtr peer;      // null for a receive from any
   uint64_t tag = 0;  // these two are a receive's, as for fi_trecv
   uint64_t ignored = 0;
   int64_t addend = 0;
@@ -96,7 +108,8 @@ struct Operation : std::enable_shared_from_this<Operation> {
   Message result;
   std::atomic<Stage> stage{Stage::kQueued};
   Demand demand = Demand::kWanted;
-  bool guarded = false;                   // the Matcher keeps later receives out of its buffer
+  int refusal = 0;       // the error that a receive gets in place of being posted again
+  bool guarded = false;  // the Matcher keeps later receives out of its buffer
   std::list<Operation*>::iterator entry;  // in the Matcher
 
   std::atomic<bool> done{false};       // the provider and the Matcher have finished with it

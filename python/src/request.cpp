@@ -6,22 +6,16 @@ namespace {
 PyTypeObject* received_class = nullptr;  // never released
 
 std::string title_of(const Operation& operation) {
-  if (operation.peer == FI_ADDR_UNSPEC) return operation.name();
-  return operation.name() + (" with peer " + std::to_string(operation.peer));
+  if (!operation.peer) return operation.name();
+  return operation.name() + (" with peer " + std::to_string(operation.peer->number));
 }
 
 std::string cause_of(const Operation& operation) {
-  switch (operation.error()) {
-    case FI_ETRUNC: {
-      const size_t received = operation.bytes_received();
-      return "a message of " + std::to_string(operation.result.size) + " bytes was cut to " +
-             (received == operation.buffer.size() ? "the buffer's " : "a withdrawn receive's ") +
-             std::to_string(received);
-    }
-    case FI_ECONNREFUSED: return "no endpoint accepts connections at its address";
-    case FI_EACCES: return "access denied: the region is closed, or is not this peer's";
-    default: return fi_strerror(operation.error());
-  }
+  if (operation.error() != FI_ETRUNC) return describe(operation.error());
+  const size_t received = operation.bytes_received();
+  return "a message of " + std::to_string(operation.result.size) + " bytes was cut to " +
+         (received == operation.buffer.size() ? "the buffer's " : "a withdrawn receive's ") +
+         std::to_string(received);
 }
 
 [[noreturn]] void time_out(const Operation& operation, const char* state) {

@@ -11,12 +11,12 @@ namespace {
 
 using Kind = Operation::Kind;
 
-OperationPtr prepare(Kind kind, const Endpoint& endpoint, py::handle buffer, fi_addr_t peer) {
+OperationPtr prepare(Kind kind, const Endpoint& endpoint, py::handle buffer, PeerPtr peer) {
   auto operation = std::make_shared<Operation>(kind);
   const bool fills = kind == Kind::kRecv || kind == Kind::kRead;
   operation->buffer.acquire(buffer, fills ? Buffer::Use::kWrite : Buffer::Use::kRead,
                             operation->name(), endpoint.takes_gpu_memory());
-  operation->peer = peer;
+  operation->peer = std::move(peer);
   return operation;
 }
 
@@ -46,7 +46,7 @@ OperationPtr start_rma(Kind kind, Endpoint& endpoint, py::handle buffer, py::han
   const fi_rma_iov remote = locate(*operation, local.iov_len, handle, offset);
   const fi_msg_rma message{.msg_iov = &local,
                            .iov_count = 1,
-                           .addr = operation->peer,
+                           .addr = operation->peer->index,
                            .rma_iov = &remote,
                            .rma_iov_count = 1,
                            .context = operation.get()};
@@ -66,7 +66,7 @@ OperationPtr start_send(Endpoint& endpoint, py::handle buffer, py::handle peer, 
   OperationPtr send = prepare(Kind::kSend, endpoint, buffer, to_peer(peer, endpoint));
   endpoint.post(send, [&](fid_ep* ep) {
     return fi_tsenddata(ep, send->buffer.data(), send->buffer.size(), nullptr,
-                        endpoint.next_sequence(), send->peer, bits, send.get());
+                        endpoint.next_sequence(), send->peer->index, bits, send.get());
   });
   return send;
 }
@@ -74,8 +74,8 @@ OperationPtr start_send(Endpoint& endpoint, py::handle buffer, py::handle peer, 
 OperationPtr start_recv(Endpoint& endpoint, py::handle buffer, py::handle peer, py::handle tag) {
   const uint64_t bits = tag.is_none() ? 0 : to_unsigned(tag, "tag");
   const uint64_t ignored = tag.is_none() ? ~uint64_t{0} : 0;
-  OperationPtr receive = prepare(Kind::kRecv, endpoint, buffer,
-                                 peer.is_none() ? FI_ADDR_UNSPEC : to_peer(peer, endpoint));
+  OperationPtr receive =
+      prepare(Kind::kRecv, endpoint, buffer, peer.is_none() ? nullptr : to_peer(peer, endpoint));
   receive->tag = bits;
   receive->ignored = ignored;
   endpoint.post_receive(receive);
@@ -99,7 +99,7 @@ OperationPtr start_fetch_add(Endpoint& endpoint, py::handle value, py::handle pe
   add->peer = to_peer(peer, endpoint);
   const fi_rma_iov remote = locate(*add, sizeof add->addend, handle, offset);
   endpoint.post(add, [&](fid_ep* ep) {
-    return fi_fetch_atomic(ep, &add->addend, 1, nullptr, &add->fetched, nullptr, add->peer,
+    return fi_fetch_atomic(ep, &add->addend, 1, nullptr, &add->fetched, nullptr, add->peer->index,
                            remote.addr, remote.key, FI_INT64, FI_SUM, add.get());
   });
   return add;

@@ -32,7 +32,7 @@ def test_names_are_text():
     (b"", ValueError, "has 0 bytes, and those of this domain have 16"),
     (bytes(28), ValueError, "has 28 bytes"),
     (b"\xff" * 16, ValueError, "not an endpoint's address"),
-    ("127.0.0.1", TypeError, "address must be bytes, not str"),
+    (("127.0.0.1", 1), TypeError, "address must be bytes or a str, not tuple"),
 ])
 def test_a_malformed_address(domain, address, error, cause):
     endpoint = domain.endpoint()

@@ -36,7 +36,7 @@ def test_a_method_takes_the_keywords_of_its_stub(domain, method):
 @pytest.mark.parametrize("owner, method", [
     pytest.param(name, method, id=method.name) for name in ("Endpoint", "Request")
     for method in CLASSES[name]
-    if not (method.decorator_list or method.name.startswith(("_", "add_peer")))])
+    if not (method.decorator_list or method.name.startswith(("_", "add_peer", "remove_peer")))])
 def test_a_method_has_the_signature_of_its_stub(owner, method):
     for argument in method.args.posonlyargs + method.args.args + method.args.kwonlyargs:
         argument.annotation = None

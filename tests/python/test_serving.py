@@ -1,0 +1,116 @@
+"""Listening, and peers that come and go."""
+
+import pytest
+from support import HOST, LARGE, PATIENCE, Background
+
+import weft
+
+FENCE = 99  # a tag
+
+
+def arrive(link, *messages):
+    """Returns when they have reached `b`."""
+    for data in messages:
+        link.a.send(data, link.to_b, timeout=PATIENCE)
+    link.a.send(b"", link.to_b, FENCE, timeout=PATIENCE)
+    link.b.recv(bytearray(), tag=FENCE, timeout=PATIENCE)
+
+
+def test_a_listener_replies_to_senders_that_were_never_added(domain):
+    server, space = domain.listen(f"{HOST}:0"), bytearray(1)
+    clients = [domain.endpoint() for _ in range(3)]
+    for _ in range(2):
+        for number, client in enumerate(clients):
+            client.send(bytes([number]), client.add_peer(server.host_port), timeout=PATIENCE)
+            assert server.recv(space, timeout=PATIENCE).peer == number
+            server.send(space, number, timeout=PATIENCE)
+            assert client.recv(space, 0, timeout=PATIENCE) == (1, 0, 0) and space[0] == number
+
+
+def test_text_and_bytes_name_the_same_peer(link):
+    host, port = link.b.host_port.split(":")
+    assert (host, int(port)) == (HOST, int.from_bytes(link.b.address[2:4], "big"))
+    assert link.a.add_peer(link.b.host_port) == link.to_b
+
+
+def test_a_host_may_be_a_name_and_another_of_the_device_s():
+    with weft.Domain("soft0") as domain:
+        server = domain.listen("localhost:0")
+        assert server.host_port.startswith("127.0.0.1:")
+        me = server.add_peer(server.host_port.replace("127.0.0.1", "localhost"))
+        server.send(b"x", me, timeout=PATIENCE)
+        assert server.recv(bytearray(1), timeout=PATIENCE).peer == me
+
+
+def test_a_port_in_use_is_named(domain):
+    first = domain.listen(f"{HOST}:0")
+    with pytest.raises(weft.Error, match=f"FI_EADDRINUSE. listen at {first.host_port}"):
+        domain.listen(first.host_port)
+
+
+@pytest.mark.parametrize("text, error, cause", [
+    *[(text, ValueError, "is not host:port") for text in (
+        "", HOST, ":1", f"{HOST}:", f"{HOST}:65536", f"{HOST}:-1", f"{HOST}:ssh", f"{HOST}:1 ",
+        "::1:1", "[]:1", f"{HOST}\0:1")],
+    ("0.0.0.0:1", ValueError, "'0.0.0.0:1' stands for any host"),
+    ("[::1]:1", weft.Error, "has no IPv4 address, which this domain needs"),
+    (7000, TypeError, "address must be .*a str, not int"),
+])
+def test_malformed_text(domain, text, error, cause):
+    for call in (domain.listen, domain.endpoint().add_peer):
+        with pytest.raises(error, match=cause):
+            call(text)
+
+
+def test_a_listener_s_host_must_be_the_device_s(domain):
+    with pytest.raises(weft.Error, match="'203.0.113.9' is not an IP address of"):
+        domain.listen("203.0.113.9:0")
+
+
+def test_the_number_of_a_removed_peer_is_never_another_s(link, domain):
+    link.b.remove_peer(link.to_a)
+    other = domain.endpoint()
+    to_other = link.b.add_peer(other.address)
+    assert len({link.to_a, to_other, link.b.add_peer(link.a.address)}) == 3
+    for use in (link.b.remove_peer, lambda peer: link.b.isend(b"", peer)):
+        with pytest.raises(ValueError, match=f"peer {link.to_a} has been removed"):
+            use(link.to_a)
+    link.b.send(b"x", to_other, timeout=PATIENCE)
+    assert other.recv(bytearray(1), timeout=PATIENCE).size == 1
+    other.send(b"x", other.add_peer(link.b.address), timeout=PATIENCE)
+    assert link.b.recv(bytearray(1), timeout=PATIENCE).peer == to_other
+
+
+def test_removing_a_peer_fails_only_the_receives_that_wait_for_it(link):
+    served, anyone = link.b.irecv(bytearray(1), link.to_a), link.b.irecv(bytearray(1), tag=5)
+    arrive(link, b"1")
+    unseen, space = link.b.irecv(bytearray(1), link.to_a), bytearray(LARGE)
+    send = link.b.isend(b"z" * LARGE, link.to_a)
+    waiter = Background(link.b.recv, bytearray(1), link.to_a).asleep()
+    link.b.remove_peer(link.to_a)
+    with pytest.raises(weft.Error, match="FI_ENOTCONN. recv with peer 0: .* has been removed"):
+        waiter.result()
+    unseen.close()  # its error is not a message, for the next receive to get
+    assert served.wait(PATIENCE) == (1, 0, link.to_a)
+    link.a.recv(space, timeout=PATIENCE)
+    assert send.wait(PATIENCE) is None and space == b"z" * LARGE
+    link.a.send(b"2", link.to_b, 5, timeout=PATIENCE)
+    assert anyone.wait(PATIENCE) == (1, 5, None)
+    with pytest.raises(weft.TimeoutError):
+        link.b.recv(space, timeout=0)
+
+
+def test_a_removed_peer_s_messages_stay_in_order(link, domain):
+    returned, filled = link.b.irecv(bytearray(1)), link.b.irecv(bytearray(1))
+    arrive(link, b"1", b"2", b"3")
+    returned.close()
+    link.b.remove_peer(link.to_a)
+    filled.close()
+    space = bytearray(1)
+    with pytest.raises(weft.TimeoutError):  # the newcomer has its place in the address vector
+        link.b.recv(space, link.b.add_peer((newcomer := domain.endpoint()).address), timeout=0)
+    newcomer.close()
+    assert link.b.recv(space, timeout=PATIENCE).peer is None and space == b"1"
+    again = link.b.add_peer(link.a.address)
+    for data in (b"2", b"3"):
+        assert link.b.recv(space, again, timeout=PATIENCE).peer == again and space == data
