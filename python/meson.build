@@ -9,6 +9,7 @@ native_sources = files(
   'src/endpoint.cpp',
   'src/errors.cpp',
   'src/gpu.cpp',
+  'src/heartbeat.cpp',
   'src/host_port.cpp',
   'src/loading.cpp',
   'src/matcher.cpp',

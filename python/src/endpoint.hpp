@@ -5,6 +5,7 @@
 
 #include "domain.hpp"
 #include "flight.hpp"
+#include "heartbeat.hpp"
 #include "matcher.hpp"
 
 namespace weft::python {
@@ -90,6 +91,7 @@ class Endpoint final : public Resource {
   void sleep(Harvest& found, std::shared_ptr<Sleeper>& sleeper, Deadline deadline);
 
   // Under the mutex.
+  void check_peers();
   bool is_over(Harvest& found);
   void read_cq(Harvest& found);
   void drain_cq(Harvest& found);
@@ -112,6 +114,7 @@ class Endpoint final : public Resource {
 
   std::mutex mutex_;
   std::vector<std::weak_ptr<Sleeper>> sleepers_;
+  Heartbeat heartbeat_;
   Fid<fid_av> av_;
   Fid<fid_cq> cq_;
   Fid<fid_ep> endpoint_;

@@ -26,6 +26,7 @@ const char* describe(int error) noexcept {
   switch (error) {
     case FI_EAGAIN: return "too many operations are waiting for this peer";
     case FI_ECONNREFUSED: return "no endpoint accepts connections at its address";
+    case FI_ECONNRESET: return "the peer has died, has closed its endpoint, or is cut off";
     case FI_EACCES: return "access denied: the region is closed, or is not this peer's";
     case kPeerRemoved: return "the peer has been removed";
     default: return fi_strerror(error);

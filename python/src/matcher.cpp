@@ -12,6 +12,10 @@ uintptr_t start_of(const Buffer& buffer) noexcept {
   return reinterpret_cast<uintptr_t>(buffer.data());
 }
 
+bool is_posted_by(const Operation& receive, uint64_t last_ticket) noexcept {
+  return receive.stage == Stage::kPosted && receive.result.ticket <= last_ticket;
+}
+
 // An unknown sender may be any.
 bool may_be_from(const Completion& message, const Peer& peer) noexcept {
   if (!message.stranger.empty()) return message.stranger == peer.address;
@@ -80,13 +84,21 @@ bool Matcher::withdraw(Operation& receive) {
   return true;
 }
 
-void Matcher::fail_receives(const Peer& peer, int error) {
+void Matcher::fail_receives(const Peer& peer, int error, uint64_t last_ticket) {
   for (Operation* receive : receives_) {
-    if (receive->peer.get() != &peer || receive->stage != Stage::kPosted) continue;
+    if (receive->peer.get() != &peer || !is_posted_by(*receive, last_ticket)) continue;
     receive->refusal = error;
     recall(*receive);
     next_ = receives_.begin();
   }
+}
+
+std::set<PeerPtr> Matcher::awaited_peers(uint64_t last_ticket) const {
+  std::set<PeerPtr> peers;
+  for (const Operation* receive : receives_) {
+    if (receive->peer && is_posted_by(*receive, last_ticket)) peers.insert(receive->peer);
+  }
+  return peers;
 }
 
 void Matcher::estrange(const Peer& peer) {

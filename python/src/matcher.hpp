@@ -4,6 +4,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "operation.hpp"
 
@@ -38,7 +39,10 @@ class Matcher {
 
   // The posted receives that name the peer fail, unless a message has met them or has been
   // returned.
-  void fail_receives(const Peer& peer, int error);
+  void fail_receives(const Peer& peer, int error, uint64_t last_ticket = UINT64_MAX);
+  // The peers that posted receives name, of those up to this ticket.
+  std::set<PeerPtr> awaited_peers(uint64_t last_ticket) const;
+  uint64_t last_ticket() const noexcept { return tickets_; }
   // Makes the peer's messages a stranger's.
   void estrange(const Peer& peer);
 

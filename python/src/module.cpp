@@ -222,6 +222,7 @@ void define_module(py::module_& module) {
   import_received();
   watch_process();
   module.attr("VERSION") = WEFT_VERSION;
+  module.attr("HEARTBEAT") = std::chrono::duration<double>(Heartbeat::kInterval).count();
   module.def("devices", list_devices, "The names of the usable devices, best first.");
   define_domain(module);
   define_endpoint(module);

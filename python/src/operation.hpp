@@ -47,7 +47,7 @@ struct Message : Completion {
 // One transfer, and its libfabric context. The endpoint holds it while it is in flight, whatever
 // becomes of the request.
 struct Operation : std::enable_shared_from_this<Operation> {
-  enum class Kind { kSend, kRecv, kWrite, kRead, kFetchAdd };
+  enum class Kind { kSend, kRecv, kWrite, kRead, kFetchAdd, kPing };
 
   // The way of a receive through the Matcher.
   enum class Stage {
@@ -63,7 +63,7 @@ struct Operation : std::enable_shared_from_this<Operation> {
   explicit Operation(Kind which) noexcept : kind(which) {}
 
   const char* name() const noexcept {
-    constexpr const char* kNames[] = {"send", "recv", "write", "read", "fetch_add"};
+    constexpr const char* kNames[] = {"send", "recv", "write", "read", "fetch_add", "ping"};
     return kNames[static_cast<size_t>(kind)];
   }
   bool is_receive() const noexcept { return kind == Kind::kRecv; }

@@ -37,6 +37,8 @@ void Endpoint::Harvest::add(Operation& operation) {
 
 void Endpoint::record(Harvest& found, void* context, Completion&& completion) {
   auto& operation = *static_cast<Operation*>(context);
+  if (operation.kind == Operation::Kind::kPing)
+    return heartbeat_.complete(operation, completion.error, *matcher_);
   const size_t size = operation.is_receive() ? completion.size : operation.buffer.size();
   if (&operation != found.awaited && size > kBriefCopy) found.any_large = true;
   if (!operation.is_receive()) {
@@ -121,6 +123,10 @@ void Endpoint::wake_sleepers() noexcept {
   sleepers_.clear();
 }
 
+void Endpoint::check_peers() {
+  if (!closed()) heartbeat_.beat(*endpoint_, *matcher_);
+}
+
 // Returns whether the wait is over. A long spin gives way, as the peer may be waiting for this CPU.
 bool Endpoint::spin(Harvest& found, Deadline busy_until, Deadline deadline) {
   const Deadline short_end = Clock::now() + Flight::kSpin;
@@ -176,6 +182,10 @@ bool Endpoint::wait(Operation& operation, Goal goal, Deadline deadline) {
     Harvest found{&operation, goal};
     {
       const WithoutGil released;
+      if (heartbeat_.is_due()) {
+        const std::lock_guard lock(mutex_);
+        check_peers();
+      }
       if (!spins || !spin(found, busy_until, deadline)) sleep(found, sleeper, deadline);
     }
     retire(found);
@@ -220,6 +230,7 @@ bool Endpoint::arm(const std::shared_ptr<Sleeper>& sleeper) {
   wait_ended_early_ = true;
   Harvest found;
   const bool idle = with_mutex(false, [&] {
+    check_peers();
     read_cq(found);
     return closed() || may_sleep(sleeper);
   });

@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from weft._errors import Error
-from weft._native import Endpoint, Request, Watch
+from weft._native import HEARTBEAT, Endpoint, Request, Watch
 
 # It is called once: when its request has a result or is closed, or with the failure of the CQ.
 Listener = Callable[[Error | None], None]
@@ -23,6 +23,7 @@ class _Watcher:
         self._next_look: asyncio.Handle | None = None
         for descriptor in self._watch.descriptors():
             loop.add_reader(descriptor, self._look_soon)
+        self._next_beat = loop.call_later(HEARTBEAT, self._beat)
         _watchers[self._key] = self
 
     def add(self, request: Request[Any], listener: Listener) -> None:
@@ -32,6 +33,11 @@ class _Watcher:
     def remove(self, listener: Listener) -> None:
         if self._waiting.pop(listener, None) is not None and not self._waiting:
             self._stop()
+
+    def _beat(self) -> None:
+        """A dead peer shows on no descriptor until a look has tried to reach it."""
+        self._next_beat = self._loop.call_later(HEARTBEAT, self._beat)
+        self._look_soon()
 
     def _look_soon(self) -> None:
         if self._next_look is None:
@@ -52,6 +58,7 @@ class _Watcher:
 
     def _stop(self) -> None:
         _watchers.pop(self._key, None)
+        self._next_beat.cancel()
         if self._next_look is not None:
             self._next_look.cancel()
         for descriptor in self._watch.descriptors():

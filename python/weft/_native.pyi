@@ -17,6 +17,7 @@ _Self = TypeVar("_Self")
 _Buffer: TypeAlias = Any
 
 VERSION: str
+HEARTBEAT: float
 
 
 def devices() -> list[str]: ...

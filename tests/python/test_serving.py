@@ -1,7 +1,13 @@
 """Listening, and peers that come and go."""
 
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+
 import pytest
-from support import HOST, LARGE, PATIENCE, Background
+from support import HOST, LARGE, PATIENCE, Background, run, script, until
 
 import weft
 
@@ -114,3 +120,64 @@ def test_a_removed_peer_s_messages_stay_in_order(link, domain):
     again = link.b.add_peer(link.a.address)
     for data in (b"2", b"3"):
         assert link.b.recv(space, again, timeout=PATIENCE).peer == again and space == data
+
+
+@contextmanager
+def client_of(server):
+    """A process that has sent the messages 1 and 2, of which the first has been received."""
+    with subprocess.Popen(script(f"""
+        peer = endpoint.add_peer({server.host_port!r})
+        endpoint.send(b"2", peer, 2, timeout={PATIENCE})
+        endpoint.send(b"1", peer, 1, timeout={PATIENCE})
+        endpoint.recv(bytearray(), timeout={3 * PATIENCE})
+    """)) as child:
+        try:
+            yield child, server.recv(bytearray(1), tag=1, timeout=PATIENCE).peer
+        finally:
+            child.kill()
+
+
+def test_a_receive_from_a_killed_peer_fails_and_others_go_on(domain):
+    server, bystander = domain.listen(f"{HOST}:0"), domain.endpoint()
+    living = server.irecv(bytearray(1), server.add_peer(bystander.address))
+    anyone = server.irecv(bytearray(1), tag=3)
+    with client_of(server) as (child, peer):
+        unseen = server.irecv(bytearray(1), peer, 3)
+        waiter = Background(server.recv, bytearray(1), peer, 3).asleep()
+    with pytest.raises(weft.Error, match=f"FI_ECONN(RESET|REFUSED). recv with peer {peer}"):
+        waiter.result()
+    unseen.close()
+    assert server.recv(bytearray(1), peer, timeout=PATIENCE) == (1, 2, peer)
+    for request in (living, anyone):
+        bystander.send(b"x", bystander.add_peer(server.address), 3, timeout=PATIENCE)
+        assert request.wait(PATIENCE) == (1, 3, 0)
+    with pytest.raises(weft.TimeoutError):
+        server.recv(bytearray(1), timeout=0)
+
+
+def by_polling(request):
+    until(request.done)
+    request.wait(0)
+
+
+def by_awaiting(request):
+    asyncio.run(asyncio.wait_for(request, PATIENCE))
+
+
+@pytest.mark.parametrize("finish", [by_polling, by_awaiting])
+def test_a_receive_from_a_peer_that_has_gone_unseen_fails(link, finish):
+    link.a.close()
+    with pytest.raises(weft.Error, match="FI_ECONNREFUSED"):
+        finish(link.b.irecv(bytearray(1), link.to_a))
+
+
+def test_a_stopped_peer_is_not_dead(domain):
+    server, gone = domain.listen(f"{HOST}:0"), domain.endpoint()
+    with client_of(server) as (child, peer):
+        child.send_signal(signal.SIGSTOP)
+        os.waitpid(child.pid, os.WUNTRACED)
+        waiting, to_gone = server.irecv(bytearray(1), peer, 3), server.add_peer(gone.address)
+        gone.close()
+        with pytest.raises(weft.Error, match="FI_ECONNREFUSED"):  # so both have been tried
+            server.recv(bytearray(1), to_gone, timeout=PATIENCE)
+        assert not waiting.done()
