@@ -18,6 +18,7 @@ native_sources = files(
   'src/peers.cpp',
   'src/request.cpp',
   'src/resource.cpp',
+  'src/returned.cpp',
   'src/transfers.cpp',
   'src/waiting.cpp',
 )

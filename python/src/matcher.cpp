@@ -16,18 +16,12 @@ bool is_posted_by(const Operation& receive, uint64_t last_ticket) noexcept {
   return receive.stage == Stage::kPosted && receive.result.ticket <= last_ticket;
 }
 
-// An unknown sender may be any.
-bool may_be_from(const Completion& message, const Peer& peer) noexcept {
-  if (!message.stranger.empty()) return message.stranger == peer.address;
-  return message.source == peer.number || message.source == FI_ADDR_NOTAVAIL;
-}
-
 }  // namespace
 
 ssize_t Matcher::start(Operation& receive, bool suspicious) {
   if (suspicious) guard_buffers();
   receive.entry = receives_.insert(receives_.end(), &receive);
-  if (settled() && find_returned(receive) == returned_.end()) {
+  if (settled() && !returned_.find(receive)) {
     const ssize_t status = post(receive);
     if (status != 0) remove(receive);
     return status;
@@ -103,7 +97,7 @@ std::set<PeerPtr> Matcher::awaited_peers(uint64_t last_ticket) const {
 
 void Matcher::estrange(const Peer& peer) {
   for (Operation* receive : receives_) receive->result.estrange(peer);
-  for (auto& listed : returned_) listed.second.estrange(peer);
+  returned_.estrange(peer);
 }
 
 bool Matcher::rematch() {
@@ -114,9 +108,9 @@ bool Matcher::rematch() {
 
 // Returns false if the receive needs another look, after its CQ entry.
 bool Matcher::rematch(Operation& receive) {
-  const auto message = find_returned(receive);
+  const auto message = returned_.find(receive);
   const Stage stage = receive.stage;
-  if (message == returned_.end()) {
+  if (!message) {
     if (stage == Stage::kQueued || stage == Stage::kPeeked) post_or_fail(receive);
     return true;
   }
@@ -124,10 +118,10 @@ bool Matcher::rematch(Operation& receive) {
     recall(receive);
     return false;
   }
-  if (stage == Stage::kQueued && receive.ignored != 0 && peek(receive, message->second)) {
+  if (stage == Stage::kQueued && receive.ignored != 0 && peek(receive, (*message)->second)) {
     return false;
   }
-  fill(receive, message);
+  fill(receive, *message);
   return true;
 }
 
@@ -171,9 +165,10 @@ bool Matcher::peek(Operation& receive, const Message& rival) {
 // A peek cannot name a stranger, so another sender's message may hide the stranger's earlier one.
 void Matcher::finish_peek(Operation& receive, const Completion& found) {
   receive.stage = Stage::kPeeked;
-  const auto rival = find_returned(receive);
-  if (found.error != 0 || receive.demand != Demand::kWanted || rival == returned_.end()) return;
-  if (may_share_sender(found, rival->second) && found.sequence >= rival->second.sequence) return;
+  const auto rival = returned_.find(receive);
+  if (found.error != 0 || receive.demand != Demand::kWanted || !rival) return;
+  const Message& message = (*rival)->second;
+  if (returned_.may_share_sender(found, message) && found.sequence >= message.sequence) return;
   post_or_fail(receive);
   if (next_ == receive.entry) ++next_;
 }
@@ -186,17 +181,16 @@ void Matcher::recall(Operation& receive) noexcept {
 }
 
 // The bytes reach the buffer only in collect(), as the message may move on again.
-void Matcher::fill(Operation& receive, Returned::iterator message) {
+void Matcher::fill(Operation& receive, Returned::Entry message) {
   if (receive.stage == Stage::kFilled) return_message(receive);
-  receive.result = std::move(returned_.extract(message).mapped());
+  receive.result = returned_.take(message);
   receive.stage = Stage::kFilled;
 }
 
 void Matcher::return_message(Operation& receive) {
   if (receive.result.unmatched) return;
   receive.save_message();
-  const Order order(receive.result.sequence, receive.result.ticket);
-  returned_.emplace(order, std::move(receive.result));
+  returned_.add(std::move(receive.result));
 }
 
 // Any of the other receives may want the message.
@@ -216,40 +210,6 @@ void Matcher::remove(Operation& receive) noexcept {
   if (next_ == receive.entry) ++next_;
   receives_.erase(receive.entry);
   unguard(receive);
-}
-
-// The earliest returned message that the receive matches. One that is filled wants only an earlier
-// message from the same sender.
-Matcher::Returned::iterator Matcher::find_returned(const Operation& receive) {
-  if (returned_.empty()) return returned_.end();
-  const bool filled = receive.stage == Stage::kFilled && !receive.result.unmatched;
-  const auto end = filled ? returned_.lower_bound({receive.result.sequence, receive.result.ticket})
-                          : returned_.end();
-  const auto found = std::find_if(returned_.begin(), end, [&](const auto& listed) {
-    const Message& message = listed.second;
-    return ((message.tag ^ receive.tag) & ~receive.ignored) == 0 &&
-           (filled ? may_share_sender(message, receive.result)
-                   : !receive.peer || may_be_from(message, *receive.peer));
-  });
-  return found == end ? returned_.end() : found;
-}
-
-// An unknown sender may be any. A stranger may have been added between the two.
-bool Matcher::may_share_sender(const Completion& one, const Completion& other) const {
-  if (one.stranger.empty() && other.stranger.empty()) {
-    return one.source == other.source || one.source == FI_ADDR_NOTAVAIL ||
-           other.source == FI_ADDR_NOTAVAIL;
-  }
-  const std::string first = address_of(one);
-  const std::string second = address_of(other);
-  return first == second || first.empty() || second.empty();
-}
-
-// Empty if the sender is unknown.
-std::string Matcher::address_of(const Completion& message) const {
-  if (!message.stranger.empty()) return message.stranger;
-  const PeerPtr sender = peers_.look_up(message.source);
-  return sender ? sender->address : "";
 }
 
 // After a timeout, `request = endpoint.irecv(buffer)` starts the new receive before it drops the

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "operation.hpp"
+#include "returned.hpp"
 
 namespace weft::python {
 
@@ -52,26 +53,17 @@ class Matcher {
   bool rematch();
 
  private:
-  // One sender's messages sort in the order sent. Tickets order those of a sender that is not this
-  // module, which have no sequence numbers.
-  using Order = std::pair<uint64_t, uint64_t>;
-  using Returned = std::multimap<Order, Message>;
-
   bool rematch(Operation& receive);
   ssize_t post(Operation& receive);
   void post_or_fail(Operation& receive);
   bool peek(Operation& receive, const Message& rival);
   void finish_peek(Operation& receive, const Completion& found);
   void recall(Operation& receive) noexcept;
-  void fill(Operation& receive, Returned::iterator message);
+  void fill(Operation& receive, Returned::Entry message);
   void return_message(Operation& receive);
   void take_back(Operation& receive);
   void end_unwanted(Operation& receive);
   void remove(Operation& receive) noexcept;
-
-  Returned::iterator find_returned(const Operation& receive);
-  bool may_share_sender(const Completion& one, const Completion& other) const;
-  std::string address_of(const Completion& message) const;
 
   void guard_buffers();
   void unguard(Operation& receive) noexcept;
@@ -83,7 +75,7 @@ class Matcher {
   std::list<Operation*>::iterator next_ = receives_.end();  // where rematch() goes on
   size_t awaited_entries_ = 0;                              // of recalls and peeks
   uint64_t tickets_ = 0;
-  Returned returned_;
+  Returned returned_{peers_};
   std::map<uintptr_t, Operation*> guarded_;  // by the address of the buffer
 };
 
