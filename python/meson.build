@@ -16,6 +16,7 @@ native_sources = files(
   'src/method.cpp',
   'src/module.cpp',
   'src/peers.cpp',
+  'src/posting.cpp',
   'src/request.cpp',
   'src/resource.cpp',
   'src/returned.cpp',

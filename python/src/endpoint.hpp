@@ -137,7 +137,7 @@ void Endpoint::post(const OperationPtr& operation, Call call) {
   if (++posts_since_harvest_ > kPostsPerHarvest) harvest();
   require_open();
   in_flight_.add(operation);
-  const ssize_t status = with_mutex(operation->buffer.size() <= kBriefCopy, [&]() -> ssize_t {
+  const ssize_t status = with_mutex(operation->size <= kBriefCopy, [&]() -> ssize_t {
     if (closed()) return -FI_EOPBADSTATE;
     return operation->has_removed_peer() ? -kPeerRemoved : call(endpoint_.get());
   });

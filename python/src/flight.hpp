@@ -24,7 +24,7 @@ class Flight {
     operations_.push_back(operation);
     operation->place = operations_.size() - 1;
     if (!is_large_request(*operation)) return;
-    requested_bytes_ += operation->buffer.size();
+    requested_bytes_ += operation->size;
     expect_traffic();
   }
 
@@ -35,7 +35,7 @@ class Flight {
     operations_[place].swap(operations_.back());
     operations_.pop_back();
     operation.place.reset();
-    if (is_large_request(operation)) requested_bytes_ -= operation.buffer.size();
+    if (is_large_request(operation)) requested_bytes_ -= operation.size;
     if (operation.done && operation.was_large()) expect_traffic();
   }
 
@@ -51,7 +51,7 @@ class Flight {
 
   // A receive does not count, as no message may come.
   static bool is_large_request(const Operation& operation) noexcept {
-    return !operation.is_receive() && operation.buffer.size() > kBriefCopy;
+    return !operation.is_receive() && operation.size > kBriefCopy;
   }
 
   std::vector<OperationPtr> operations_;

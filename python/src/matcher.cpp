@@ -1,10 +1,11 @@
 #include "matcher.hpp"
 
-#include <rdma/fi_tagged.h>
+#include "posting.hpp"
 
 namespace weft::python {
 namespace {
 
+using Kind = Operation::Kind;
 using Stage = Operation::Stage;
 using Demand = Operation::Demand;
 
@@ -32,6 +33,7 @@ ssize_t Matcher::start(Operation& receive, bool suspicious) {
 
 bool Matcher::complete(Operation& receive, Completion&& completion) {
   const Stage stage = receive.stage;
+  if (stage != Stage::kPeeking && fetch_claimed(endpoint_, receive, completion)) return false;
   if (stage != Stage::kPosted) --awaited_entries_;
   if (stage == Stage::kPeeking) {
     finish_peek(receive, completion);
@@ -51,7 +53,7 @@ bool Matcher::complete(Operation& receive, Completion&& completion) {
 bool Matcher::collect(Operation& receive) noexcept {
   if (receive.stage != Stage::kFilled || !settled()) return false;
   remove(receive);
-  if (!receive.result.copy) return true;
+  if (!receive.result.copy || receive.kind != Kind::kRecv) return true;
   Operation* other = guarded_user_of(receive.buffer);
   if (other != nullptr && other->stage == Stage::kFilled) other->save_message();
   if (!receive.buffer.write(receive.result.copy.get(), receive.bytes_received()))
@@ -135,8 +137,7 @@ ssize_t Matcher::post(Operation& receive) {
   }
   receive.result.ticket = ++tickets_;
   receive.stage.store(Stage::kPosted, std::memory_order_release);
-  return fi_trecv(&endpoint_, copy ? copy.get() : receive.buffer.data(), receive.buffer.size(),
-                  nullptr, receive.peer_index(), receive.tag, receive.ignored, &receive);
+  return post_to_provider(endpoint_, receive);
 }
 
 void Matcher::post_or_fail(Operation& receive) {
@@ -151,12 +152,8 @@ void Matcher::post_or_fail(Operation& receive) {
 bool Matcher::peek(Operation& receive, const Message& rival) {
   if (receive.has_removed_peer()) return false;
   const PeerPtr sender = peers_.look_up(rival.source);
-  const fi_msg_tagged question{
-      .addr = sender && !sender->removed ? sender->index : receive.peer_index(),
-      .tag = receive.tag,
-      .ignore = receive.ignored,
-      .context = &receive};
-  if (fi_trecvmsg(&endpoint_, &question, FI_PEEK | FI_COMPLETION) != 0) return false;
+  const fi_addr_t index = sender && !sender->removed ? sender->index : receive.peer_index();
+  if (peek_at_provider(endpoint_, receive, index) != 0) return false;
   receive.stage = Stage::kPeeking;
   ++awaited_entries_;
   return true;
@@ -183,12 +180,17 @@ void Matcher::recall(Operation& receive) noexcept {
 // The bytes reach the buffer only in collect(), as the message may move on again.
 void Matcher::fill(Operation& receive, Returned::Entry message) {
   if (receive.stage == Stage::kFilled) return_message(receive);
-  receive.result = returned_.take(message);
+  if (receive.kind == Kind::kProbe) {
+    receive.result = {message->second, message->second.ticket};
+    receive.result.error = 0;
+  } else {
+    receive.result = returned_.take(message);
+  }
   receive.stage = Stage::kFilled;
 }
 
 void Matcher::return_message(Operation& receive) {
-  if (receive.result.unmatched) return;
+  if (receive.result.unmatched || receive.kind == Kind::kProbe) return;
   receive.save_message();
   returned_.add(std::move(receive.result));
 }

@@ -18,7 +18,7 @@ namespace weft::python {
 // then arranges what would have happened without that receive: each of the others, in the order
 // started, gets the earliest message that it matches. A posted receive is cancelled for this, and
 // a filled one returns its later message in exchange. While no message is returned, the provider
-// does all of the matching.
+// does all of the matching. A probe is a receive that leaves its message where it is.
 //
 // The endpoint's mutex guards it, and no method waits.
 class Matcher {

@@ -20,7 +20,7 @@ struct Parameter {
 };
 
 // One for each parameter, in their order.
-using Arguments = std::array<py::handle, 5>;
+using Arguments = std::array<py::handle, 7>;
 using MethodBody = py::object (*)(py::handle self, const Arguments& arguments);
 
 class Method {

@@ -66,10 +66,16 @@ void def_transfer(py::handle type, const std::string& name, std::vector<Paramete
 void define_transfers(py::handle type) {
   const py::object none = py::none();
   const py::object zero = py::int_(0);
+  const Parameter mask{.name = "mask", .fallback = none, .keyword_only = true};
+  const std::vector<Parameter> match{{"peer", none}, {"tag", none}, mask};
   def_transfer<start_send>(type, "send", {{"buffer"}, {"peer"}, {"tag", zero}}, "Send a message.");
   def_transfer<start_recv>(
-      type, "recv", {{"buffer"}, {"peer", none}, {"tag", none}},
+      type, "recv", {{"buffer"}, {"peer", none}, {"tag", none}, mask},
       "Receive a message into the buffer, and return a Received. None matches any peer or tag.");
+  def_transfer<start_recv_bytes>(type, "recv_bytes", match,
+                                 "Receive a message of any size, and return a Message.");
+  def_transfer<start_probe>(type, "probe", match,
+                            "Wait for a message, and return a Received without receiving it.");
   def_transfer<start_write>(type, "write", {{"buffer"}, {"peer"}, {"handle"}, {"offset", zero}},
                             "Copy the buffer into the peer's region.");
   def_transfer<start_read>(type, "read", {{"buffer"}, {"peer"}, {"handle"}, {"offset", zero}},

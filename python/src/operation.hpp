@@ -47,7 +47,8 @@ struct Message : Completion {
 // One transfer, and its libfabric context. The endpoint holds it while it is in flight, whatever
 // becomes of the request.
 struct Operation : std::enable_shared_from_this<Operation> {
-  enum class Kind { kSend, kRecv, kWrite, kRead, kFetchAdd, kPing };
+  // The receives come first.
+  enum class Kind { kRecv, kRecvBytes, kProbe, kSend, kWrite, kRead, kFetchAdd, kPing };
 
   // The way of a receive through the Matcher.
   enum class Stage {
@@ -63,10 +64,11 @@ struct Operation : std::enable_shared_from_this<Operation> {
   explicit Operation(Kind which) noexcept : kind(which) {}
 
   const char* name() const noexcept {
-    constexpr const char* kNames[] = {"send", "recv", "write", "read", "fetch_add", "ping"};
+    constexpr const char* kNames[] = {"recv",  "recv_bytes", "probe",     "send",
+                                      "write", "read",       "fetch_add", "ping"};
     return kNames[static_cast<size_t>(kind)];
   }
-  bool is_receive() const noexcept { return kind == Kind::kRecv; }
+  bool is_receive() const noexcept { return kind < Kind::kSend; }
   // These two are asked under the endpoint's mutex.
   bool has_removed_peer() const noexcept { return peer && peer->removed; }
   fi_addr_t peer_index() const noexcept { return peer ? peer->index : FI_ADDR_UNSPEC; }
@@ -76,17 +78,15 @@ struct Operation : std::enable_shared_from_this<Operation> {
   bool ready() const noexcept { return done || stage == Stage::kFilled; }
 
   // These three are for an operation that is ready.
-  bool was_large() const noexcept {
-    return (is_receive() ? result.size : buffer.size()) > kBriefCopy;
-  }
-  size_t bytes_received() const noexcept { return std::min(result.kept, buffer.size()); }
+  bool was_large() const noexcept { return (is_receive() ? result.size : size) > kBriefCopy; }
+  size_t bytes_received() const noexcept { return std::min(result.kept, size); }
   int error() const noexcept {
-    const bool cut = is_receive() && result.size > bytes_received();
+    const bool cut = kind <= Kind::kRecvBytes && result.size > bytes_received();
     return result.error == 0 && cut ? FI_ETRUNC : result.error;
   }
   // Copies a receive's message out of its buffer, which the program may then use for anything.
   void save_message() noexcept {
-    if (result.copy) return;
+    if (result.copy || kind != Kind::kRecv) return;
     result.copy.reset(new (std::nothrow) char[result.kept]);
     if (result.copy && buffer.read(result.copy.get(), result.kept)) return;
     result.error = result.copy ? FI_EIO : FI_ENOMEM;
@@ -95,6 +95,7 @@ struct Operation : std::enable_shared_from_this<Operation> {
 
   const Kind kind;
   PeerPtr peer;      // null for a receive from any
+  size_t size = 0;   // the most bytes that it may move
   uint64_t tag = 0;  // these two are a receive's, as for fi_trecv
   uint64_t ignored = 0;
   int64_t addend = 0;
@@ -102,6 +103,7 @@ struct Operation : std::enable_shared_from_this<Operation> {
 
   // Under the GIL.
   Buffer buffer;
+  py::object data;              // the bytes that recv_bytes returns
   std::optional<size_t> place;  // in the endpoint's Flight
 
   // Written under the endpoint's mutex, before `done`.
@@ -109,6 +111,7 @@ struct Operation : std::enable_shared_from_this<Operation> {
   std::atomic<Stage> stage{Stage::kQueued};
   Demand demand = Demand::kWanted;
   int refusal = 0;       // the error that a receive gets in place of being posted again
+  bool claimed = false;  // see fetch_claimed()
   bool guarded = false;  // the Matcher keeps later receives out of its buffer
   std::list<Operation*>::iterator entry;  // in the Matcher
 

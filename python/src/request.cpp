@@ -3,7 +3,9 @@
 namespace weft::python {
 namespace {
 
-PyTypeObject* received_class = nullptr;  // never released
+// Neither is ever released.
+PyTypeObject* received_class = nullptr;
+PyTypeObject* message_class = nullptr;
 
 std::string title_of(const Operation& operation) {
   if (!operation.peer) return operation.name();
@@ -14,7 +16,7 @@ std::string cause_of(const Operation& operation) {
   if (operation.error() != FI_ETRUNC) return describe(operation.error());
   const size_t received = operation.bytes_received();
   return "a message of " + std::to_string(operation.result.size) + " bytes was cut to " +
-         (received == operation.buffer.size() ? "the buffer's " : "a withdrawn receive's ") +
+         (received == operation.size ? "the buffer's " : "a withdrawn receive's ") +
          std::to_string(received);
 }
 
@@ -25,16 +27,17 @@ std::string cause_of(const Operation& operation) {
 
 // A named tuple has a tuple's layout, so a new tuple can be given its class. Calling the class, or
 // using a struct sequence, would take as long as the rest of the receive.
-py::tuple describe_message(const Completion& receive) {
+py::tuple describe_message(const Completion& receive, const py::object& data) {
   py::tuple message(3);
   const auto set = [&](Py_ssize_t index, py::object field) {
     PyTuple_SET_ITEM(message.ptr(), index, field.release().ptr());
   };
-  set(0, py::int_(receive.size));
+  set(0, data ? data : py::int_(receive.size));
   set(1, py::int_(receive.tag));
   set(2, receive.source == FI_ADDR_NOTAVAIL ? py::object(py::none()) : py::int_(receive.source));
-  Py_INCREF(received_class);
-  Py_SET_TYPE(message.ptr(), received_class);
+  PyTypeObject* const type = data ? message_class : received_class;
+  Py_INCREF(type);
+  Py_SET_TYPE(message.ptr(), type);
   return message;
 }
 
@@ -44,9 +47,19 @@ py::object result_of(const Operation& operation) {
     if (!operation.result.device_error.empty()) text += " (" + operation.result.device_error + ")";
     throw Failure(operation.error(), text);
   }
-  if (operation.is_receive()) return describe_message(operation.result);
+  if (operation.is_receive()) return describe_message(operation.result, operation.data);
   if (operation.kind == Operation::Kind::kFetchAdd) return py::int_(operation.fetched);
   return py::none();
+}
+
+// For a receive that is done. It comes before the message is the program's, as it can take long, or
+// fail. The copy has gone if the endpoint was closed first.
+void make_bytes(Operation& receive) {
+  if (receive.kind != Operation::Kind::kRecvBytes || receive.data || receive.error() != 0) return;
+  if (!receive.result.copy) fail_as_closed("endpoint");
+  receive.data = py::reinterpret_steal<py::object>(PyBytes_FromStringAndSize(
+      receive.result.copy.get(), static_cast<Py_ssize_t>(receive.result.size)));
+  if (!receive.data) throw py::error_already_set();
 }
 
 // Python would run the handler of a pending signal as soon as the call returned, and an exception
@@ -59,6 +72,7 @@ void run_signal_handlers() {
 void finish_receive(Endpoint& endpoint, Operation& receive, Deadline deadline) {
   try {
     if (!endpoint.wait(receive, Goal::kResult, deadline)) endpoint.expire(receive);
+    make_bytes(receive);
     run_signal_handlers();
   } catch (const std::exception&) {
     endpoint.abandon(receive, true);
@@ -71,8 +85,12 @@ void finish_receive(Endpoint& endpoint, Operation& receive, Deadline deadline) {
 }  // namespace
 
 void import_received() {
-  py::object type = py::module_::import("weft._received").attr("Received");
-  received_class = reinterpret_cast<PyTypeObject*>(type.release().ptr());
+  const auto keep = [](const char* name) {
+    py::object type = py::module_::import("weft._received").attr(name);
+    return reinterpret_cast<PyTypeObject*>(type.release().ptr());
+  };
+  received_class = keep("Received");
+  message_class = keep("Message");
 }
 
 py::object complete(Endpoint& endpoint, Operation& operation, Deadline deadline) {
@@ -93,6 +111,7 @@ void Request::leave_queue() {
 bool Request::finish(Deadline deadline) {
   require_open();
   if (!endpoint_->wait(*operation_, Goal::kResult, deadline)) return false;
+  make_bytes(*operation_);
   if (operation_->is_receive() && !taken_ && PyErr_CheckSignals() != 0) {
     if (!closed() && !taken_) operation_->save_message();
     throw py::error_already_set();

@@ -4,7 +4,7 @@
 
 namespace weft::python {
 
-// Finds the class weft.Received. It must come before any receive.
+// Finds the classes weft.Received and weft.Message. It must come before any receive.
 void import_received();
 
 // The rest of a blocking call: returns the operation's result, or throws its failure.

@@ -16,8 +16,24 @@ OperationPtr prepare(Kind kind, const Endpoint& endpoint, py::handle buffer, Pee
   const bool fills = kind == Kind::kRecv || kind == Kind::kRead;
   operation->buffer.acquire(buffer, fills ? Buffer::Use::kWrite : Buffer::Use::kRead,
                             operation->name(), endpoint.takes_gpu_memory());
+  operation->size = operation->buffer.size();
   operation->peer = std::move(peer);
   return operation;
+}
+
+OperationPtr post_receive(OperationPtr receive, Endpoint& endpoint, py::handle peer, py::handle tag,
+                          py::handle mask) {
+  if (!peer.is_none()) receive->peer = to_peer(peer, endpoint);
+  if (tag.is_none()) {
+    if (!mask.is_none())
+      throw py::value_error(receive->name() + std::string(": a mask needs a tag"));
+    receive->ignored = ~uint64_t{0};
+  } else {
+    receive->tag = to_unsigned(tag, "tag");
+    receive->ignored = mask.is_none() ? 0 : ~to_unsigned(mask, "mask");
+  }
+  endpoint.post_receive(receive);
+  return receive;
 }
 
 // The target would refuse these too, but a device ends the connection over it and gives no reason.
@@ -71,15 +87,20 @@ OperationPtr start_send(Endpoint& endpoint, py::handle buffer, py::handle peer, 
   return send;
 }
 
-OperationPtr start_recv(Endpoint& endpoint, py::handle buffer, py::handle peer, py::handle tag) {
-  const uint64_t bits = tag.is_none() ? 0 : to_unsigned(tag, "tag");
-  const uint64_t ignored = tag.is_none() ? ~uint64_t{0} : 0;
-  OperationPtr receive =
-      prepare(Kind::kRecv, endpoint, buffer, peer.is_none() ? nullptr : to_peer(peer, endpoint));
-  receive->tag = bits;
-  receive->ignored = ignored;
-  endpoint.post_receive(receive);
-  return receive;
+OperationPtr start_recv(Endpoint& endpoint, py::handle buffer, py::handle peer, py::handle tag,
+                        py::handle mask) {
+  return post_receive(prepare(Kind::kRecv, endpoint, buffer, nullptr), endpoint, peer, tag, mask);
+}
+
+OperationPtr start_recv_bytes(Endpoint& endpoint, py::handle peer, py::handle tag,
+                              py::handle mask) {
+  auto receive = std::make_shared<Operation>(Kind::kRecvBytes);
+  receive->size = SIZE_MAX;
+  return post_receive(std::move(receive), endpoint, peer, tag, mask);
+}
+
+OperationPtr start_probe(Endpoint& endpoint, py::handle peer, py::handle tag, py::handle mask) {
+  return post_receive(std::make_shared<Operation>(Kind::kProbe), endpoint, peer, tag, mask);
 }
 
 OperationPtr start_write(Endpoint& endpoint, py::handle buffer, py::handle peer, py::handle handle,

@@ -39,7 +39,7 @@ void Endpoint::record(Harvest& found, void* context, Completion&& completion) {
   auto& operation = *static_cast<Operation*>(context);
   if (operation.kind == Operation::Kind::kPing)
     return heartbeat_.complete(operation, completion.error, *matcher_);
-  const size_t size = operation.is_receive() ? completion.size : operation.buffer.size();
+  const size_t size = operation.is_receive() ? completion.size : operation.size;
   if (&operation != found.awaited && size > kBriefCopy) found.any_large = true;
   if (!operation.is_receive()) {
     static_cast<Completion&>(operation.result) = std::move(completion);
@@ -165,7 +165,7 @@ void Endpoint::harvest() {
 // that is alone. That spares a small send from giving up the GIL.
 bool Endpoint::wait(Operation& operation, Goal goal, Deadline deadline) {
   const bool alone = in_flight_.operations().size() == 1;
-  if (alone && operation.buffer.size() <= kBriefCopy && !has_reached(operation, goal)) {
+  if (alone && operation.size <= kBriefCopy && !has_reached(operation, goal)) {
     Harvest found{&operation, goal};
     with_mutex(true, [&] { is_over(found); });
     retire(found);

@@ -7,7 +7,7 @@ from types import GenericAlias
 from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar, final
 
 from weft._handle import RegionHandle
-from weft._received import Received
+from weft._received import Message, Received
 
 _T = TypeVar("_T", covariant=True)
 _Self = TypeVar("_Self")
@@ -91,7 +91,13 @@ class Endpoint(_Closable):
              timeout: float | None = None) -> None: ...
 
     def recv(self, buffer: _Buffer, peer: int | None = None, tag: SupportsIndex | None = None, *,
-             timeout: float | None = None) -> Received: ...
+             mask: SupportsIndex | None = None, timeout: float | None = None) -> Received: ...
+
+    def recv_bytes(self, peer: int | None = None, tag: SupportsIndex | None = None, *,
+                   mask: SupportsIndex | None = None, timeout: float | None = None) -> Message: ...
+
+    def probe(self, peer: int | None = None, tag: SupportsIndex | None = None, *,
+              mask: SupportsIndex | None = None, timeout: float | None = None) -> Received: ...
 
     def write(self, buffer: _Buffer, peer: int, handle: RegionHandle, offset: SupportsIndex = 0, *,
               timeout: float | None = None) -> None: ...
@@ -104,8 +110,14 @@ class Endpoint(_Closable):
 
     def isend(self, buffer: _Buffer, peer: int, tag: SupportsIndex = 0) -> Request[None]: ...
 
-    def irecv(self, buffer: _Buffer, peer: int | None = None,
-              tag: SupportsIndex | None = None) -> Request[Received]: ...
+    def irecv(self, buffer: _Buffer, peer: int | None = None, tag: SupportsIndex | None = None, *,
+              mask: SupportsIndex | None = None) -> Request[Received]: ...
+
+    def irecv_bytes(self, peer: int | None = None, tag: SupportsIndex | None = None, *,
+                    mask: SupportsIndex | None = None) -> Request[Message]: ...
+
+    def iprobe(self, peer: int | None = None, tag: SupportsIndex | None = None, *,
+               mask: SupportsIndex | None = None) -> Request[Received]: ...
 
     def iwrite(self, buffer: _Buffer, peer: int, handle: RegionHandle,
                offset: SupportsIndex = 0) -> Request[None]: ...

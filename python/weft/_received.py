@@ -11,4 +11,12 @@ class Received(NamedTuple):
     peer: int | None
 
 
-Received.__module__ = "weft"
+class Message(NamedTuple):
+    """The same, with the message itself in place of its length."""
+
+    data: bytes
+    tag: int
+    peer: int | None
+
+
+Received.__module__ = Message.__module__ = "weft"

@@ -13,6 +13,7 @@ import weft
 
 HOST = os.environ.get("RXE_ADDR", "127.0.0.1")
 PATIENCE = 30
+FENCE = 99  # a tag
 LARGE = 300_000  # goes by rendezvous, so its send lasts until it is received
 
 
@@ -29,6 +30,14 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.001)
+
+
+def arrive(link, *messages, tag=0):
+    """Returns when they have reached `b`. Large ones may still be arriving."""
+    for data in messages:
+        link.a.isend(data, link.to_b, tag)
+    link.a.send(b"", link.to_b, FENCE, timeout=PATIENCE)
+    link.b.recv(bytearray(), tag=FENCE, timeout=PATIENCE)
 
 
 def is_exported(buffer):

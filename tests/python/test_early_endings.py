@@ -9,11 +9,10 @@ import time
 from contextlib import suppress
 
 import pytest
-from support import LARGE, PATIENCE, Background, is_exported, is_polling, until
+from support import FENCE, LARGE, PATIENCE, Background, arrive, is_exported, is_polling, until
 
 import weft
 
-FENCE = 99  # a tag
 needs_timeout = pytest.mark.skipif(not hasattr(asyncio, "timeout"), reason="needs Python 3.11")
 
 
@@ -22,11 +21,7 @@ def message(number, size=8):
 
 
 def deliver(link, *numbers, size=8, tag=0):
-    """Returns when the messages have reached the endpoint. Large ones may still be arriving."""
-    for number in numbers:
-        link.a.isend(message(number, size), link.to_b, tag)
-    link.a.send(b"", link.to_b, FENCE, timeout=PATIENCE)
-    link.b.recv(bytearray(), tag=FENCE, timeout=PATIENCE)
+    arrive(link, *(message(number, size) for number in numbers), tag=tag)
 
 
 def receive(link, space=None, **match):
@@ -393,6 +388,11 @@ def test_threads_that_withdraw_receives_share_the_messages(link):
     assert sorted(n for thread in threads for n in thread.result()) == list(range(count))
 
 
+# The tags that a receive takes, and its arguments.
+PATTERNS = [({0, 1, 2}, {}), ({0, 2}, {"tag": 0, "mask": 1}), ({0, 1}, {"tag": 1, "mask": 2}),
+            *(({tag}, {"tag": tag}) for tag in range(3))]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_receives_match_as_if_the_withdrawn_had_never_been_started(link, seed):
     """The model gives each open receive in turn the earliest message that it matches."""
@@ -401,7 +401,7 @@ def test_receives_match_as_if_the_withdrawn_had_never_been_started(link, seed):
     def matches():
         left = list(unread)
         for entry in receives:
-            if found := next((sent for sent in left if entry[0] in (None, sent[1])), None):
+            if found := next((sent for sent in left if sent[1] in entry[0]), None):
                 left.remove(found)
                 yield entry, found
 
@@ -411,19 +411,23 @@ def test_receives_match_as_if_the_withdrawn_had_never_been_started(link, seed):
             unread.append((number, chance.randrange(3), chance.choice([8, 8, 20_000])))
             link.a.isend(message(number, unread[-1][2]), link.to_b, unread[-1][1])
         elif action == "start":
-            tag, space = chance.choice([None, 0, 1, 2]), bytearray(20_000)
-            peer = chance.choice([None, link.to_a])
-            receives.append((tag, link.b.irecv(space, peer, tag), space))
+            tags, match = chance.choice(PATTERNS)
+            peer, space = chance.choice([None, link.to_a]), chance.choice([None, bytearray(20_000)])
+            request = (link.b.irecv(space, peer, **match) if space
+                       else link.b.irecv_bytes(peer, **match))
+            receives.append((tags, request, space))
         elif action == "close" and receives:
             receives.pop(chance.randrange(len(receives)))[1].close()
         elif action == "wait" and (pairs := list(matches())):
             entry, (sent, tag, size) = chance.choice(pairs)
-            assert entry[1].wait(PATIENCE) == (size, tag, link.to_a)
-            assert entry[2][:size] == message(sent, size)
+            got = entry[1].wait(PATIENCE)
+            data = entry[2][:got.size] if entry[2] else got.data
+            assert (data, got.tag, got.peer) == (message(sent, size), tag, link.to_a)
             receives[:] = [other for other in receives if other is not entry]
             unread.remove((sent, tag, size))
     for _, request, _ in receives:
         request.close()
     for sent, tag, size in unread:
+        assert link.b.probe(timeout=PATIENCE) == (size, tag, link.to_a)
         assert receive(link, bytearray(size)) == sent
     assert is_empty(link)

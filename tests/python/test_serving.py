@@ -7,19 +7,9 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from support import HOST, LARGE, PATIENCE, Background, run, script, until
+from support import HOST, LARGE, PATIENCE, Background, arrive, run, script, until
 
 import weft
-
-FENCE = 99  # a tag
-
-
-def arrive(link, *messages):
-    """Returns when they have reached `b`."""
-    for data in messages:
-        link.a.send(data, link.to_b, timeout=PATIENCE)
-    link.a.send(b"", link.to_b, FENCE, timeout=PATIENCE)
-    link.b.recv(bytearray(), tag=FENCE, timeout=PATIENCE)
 
 
 def test_a_listener_replies_to_senders_that_were_never_added(domain):
