@@ -20,6 +20,7 @@ native_sources = files(
   'src/request.cpp',
   'src/resource.cpp',
   'src/returned.cpp',
+  'src/rma.cpp',
   'src/transfers.cpp',
   'src/waiting.cpp',
 )

@@ -125,7 +125,7 @@ void Endpoint::retire(const Harvest& found) noexcept {
 void Endpoint::close_fids() noexcept {
   const std::lock_guard lock(mutex_);
   wake_sleepers();
-  if (endpoint_) delivered_ = fi_close(&endpoint_.release()->fid) == 0;
+  if (endpoint_ && fi_close(&endpoint_.release()->fid) != 0) delivered_ = false;
   matcher_.reset();
   cq_.reset();
   av_.reset();

@@ -96,7 +96,8 @@ class Endpoint final : public Resource {
   void read_cq(Harvest& found);
   void drain_cq(Harvest& found);
   void read_error(Harvest& found);
-  void record(Harvest& found, void* context, Completion&& completion);
+  void record(Harvest& found, void* context, uint64_t flags, Completion&& completion);
+  void record_unasked(uint64_t flags, Completion&& completion);
   bool may_sleep(const std::shared_ptr<Sleeper>& sleeper);
   void wake_sleepers() noexcept;
 

@@ -1,5 +1,7 @@
 #include "matcher.hpp"
 
+#include <utility>
+
 #include "posting.hpp"
 
 namespace weft::python {
@@ -22,7 +24,7 @@ bool is_posted_by(const Operation& receive, uint64_t last_ticket) noexcept {
 ssize_t Matcher::start(Operation& receive, bool suspicious) {
   if (suspicious) guard_buffers();
   receive.entry = receives_.insert(receives_.end(), &receive);
-  if (settled() && !returned_.find(receive)) {
+  if (settled() && !returned_for(receive).find(receive)) {
     const ssize_t status = post(receive);
     if (status != 0) remove(receive);
     return status;
@@ -50,6 +52,18 @@ bool Matcher::complete(Operation& receive, Completion&& completion) {
   return true;
 }
 
+// A notice has no room for its sender's sequence number, but arrives in order.
+void Matcher::add_notice(Completion&& notice) {
+  notice.tag = std::exchange(notice.sequence, ++notice_count_);
+  notices_.add({std::move(notice)});
+  next_ = receives_.begin();
+}
+
+void Matcher::add_lost_message(Completion&& failure) {
+  returned_.add({std::move(failure)});
+  next_ = receives_.begin();
+}
+
 bool Matcher::collect(Operation& receive) noexcept {
   if (receive.stage != Stage::kFilled || !settled()) return false;
   remove(receive);
@@ -62,7 +76,8 @@ bool Matcher::collect(Operation& receive) noexcept {
 }
 
 bool Matcher::expire(Operation& receive) {
-  if (receive.stage != Stage::kPosted) return withdraw(receive);
+  if (receive.stage != Stage::kPosted || receive.kind == Kind::kRecvNotice)
+    return withdraw(receive);
   receive.demand = Demand::kExpired;
   recall(receive);
   return false;
@@ -100,6 +115,7 @@ std::set<PeerPtr> Matcher::awaited_peers(uint64_t last_ticket) const {
 void Matcher::estrange(const Peer& peer) {
   for (Operation* receive : receives_) receive->result.estrange(peer);
   returned_.estrange(peer);
+  notices_.estrange(peer);
 }
 
 bool Matcher::rematch() {
@@ -110,7 +126,7 @@ bool Matcher::rematch() {
 
 // Returns false if the receive needs another look, after its CQ entry.
 bool Matcher::rematch(Operation& receive) {
-  const auto message = returned_.find(receive);
+  const auto message = returned_for(receive).find(receive);
   const Stage stage = receive.stage;
   if (!message) {
     if (stage == Stage::kQueued || stage == Stage::kPeeked) post_or_fail(receive);
@@ -137,7 +153,7 @@ ssize_t Matcher::post(Operation& receive) {
   }
   receive.result.ticket = ++tickets_;
   receive.stage.store(Stage::kPosted, std::memory_order_release);
-  return post_to_provider(endpoint_, receive);
+  return receive.kind == Kind::kRecvNotice ? 0 : post_to_provider(endpoint_, receive);
 }
 
 void Matcher::post_or_fail(Operation& receive) {
@@ -150,7 +166,7 @@ void Matcher::post_or_fail(Operation& receive) {
 // The receive that returned `rival` may have passed over earlier messages with other tags, which
 // the provider still has. Returns whether a CQ entry will say so.
 bool Matcher::peek(Operation& receive, const Message& rival) {
-  if (receive.has_removed_peer()) return false;
+  if (receive.has_removed_peer() || receive.kind == Kind::kRecvNotice) return false;
   const PeerPtr sender = peers_.look_up(rival.source);
   const fi_addr_t index = sender && !sender->removed ? sender->index : receive.peer_index();
   if (peek_at_provider(endpoint_, receive, index) != 0) return false;
@@ -162,7 +178,7 @@ bool Matcher::peek(Operation& receive, const Message& rival) {
 // A peek cannot name a stranger, so another sender's message may hide the stranger's earlier one.
 void Matcher::finish_peek(Operation& receive, const Completion& found) {
   receive.stage = Stage::kPeeked;
-  const auto rival = returned_.find(receive);
+  const auto rival = returned_for(receive).find(receive);
   if (found.error != 0 || receive.demand != Demand::kWanted || !rival) return;
   const Message& message = (*rival)->second;
   if (returned_.may_share_sender(found, message) && found.sequence >= message.sequence) return;
@@ -172,6 +188,7 @@ void Matcher::finish_peek(Operation& receive, const Completion& found) {
 
 // Whether fi_cancel found the receive shows in its CQ entry.
 void Matcher::recall(Operation& receive) noexcept {
+  if (receive.kind == Kind::kRecvNotice) return void(receive.stage = Stage::kQueued);
   fi_cancel(&endpoint_.fid, &receive);
   receive.stage = Stage::kRecalled;
   ++awaited_entries_;
@@ -184,7 +201,7 @@ void Matcher::fill(Operation& receive, Returned::Entry message) {
     receive.result = {message->second, message->second.ticket};
     receive.result.error = 0;
   } else {
-    receive.result = returned_.take(message);
+    receive.result = returned_for(receive).take(message);
   }
   receive.stage = Stage::kFilled;
 }
@@ -192,7 +209,7 @@ void Matcher::fill(Operation& receive, Returned::Entry message) {
 void Matcher::return_message(Operation& receive) {
   if (receive.result.unmatched || receive.kind == Kind::kProbe) return;
   receive.save_message();
-  returned_.add(std::move(receive.result));
+  returned_for(receive).add(std::move(receive.result));
 }
 
 // Any of the other receives may want the message.

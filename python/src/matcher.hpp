@@ -20,6 +20,9 @@ namespace weft::python {
 // a filled one returns its later message in exchange. While no message is returned, the provider
 // does all of the matching. A probe is a receive that leaves its message where it is.
 //
+// The provider matches no notice of a write. Each is kept as if it had been returned, apart from
+// the messages, and a receive of one is posted in name only.
+//
 // The endpoint's mutex guards it, and no method waits.
 class Matcher {
  public:
@@ -29,6 +32,9 @@ class Matcher {
   ssize_t start(Operation& receive, bool suspicious);
   // Takes a receive's CQ entry. Returns whether the Matcher has finished with the receive.
   bool complete(Operation& receive, Completion&& completion);
+  // These two take a CQ entry that belongs to no receive.
+  void add_notice(Completion&& notice);
+  void add_lost_message(Completion&& failure);
   // Puts the message in the buffer for good, and returns true, unless that must wait.
   bool collect(Operation& receive) noexcept;
 
@@ -53,6 +59,9 @@ class Matcher {
   bool rematch();
 
  private:
+  Returned& returned_for(const Operation& receive) noexcept {
+    return receive.kind == Operation::Kind::kRecvNotice ? notices_ : returned_;
+  }
   bool rematch(Operation& receive);
   ssize_t post(Operation& receive);
   void post_or_fail(Operation& receive);
@@ -76,6 +85,8 @@ class Matcher {
   size_t awaited_entries_ = 0;                              // of recalls and peeks
   uint64_t tickets_ = 0;
   Returned returned_{peers_};
+  Returned notices_{peers_};
+  uint64_t notice_count_ = 0;
   std::map<uintptr_t, Operation*> guarded_;  // by the address of the buffer
 };
 

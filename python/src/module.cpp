@@ -6,6 +6,7 @@
 #include "host_port.hpp"
 #include "method.hpp"
 #include "request.hpp"
+#include "rma.hpp"
 #include "transfers.hpp"
 
 namespace weft::python {
@@ -76,13 +77,25 @@ void define_transfers(py::handle type) {
                                  "Receive a message of any size, and return a Message.");
   def_transfer<start_probe>(type, "probe", match,
                             "Wait for a message, and return a Received without receiving it.");
-  def_transfer<start_write>(type, "write", {{"buffer"}, {"peer"}, {"handle"}, {"offset", zero}},
-                            "Copy the buffer into the peer's region.");
+  def_transfer<start_write>(
+      type, "write",
+      {{"buffer"},
+       {"peer"},
+       {"handle"},
+       {"offset", zero},
+       {.name = "notify", .fallback = none, .keyword_only = true}},
+      "Copy the buffer into the peer's region. With a tag as notify, tell the peer.");
+  def_transfer<start_recv_notice>(type, "recv_notice", match,
+                                  "Wait for a peer's write with notify, and return a Received.");
   def_transfer<start_read>(type, "read", {{"buffer"}, {"peer"}, {"handle"}, {"offset", zero}},
                            "Fill the buffer from the peer's region.");
   def_transfer<start_fetch_add>(
       type, "fetch_add", {{"value"}, {"peer"}, {"handle"}, {"offset", zero}},
       "Atomically add to an int64 in the peer's region, and return what it held.");
+  def_transfer<start_compare_swap>(
+      type, "compare_swap", {{"expected"}, {"value"}, {"peer"}, {"handle"}, {"offset", zero}},
+      "Atomically set an int64 in the peer's region if it is as expected, and return what it "
+      "held.");
 }
 
 void define_endpoint(py::module_& module) {

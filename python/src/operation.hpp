@@ -48,7 +48,18 @@ struct Message : Completion {
 // becomes of the request.
 struct Operation : std::enable_shared_from_this<Operation> {
   // The receives come first.
-  enum class Kind { kRecv, kRecvBytes, kProbe, kSend, kWrite, kRead, kFetchAdd, kPing };
+  enum class Kind {
+    kRecv,
+    kRecvBytes,
+    kProbe,
+    kRecvNotice,
+    kSend,
+    kWrite,
+    kRead,
+    kFetchAdd,
+    kCompareSwap,
+    kPing
+  };
 
   // The way of a receive through the Matcher.
   enum class Stage {
@@ -64,14 +75,16 @@ struct Operation : std::enable_shared_from_this<Operation> {
   explicit Operation(Kind which) noexcept : kind(which) {}
 
   const char* name() const noexcept {
-    constexpr const char* kNames[] = {"recv",  "recv_bytes", "probe",     "send",
-                                      "write", "read",       "fetch_add", "ping"};
+    constexpr const char* kNames[] = {"recv",  "recv_bytes", "probe",     "recv_notice",  "send",
+                                      "write", "read",       "fetch_add", "compare_swap", "ping"};
     return kNames[static_cast<size_t>(kind)];
   }
   bool is_receive() const noexcept { return kind < Kind::kSend; }
   // These two are asked under the endpoint's mutex.
   bool has_removed_peer() const noexcept { return peer && peer->removed; }
   fi_addr_t peer_index() const noexcept { return peer ? peer->index : FI_ADDR_UNSPEC; }
+  bool is_read() const noexcept { return kind == Kind::kRead; }
+  bool is_atomic() const noexcept { return kind == Kind::kFetchAdd || kind == Kind::kCompareSwap; }
   // Whether dropping the request would release the buffer. If not, closing the endpoint would.
   bool belongs_to_request() const noexcept { return is_receive() && !abandoned; }
   // Whether it has a result, which the program may not have taken yet.
@@ -98,7 +111,8 @@ struct Operation : std::enable_shared_from_this<Operation> {
   size_t size = 0;   // the most bytes that it may move
   uint64_t tag = 0;  // these two are a receive's, as for fi_trecv
   uint64_t ignored = 0;
-  int64_t addend = 0;
+  int64_t operand = 0;  // these three are an atomic's
+  int64_t expected = 0;
   int64_t fetched = 0;
 
   // Under the GIL.

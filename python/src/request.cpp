@@ -48,7 +48,7 @@ py::object result_of(const Operation& operation) {
     throw Failure(operation.error(), text);
   }
   if (operation.is_receive()) return describe_message(operation.result, operation.data);
-  if (operation.kind == Operation::Kind::kFetchAdd) return py::int_(operation.fetched);
+  if (operation.is_atomic()) return py::int_(operation.fetched);
   return py::none();
 }
 

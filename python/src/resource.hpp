@@ -48,7 +48,7 @@ class Resource : public std::enable_shared_from_this<Resource> {
   friend void watch_process();
 
  protected:
-  bool delivered_ = true;  // for close_fids() to clear
+  bool delivered_ = true;  // for an endpoint to clear, at the latest in close_fids()
 
  private:
   using Resources = std::vector<std::shared_ptr<Resource>>;

@@ -35,7 +35,15 @@ void Endpoint::Harvest::add(Operation& operation) {
   operation.done.store(true, std::memory_order_release);
 }
 
-void Endpoint::record(Harvest& found, void* context, Completion&& completion) {
+// A loss of finished sends names no peer, and no wait is to blame. So close() reports it.
+void Endpoint::record_unasked(uint64_t flags, Completion&& completion) {
+  if ((flags & FI_REMOTE_WRITE) != 0) return matcher_->add_notice(std::move(completion));
+  if ((flags & FI_RECV) != 0) return matcher_->add_lost_message(std::move(completion));
+  delivered_ = false;
+}
+
+void Endpoint::record(Harvest& found, void* context, uint64_t flags, Completion&& completion) {
+  if (context == nullptr) return record_unasked(flags, std::move(completion));
   auto& operation = *static_cast<Operation*>(context);
   if (operation.kind == Operation::Kind::kPing)
     return heartbeat_.complete(operation, completion.error, *matcher_);
@@ -61,7 +69,7 @@ void Endpoint::drain_cq(Harvest& found) {
     for (ssize_t i = 0; i < count; ++i) {
       Completion completion = completion_of(entries[i]);
       completion.source = sources[i];
-      record(found, entries[i].op_context, std::move(completion));
+      record(found, entries[i].op_context, entries[i].flags, std::move(completion));
     }
     wake_sleepers();
     more = found.awaited == nullptr || !found.awaited->ready() || !matcher_->settled();
@@ -74,8 +82,7 @@ void Endpoint::read_error(Harvest& found) {
   check(fi_cq_readerr(cq_.get(), &entry, 0), "fi_cq_readerr");
   Completion completion = completion_of(entry);
   completion.size += entry.olen;
-  const bool is_receive = static_cast<Operation*>(entry.op_context)->is_receive();
-  if (is_receive && entry.err == FI_EADDRNOTAVAIL) {
+  if ((entry.flags & (FI_RECV | FI_REMOTE_WRITE)) != 0 && entry.err == FI_EADDRNOTAVAIL) {
     completion.stranger.assign(static_cast<const char*>(entry.err_data), entry.err_data_size);
   } else {
     completion.error = entry.err;
@@ -85,7 +92,7 @@ void Endpoint::read_error(Harvest& found) {
     completion.device_error =
         fi_cq_strerror(cq_.get(), entry.prov_errno, entry.err_data, text, sizeof text);
   }
-  record(found, entry.op_context, std::move(completion));
+  record(found, entry.op_context, entry.flags, std::move(completion));
 }
 
 void Endpoint::read_cq(Harvest& found) {

@@ -171,3 +171,22 @@ def test_a_stopped_peer_is_not_dead(domain):
         with pytest.raises(weft.Error, match="FI_ECONNREFUSED"):  # so both have been tried
             server.recv(bytearray(1), to_gone, timeout=PATIENCE)
         assert not waiting.done()
+
+
+def test_closing_reports_the_sends_that_a_silent_host_may_lack():
+    output = run(script(f"""
+        peer, sent = endpoint.add_peer((silent := domain.endpoint()).address), 0
+        while True:
+            try:
+                endpoint.send(b"x", peer, timeout={PATIENCE})
+                sent += 1
+            except weft.Error:
+                if sent:
+                    break
+        try:
+            endpoint.close()
+        except weft.Error as error:
+            print(error.name)
+    """), env=dict(os.environ, FI_WEFT_DEVICE="soft0", SOFTVERBS_FAULTS="silence=3",
+                   FI_WEFT_PEER_TIMEOUT="1", FI_WEFT_LINGER="0"))
+    assert output == "FI_ETIMEDOUT\n"

@@ -170,3 +170,18 @@ def test_a_host_array_needs_only_dlpack(link):
     assert (into == data[1]).all()
     with pytest.raises(BufferError, match="not contiguous"):
         link.a.isend(OnlyDlpack(data.T), link.to_b)
+
+
+def test_compare_swap_replaces_only_what_is_expected(link):
+    words = np.array([1, -2**63, 3])
+    with link.far.register(words) as region:
+        def swap(expected, value, offset=8):
+            return link.a.compare_swap(expected, value, link.to_b, region.handle, offset,
+                                       timeout=PATIENCE)
+
+        assert (swap(0, 5), list(words)) == (-2**63, [1, -2**63, 3])
+        assert (swap(-2**63, 5), list(words)) == (-2**63, [1, 5, 3])
+        with pytest.raises(ValueError, match="compare_swap: .* offset 4 is not aligned"):
+            swap(0, 1, 4)
+        with pytest.raises(ValueError, match="expected must be from"):
+            swap(2**63, 1)
