@@ -4,6 +4,7 @@ pybind11 = dependency('pybind11', version: '>=2.10', include_type: 'system')
 native_sources = files(
   'src/arguments.cpp',
   'src/array.cpp',
+  'src/blocks.cpp',
   'src/buffer.cpp',
   'src/domain.cpp',
   'src/endpoint.cpp',

@@ -1,5 +1,8 @@
 #include "arguments.hpp"
 
+#include <cstring>
+#include <utility>
+
 #include "host_port.hpp"
 
 namespace weft::python {
@@ -28,6 +31,24 @@ Number to_number(py::handle value, const char* name, Number convert(PyObject*), 
   return number;
 }
 
+// False unless the array has one dimension of this type, and no negative item.
+template <class Item>
+bool copy_items(const py::buffer_info& array, std::vector<uint64_t>& items) {
+  const char* const formats = std::is_signed_v<Item> ? "ilq" : "ILQ";
+  if (array.ndim != 1 || array.itemsize != sizeof(Item) || array.format.size() != 1 ||
+      std::strchr(formats, array.format[0]) == nullptr) {
+    return false;
+  }
+  items.resize(array.size);
+  for (py::ssize_t i = 0; i < array.size; ++i) {
+    Item item;
+    std::memcpy(&item, static_cast<const char*>(array.ptr) + i * array.strides[0], sizeof item);
+    if (std::cmp_less(item, 0)) return false;
+    items[i] = item;
+  }
+  return true;
+}
+
 py::handle handle_class() {
   static py::handle type;  // not a guarded initializer, under which an import could deadlock
   if (!type) type = py::object(py::module_::import("weft._handle").attr("RegionHandle")).release();
@@ -42,6 +63,25 @@ uint64_t to_unsigned(py::handle value, const char* name) {
 
 int64_t to_signed(py::handle value, const char* name) {
   return to_number(value, name, PyLong_AsLongLong, "from -2**63 to 2**63 - 1");
+}
+
+// Bytes are refused: they would be packed offsets, and be taken for small ones.
+std::vector<uint64_t> to_offsets(py::handle value, const char* name) {
+  PyObject* const object = value.ptr();
+  if (PySequence_Check(object) == 0 || PyBytes_Check(object) || PyByteArray_Check(object))
+    wrong_type(value, name, "a sequence or array of integers");
+  std::vector<uint64_t> offsets;
+  if (PyObject_CheckBuffer(object) != 0) {
+    const py::buffer_info array = py::reinterpret_borrow<py::buffer>(value).request();
+    if (copy_items<int64_t>(array, offsets) || copy_items<uint64_t>(array, offsets) ||
+        copy_items<int32_t>(array, offsets) || copy_items<uint32_t>(array, offsets)) {
+      return offsets;
+    }
+  }
+  offsets.clear();
+  const std::string item_name = std::string("each of ") + name;
+  for (const py::handle item : value) offsets.push_back(to_unsigned(item, item_name.c_str()));
+  return offsets;
 }
 
 std::optional<std::string> to_optional_text(py::handle value, const char* name) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "endpoint.hpp"
 
@@ -11,6 +12,8 @@ namespace weft::python {
 
 uint64_t to_unsigned(py::handle value, const char* name);
 int64_t to_signed(py::handle value, const char* name);
+// A sequence of integers. An array of native 32- or 64-bit ones takes no Python call for each.
+std::vector<uint64_t> to_offsets(py::handle value, const char* name);
 std::optional<std::string> to_optional_text(py::handle value, const char* name);
 // These two may release the GIL. `like` is an address of the same domain.
 std::string to_address(py::handle value, const std::string& like);

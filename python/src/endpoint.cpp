@@ -4,6 +4,7 @@
 
 #include <rdma/fi_cm.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "host_port.hpp"
@@ -25,7 +26,9 @@ Endpoint::Endpoint(const Domain& domain, const std::optional<std::string>& addre
     : Resource("endpoint"),
       fabric_(domain.fabric()),
       takes_gpu_memory_(domain.takes_gpu_memory()),
-      adds_senders_(address) {
+      adds_senders_(address),
+      most_segments_(
+          std::min(domain.info().tx_attr->iov_limit, domain.info().tx_attr->rma_iov_limit)) {
   const Info chosen = address ? domain.info_at(*address) : Info(nullptr, fi_freeinfo);
   fi_av_attr av_attr{.type = FI_AV_TABLE};
   fi_cq_attr cq_attr{.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD};

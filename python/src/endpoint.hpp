@@ -29,6 +29,8 @@ class Endpoint final : public Resource {
 
   const std::string& address() const noexcept { return address_; }
   bool takes_gpu_memory() const noexcept { return takes_gpu_memory_; }
+  // Of a read or a write, on each side.
+  size_t most_segments() const noexcept { return most_segments_; }
   const Peers& peers() const noexcept { return peers_; }
   uint64_t add_peer(const std::string& address);
   void remove_peer(const PeerPtr& peer);
@@ -105,6 +107,7 @@ class Endpoint final : public Resource {
   fid_fabric* fabric_;
   bool takes_gpu_memory_;
   bool adds_senders_;
+  size_t most_segments_;
   int wait_descriptor_ = -1;
 
   // Under the GIL.

@@ -1,6 +1,7 @@
 // The classes and functions of weft._native. weft/_native.pyi has their types.
 
 #include "arguments.hpp"
+#include "blocks.hpp"
 #include "closable.hpp"
 #include "gpu.hpp"
 #include "host_port.hpp"
@@ -89,6 +90,14 @@ void define_transfers(py::handle type) {
                                   "Wait for a peer's write with notify, and return a Received.");
   def_transfer<start_read>(type, "read", {{"buffer"}, {"peer"}, {"handle"}, {"offset", zero}},
                            "Fill the buffer from the peer's region.");
+  const std::vector<Parameter> blocks{{"buffer"},  {"peer"}, {"handle"},
+                                      {"offsets"}, {"size"}, {"buffer_offsets", none}};
+  def_transfer<start_blocks_of<Operation::Kind::kWriteBlocks>>(
+      type, "write_blocks", blocks,
+      "Copy a block of `size` bytes to each of the offsets in the peer's region.");
+  def_transfer<start_blocks_of<Operation::Kind::kReadBlocks>>(
+      type, "read_blocks", blocks,
+      "Copy a block of `size` bytes from each of the offsets in the peer's region.");
   def_transfer<start_fetch_add>(
       type, "fetch_add", {{"value"}, {"peer"}, {"handle"}, {"offset", zero}},
       "Atomically add to an int64 in the peer's region, and return what it held.");

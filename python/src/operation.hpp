@@ -55,7 +55,9 @@ struct Operation : std::enable_shared_from_this<Operation> {
     kRecvNotice,
     kSend,
     kWrite,
+    kWriteBlocks,
     kRead,
+    kReadBlocks,
     kFetchAdd,
     kCompareSwap,
     kPing
@@ -75,15 +77,16 @@ struct Operation : std::enable_shared_from_this<Operation> {
   explicit Operation(Kind which) noexcept : kind(which) {}
 
   const char* name() const noexcept {
-    constexpr const char* kNames[] = {"recv",  "recv_bytes", "probe",     "recv_notice",  "send",
-                                      "write", "read",       "fetch_add", "compare_swap", "ping"};
+    constexpr const char* kNames[] = {"recv",        "recv_bytes", "probe",        "recv_notice",
+                                      "send",        "write",      "write_blocks", "read",
+                                      "read_blocks", "fetch_add",  "compare_swap", "ping"};
     return kNames[static_cast<size_t>(kind)];
   }
   bool is_receive() const noexcept { return kind < Kind::kSend; }
   // These two are asked under the endpoint's mutex.
   bool has_removed_peer() const noexcept { return peer && peer->removed; }
   fi_addr_t peer_index() const noexcept { return peer ? peer->index : FI_ADDR_UNSPEC; }
-  bool is_read() const noexcept { return kind == Kind::kRead; }
+  bool is_read() const noexcept { return kind == Kind::kRead || kind == Kind::kReadBlocks; }
   bool is_atomic() const noexcept { return kind == Kind::kFetchAdd || kind == Kind::kCompareSwap; }
   // Whether dropping the request would release the buffer. If not, closing the endpoint would.
   bool belongs_to_request() const noexcept { return is_receive() && !abandoned; }
@@ -122,6 +125,7 @@ struct Operation : std::enable_shared_from_this<Operation> {
 
   // Written under the endpoint's mutex, before `done`.
   Message result;
+  size_t parts = 1;  // how many CQ entries are to come, if it is no receive
   std::atomic<Stage> stage{Stage::kQueued};
   Demand demand = Demand::kWanted;
   int refusal = 0;       // the error that a receive gets in place of being posted again

@@ -50,8 +50,9 @@ void Endpoint::record(Harvest& found, void* context, uint64_t flags, Completion&
   const size_t size = operation.is_receive() ? completion.size : operation.size;
   if (&operation != found.awaited && size > kBriefCopy) found.any_large = true;
   if (!operation.is_receive()) {
-    static_cast<Completion&>(operation.result) = std::move(completion);
-    found.add(operation);
+    if (operation.result.error == 0)
+      static_cast<Completion&>(operation.result) = std::move(completion);
+    if (--operation.parts == 0) found.add(operation);
   } else if (matcher_->complete(operation, std::move(completion))) {
     found.add(operation);
   }

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from asyncio import AbstractEventLoop
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 from contextvars import Context
 from types import GenericAlias
 from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar, final
@@ -15,6 +15,8 @@ _Self = TypeVar("_Self")
 # Any exporter of the buffer protocol, which has no type before Python 3.12, or of DLPack or the
 # CUDA Array Interface.
 _Buffer: TypeAlias = Any
+# A sequence, or an array of one dimension.
+_Offsets: TypeAlias = Collection[SupportsIndex]
 
 VERSION: str
 HEARTBEAT: float
@@ -109,6 +111,14 @@ class Endpoint(_Closable):
     def read(self, buffer: _Buffer, peer: int, handle: RegionHandle, offset: SupportsIndex = 0, *,
              timeout: float | None = None) -> None: ...
 
+    def write_blocks(self, buffer: _Buffer, peer: int, handle: RegionHandle, offsets: _Offsets,
+                     size: SupportsIndex, buffer_offsets: _Offsets | None = None, *,
+                     timeout: float | None = None) -> None: ...
+
+    def read_blocks(self, buffer: _Buffer, peer: int, handle: RegionHandle, offsets: _Offsets,
+                    size: SupportsIndex, buffer_offsets: _Offsets | None = None, *,
+                    timeout: float | None = None) -> None: ...
+
     def fetch_add(self, value: SupportsIndex, peer: int, handle: RegionHandle,
                   offset: SupportsIndex = 0, *, timeout: float | None = None) -> int: ...
 
@@ -135,6 +145,14 @@ class Endpoint(_Closable):
 
     def iread(self, buffer: _Buffer, peer: int, handle: RegionHandle,
               offset: SupportsIndex = 0) -> Request[None]: ...
+
+    def iwrite_blocks(self, buffer: _Buffer, peer: int, handle: RegionHandle, offsets: _Offsets,
+                      size: SupportsIndex, buffer_offsets: _Offsets | None = None
+                      ) -> Request[None]: ...
+
+    def iread_blocks(self, buffer: _Buffer, peer: int, handle: RegionHandle, offsets: _Offsets,
+                     size: SupportsIndex, buffer_offsets: _Offsets | None = None
+                     ) -> Request[None]: ...
 
     def ifetch_add(self, value: SupportsIndex, peer: int, handle: RegionHandle,
                    offset: SupportsIndex = 0) -> Request[int]: ...

@@ -38,6 +38,14 @@ def test_a_region_is_written_and_read(link, array, size):
         assert bytes(back) == data
 
 
+def test_blocks_are_gathered_from_one_device_buffer_and_scattered_in_another(link):
+    source, sink = CudaArray(b"aabbccddeeff"), CudaArray(bytes(12))
+    with link.far.register(source) as region:
+        link.a.read_blocks(sink, link.to_b, region.handle, [10, 0, 4, 2, 8], 2, [0, 10, 2, 8, 4],
+                           timeout=PATIENCE)
+    assert bytes(sink) == b"ffccee\0\0bbaa"
+
+
 def test_an_integer_on_the_device_is_added_to(link):
     target = CudaArray((40).to_bytes(8, sys.byteorder))
     with link.far.register(target) as region:
