@@ -23,6 +23,7 @@ native_sources = files(
   'src/returned.cpp',
   'src/rma.cpp',
   'src/transfers.cpp',
+  'src/wait_many.cpp',
   'src/waiting.cpp',
 )
 

@@ -45,6 +45,8 @@ class Endpoint final : public Resource {
   // Returns whether the goal was reached in time. Throws if the endpoint or the request is closed,
   // or if a signal handler raises.
   bool wait(Operation& operation, Goal goal, Deadline deadline);
+  // A receive has outlasted a wait, so the Matcher must guard its buffer.
+  void note_early_end() noexcept { wait_ended_early_ = true; }
   // For an operation that is ready.
   bool has_failed(const Operation& operation);
   // For one that is done. A sender may have been added since its message came.
@@ -58,7 +60,9 @@ class Endpoint final : public Resource {
   // the Matcher, and is waited for if that is arriving. Anything else runs on.
   void abandon(Operation& operation, bool withdraw);
 
-  // For an event loop. arm() takes in completions, and returns whether the loop may sleep.
+  // For an event loop, or a wait on several endpoints. arm() takes in completions as harvest()
+  // does, and returns whether the caller may sleep.
+  void harvest();
   std::shared_ptr<Sleeper> make_sleeper();
   bool arm(const std::shared_ptr<Sleeper>& sleeper);
 
@@ -83,7 +87,6 @@ class Endpoint final : public Resource {
 
   template <class Fn>
   auto with_mutex(bool brief, Fn fn);
-  void harvest();
   void retire(Operation& operation) noexcept;
   void retire(const Harvest& found) noexcept;
   [[noreturn]] void refuse(Operation& operation, ssize_t status);

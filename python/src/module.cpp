@@ -9,6 +9,7 @@
 #include "request.hpp"
 #include "rma.hpp"
 #include "transfers.hpp"
+#include "wait_many.hpp"
 
 namespace weft::python {
 namespace {
@@ -257,6 +258,12 @@ void define_module(py::module_& module) {
   define_region(module);
   define_request(module);
   define_watch(module);
+  module.def("wait_any", wait_any,
+             "wait_any(requests, timeout=None): return the index of the first that has ended.",
+             "requests"_a, "timeout"_a = py::none());
+  module.def("wait_all", wait_all,
+             "wait_all(requests, timeout=None): return the list of their results.", "requests"_a,
+             "timeout"_a = py::none());
 }
 
 }  // namespace

@@ -106,18 +106,23 @@ void Request::leave_queue() {
   if (operation_->is_receive()) endpoint_->wait(*operation_, Goal::kLeftQueue, kNever);
 }
 
-// Returns whether the operation is done. After an interruption the program may reuse the buffer
-// before it drops the request.
+// Returns whether the operation is done.
 bool Request::finish(Deadline deadline) {
   require_open();
   if (!endpoint_->wait(*operation_, Goal::kResult, deadline)) return false;
   make_bytes(*operation_);
   if (operation_->is_receive() && !taken_ && PyErr_CheckSignals() != 0) {
-    if (!closed() && !taken_) operation_->save_message();
+    put_aside();
     throw py::error_already_set();
   }
   if (operation_->abandoned) fail_as_closed("request");
   return true;
+}
+
+// The program may now reuse the buffer before it drops the request.
+void Request::put_aside() noexcept {
+  if (!operation_->is_receive() || closed() || taken_) return;
+  operation_->done ? operation_->save_message() : endpoint_->note_early_end();
 }
 
 void Request::take() noexcept {
@@ -131,14 +136,14 @@ py::object Request::wait(Deadline deadline) {
   return result_of(*operation_);
 }
 
-bool Request::done() {
-  if (!finish(Deadline::min())) return false;
+bool Request::done(Deadline deadline) {
+  if (!finish(deadline)) return false;
   take();
   return true;
 }
 
-bool Request::poll() {
-  return closed() || endpoint_->wait(*operation_, Goal::kReady, Deadline::min());
+bool Request::poll_until(Deadline deadline) {
+  return closed() || endpoint_->wait(*operation_, Goal::kReady, deadline);
 }
 
 py::object Request::preview() {

@@ -26,13 +26,19 @@ class Request {
   // A receive may have to queue in the Matcher, where it would get no further without a call.
   void leave_queue();
   py::object wait(Deadline deadline);
-  bool done();
+  bool done(Deadline deadline = Deadline::min());
+
+  // For a wait on several requests, which ends with take() or put_aside() for each.
+  Endpoint& endpoint() const noexcept { return *endpoint_; }
+  bool poll_until(Deadline deadline);
+  void take() noexcept;
+  void put_aside() noexcept;
 
   // For asyncio, which looks at a future on its own account. None of these takes the result.
   const py::object& parent() const noexcept { return parent_; }
   // Whether there is a result, or wait() would throw at once. Only poll() reads the CQ.
   bool settled() const noexcept { return operation_->ready() || closed(); }
-  bool poll();
+  bool poll() { return poll_until(Deadline::min()); }
   bool failed() const { return closed() || endpoint_->has_failed(*operation_); }
   py::object preview();
   // Whether close() would come too late to change anything.
@@ -48,7 +54,6 @@ class Request {
 
  private:
   bool finish(Deadline deadline);
-  void take() noexcept;
 
   py::object parent_;
   std::shared_ptr<Endpoint> endpoint_;

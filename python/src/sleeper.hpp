@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <span>
 
 #include "errors.hpp"
 
@@ -16,6 +17,14 @@ namespace weft::python {
 using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 inline constexpr Deadline kNever = Deadline::max();
+// A signal interrupts a sleep only if it goes to the sleeping thread, and after the sleep began.
+inline constexpr std::chrono::milliseconds kSignalCheck{100};
+
+// Returns false if the time ran out or a signal came.
+inline bool poll_until(std::span<pollfd> descriptors, Deadline deadline) {
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+  return left > 0 && poll(descriptors.data(), descriptors.size(), static_cast<int>(left)) > 0;
+}
 
 // What one thread or event loop sleeps on. It has its own copy of the CQ's wait descriptor, since
 // the CQ can be closed meanwhile. The bell is for what that descriptor does not show: the closing,
@@ -33,11 +42,9 @@ class Sleeper {
     eventfd_read(bell_.number, &rings);
   }
 
-  // Returns false if the time ran out or a signal came.
   bool sleep_until(Deadline deadline) const {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     pollfd both[] = {{cq_.number, POLLIN, 0}, {bell_.number, POLLIN, 0}};
-    return left > 0 && poll(both, std::size(both), static_cast<int>(left)) > 0;
+    return poll_until(both, deadline);
   }
 
  private:

@@ -10,8 +10,6 @@ namespace weft::python {
 namespace {
 
 constexpr int kPollsPerClockRead = 16;
-// A signal interrupts a sleep only if it goes to the sleeping thread, and after the sleep began.
-constexpr std::chrono::milliseconds kSignalCheck{100};
 
 bool has_reached(const Operation& operation, Goal goal) noexcept {
   if (operation.done || (operation.abandoned && goal != Goal::kEnd)) return true;
@@ -165,7 +163,10 @@ void Endpoint::sleep(Harvest& found, std::shared_ptr<Sleeper>& sleeper, Deadline
 
 void Endpoint::harvest() {
   Harvest found;
-  with_mutex(false, [&] { read_cq(found); });
+  with_mutex(false, [&] {
+    check_peers();
+    read_cq(found);
+  });
   retire(found);
 }
 

@@ -7,8 +7,9 @@ from weft._received import Message, Received
 
 with _loading.keeping_signal_handlers():
     from weft import _native
-    from weft._native import Domain, Endpoint, Region, Request, devices
+    from weft._native import Domain, Endpoint, Region, Request, devices, wait_all, wait_any
 
 __version__: str = _native.VERSION
 __all__ = ["ClosedError", "Domain", "Endpoint", "Error", "Message", "Received", "Region",
-           "RegionHandle", "Request", "TimeoutError", "devices"]
+           "RegionHandle", "Request", "TimeoutError", "devices", "wait_all",
+           "wait_any"]

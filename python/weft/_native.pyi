@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from asyncio import AbstractEventLoop
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextvars import Context
 from types import GenericAlias
 from typing import Any, Generic, SupportsIndex, TypeAlias, TypeVar, final
@@ -23,6 +23,8 @@ HEARTBEAT: float
 
 
 def devices() -> list[str]: ...
+def wait_any(requests: Iterable[Request[object]], timeout: float | None = None) -> int: ...
+def wait_all(requests: Iterable[Request[_T]], timeout: float | None = None) -> list[_T]: ...
 
 
 class _Closable:

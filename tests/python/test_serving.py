@@ -150,11 +150,16 @@ def by_polling(request):
     request.wait(0)
 
 
+def by_waiting_for_any(request):
+    weft.wait_any([request], PATIENCE)
+    request.wait(0)
+
+
 def by_awaiting(request):
     asyncio.run(asyncio.wait_for(request, PATIENCE))
 
 
-@pytest.mark.parametrize("finish", [by_polling, by_awaiting])
+@pytest.mark.parametrize("finish", [by_polling, by_waiting_for_any, by_awaiting])
 def test_a_receive_from_a_peer_that_has_gone_unseen_fails(link, finish):
     link.a.close()
     with pytest.raises(weft.Error, match="FI_ECONNREFUSED"):
