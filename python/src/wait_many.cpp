@@ -114,8 +114,6 @@ py::list wait_all(py::handle requests, py::handle timeout) {
   for (Request* request : given.all) {
     if (!request->poll_until(deadline))
       time_out_with("wait_all: timed out, and not all requests have ended");
-  }
-  for (Request* request : given.all) {
     if (request->failed()) request->wait(kNever);
   }
   py::list results;

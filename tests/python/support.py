@@ -32,7 +32,7 @@ def until(condition):
         time.sleep(0.001)
 
 
-def arrive(link, *messages, tag=0):
+def send_ahead(link, *messages, tag=0):
     """Returns when they have reached `b`. Large ones may still be arriving."""
     for data in messages:
         link.a.isend(data, link.to_b, tag)

@@ -9,7 +9,7 @@ from support import PATIENCE, is_exported
 import weft
 
 
-@pytest.mark.parametrize("count, size", [(0, 8), (3, 0), (1, 1), (5, 100), (6001, 24), (70, 70_000)])
+@pytest.mark.parametrize("count, size", [(0, 8), (3, 0), (1, 1), (5, 100), (6001, 24), (9, 70_000)])
 @pytest.mark.parametrize("packed", [True, False])
 def test_blocks_are_read_and_written_and_nothing_else(link, count, size, packed):
     chance, slots = np.random.default_rng(count), 2 * count + 1

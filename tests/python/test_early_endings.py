@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 import pytest
-from support import FENCE, LARGE, PATIENCE, Background, arrive, is_exported, is_polling, until
+from support import FENCE, LARGE, PATIENCE, Background, is_exported, is_polling, send_ahead, until
 
 import weft
 
@@ -21,7 +21,7 @@ def message(number, size=8):
 
 
 def deliver(link, *numbers, size=8, tag=0):
-    arrive(link, *(message(number, size) for number in numbers), tag=tag)
+    send_ahead(link, *(message(number, size) for number in numbers), tag=tag)
 
 
 def receive(link, space=None, **match):

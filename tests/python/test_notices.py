@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from support import HOST, LARGE, PATIENCE, Background, arrive
+from support import HOST, LARGE, PATIENCE, Background, send_ahead
 
 import weft
 
@@ -29,7 +29,7 @@ def test_notices_are_kept_in_order_and_apart_from_messages(link):
             link.a.write(bytes(size), link.to_b, region.handle, notify=tag, timeout=PATIENCE)
     assert link.b.recv_notice(tag=4, timeout=PATIENCE).size == 4
     withdrawn.close()
-    arrive(link, b"first", b"second")
+    send_ahead(link, b"first", b"second")
     assert link.b.recv_notice(link.to_a, 1, mask=1, timeout=PATIENCE) == (2, 3, link.to_a)
     assert [link.b.recv_notice(timeout=PATIENCE).size for _ in range(2)] == [0, 3]
     with pytest.raises(weft.TimeoutError):

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from support import HOST, LARGE, PATIENCE, Background, arrive, run, script, until
+from support import HOST, LARGE, PATIENCE, Background, run, script, send_ahead, until
 
 import weft
 
@@ -79,7 +79,7 @@ def test_the_number_of_a_removed_peer_is_never_another_s(link, domain):
 
 def test_removing_a_peer_fails_only_the_receives_that_wait_for_it(link):
     served, anyone = link.b.irecv(bytearray(1), link.to_a), link.b.irecv(bytearray(1), tag=5)
-    arrive(link, b"1")
+    send_ahead(link, b"1")
     unseen, space = link.b.irecv(bytearray(1), link.to_a), bytearray(LARGE)
     send = link.b.isend(b"z" * LARGE, link.to_a)
     waiter = Background(link.b.recv, bytearray(1), link.to_a).asleep()
@@ -98,7 +98,7 @@ def test_removing_a_peer_fails_only_the_receives_that_wait_for_it(link):
 
 def test_a_removed_peer_s_messages_stay_in_order(link, domain):
     returned, filled = link.b.irecv(bytearray(1)), link.b.irecv(bytearray(1))
-    arrive(link, b"1", b"2", b"3")
+    send_ahead(link, b"1", b"2", b"3")
     returned.close()
     link.b.remove_peer(link.to_a)
     filled.close()

@@ -4,7 +4,7 @@ import asyncio
 import os
 
 import pytest
-from support import HOST, LARGE, PATIENCE, Background, arrive, until
+from support import HOST, LARGE, PATIENCE, Background, send_ahead, until
 
 import weft
 
@@ -14,7 +14,7 @@ import weft
 def test_a_probe_leaves_the_message_that_recv_bytes_takes(link, size, early):
     data = os.urandom(size)
     if early:
-        arrive(link, data, tag=2**64 - 1)
+        send_ahead(link, data, tag=2**64 - 1)
     probe, receive, late = link.b.iprobe(), link.b.irecv_bytes(), link.b.iprobe()
     if not early:
         link.a.isend(data, link.to_b, 2**64 - 1)
@@ -71,7 +71,7 @@ def test_polling_with_timeouts_loses_no_message(link):
 
 def test_a_withdrawn_probe_returns_no_message(link):
     with link.b.iprobe():
-        arrive(link, b"once")
+        send_ahead(link, b"once")
     assert link.b.recv_bytes(timeout=PATIENCE).data == b"once"
     with pytest.raises(weft.TimeoutError, match="probe: timed out, and no message came"):
         link.b.probe(timeout=0)
@@ -79,7 +79,7 @@ def test_a_withdrawn_probe_returns_no_message(link):
 
 def test_a_message_that_a_withdrawn_receive_has_cut(link):
     with link.b.irecv(bytearray(2)):
-        arrive(link, b"long")
+        send_ahead(link, b"long")
     assert link.b.probe(timeout=PATIENCE).size == 4
     with pytest.raises(weft.Error, match="FI_ETRUNC.* 4 bytes was cut to a withdrawn receive's 2"):
         link.b.recv_bytes(timeout=PATIENCE)
@@ -87,7 +87,7 @@ def test_a_message_that_a_withdrawn_receive_has_cut(link):
 
 def test_a_mask_names_the_bits_that_must_agree(link):
     for tag in (0x21, 0x12, 0x13):
-        arrive(link, b"", tag=tag)
+        send_ahead(link, b"", tag=tag)
     assert link.b.probe(tag=0x1F, mask=0xF0, timeout=PATIENCE).tag == 0x12
     assert link.b.recv(bytearray(), tag=0xF3, mask=0x0F, timeout=PATIENCE).tag == 0x13
     assert link.b.recv_bytes(tag=7, mask=0, timeout=PATIENCE).tag == 0x21

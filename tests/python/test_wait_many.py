@@ -4,7 +4,7 @@ import signal
 import threading
 
 import pytest
-from support import LARGE, PATIENCE, Background, arrive, is_polling, until
+from support import LARGE, PATIENCE, Background, is_polling, send_ahead, until
 
 import weft
 
@@ -23,7 +23,7 @@ def test_wait_any_sleeps_on_several_endpoints(link, index):
 
 def test_wait_any_takes_only_the_first_that_has_ended(link):
     requests = [link.b.irecv_bytes(tag=1), link.b.irecv_bytes(), link.b.irecv_bytes()]
-    arrive(link, b"1", b"2")
+    send_ahead(link, b"1", b"2")
     assert weft.wait_any(iter(requests), timeout=0) == 1
     del requests
     assert link.b.recv_bytes(timeout=PATIENCE).data == b"2"
@@ -54,9 +54,9 @@ def interrupt_a_wait(wait, requests):
 @pytest.mark.parametrize("error", [weft.TimeoutError, KeyboardInterrupt, weft.Error])
 def test_a_wait_all_that_raises_takes_no_message(link, error):
     requests = [link.b.irecv(bytearray(4)), link.b.irecv(bytearray(1), tag=1)]
-    arrive(link, b"kept")
+    send_ahead(link, b"kept")
     if error is weft.Error:
-        arrive(link, b"too long", tag=1)
+        send_ahead(link, b"too long", tag=1)
     with pytest.raises(error) as caught:
         if error is KeyboardInterrupt:
             interrupt_a_wait(weft.wait_all, requests)
@@ -70,8 +70,8 @@ def test_a_wait_all_that_raises_takes_no_message(link, error):
 
 
 def test_receives_are_still_rematched_after_a_wait_all_has_timed_out(link):
-    requests = [link.b.irecv_bytes() for _ in range(3)]
-    arrive(link, b"1", b"2")
+    requests = [link.b.irecv_bytes(tag=0) for _ in range(3)]
+    send_ahead(link, b"1", b"2")
     with pytest.raises(weft.TimeoutError):
         weft.wait_all(requests, 0)
     requests[0].close()
@@ -80,7 +80,7 @@ def test_receives_are_still_rematched_after_a_wait_all_has_timed_out(link):
 
 def test_a_receive_that_wait_any_has_left_can_be_replaced_in_its_buffer(link):
     requests = [link.b.irecv(bytearray(1)), link.b.irecv(space := bytearray(1))]
-    arrive(link, b"1", b"2", b"3")
+    send_ahead(link, b"1", b"2", b"3")
     assert weft.wait_any(requests, PATIENCE) == 0
     requests = [link.b.irecv(space)]
     assert weft.wait_any(requests, PATIENCE) == 0 and space == b"2"
