@@ -6,10 +6,10 @@ python_packages=(pybind11-dev python3-dev python3-mesonpy python3-pip python3-nu
 python_work=$PWD/build/python
 python_installed=
 
-# in_venv NAME ARG...: runs that environment's Python with no variable but the paths to the tools and libraries.
+# in_venv NAME ARG...: runs that environment's Python with no variable but paths, the device and its address.
 in_venv() {
     env -i PATH=/usr/bin:/bin ${FI_WEFT_DEVICE:+"FI_WEFT_DEVICE=$FI_WEFT_DEVICE"} \
-        ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} \
+        ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} ${RXE_ADDR:+"RXE_ADDR=$RXE_ADDR"} \
         timeout 900 "$python_work/$1/bin/python" -B "${@:2}"
 }
 
@@ -63,6 +63,9 @@ isolated_example() {
     PATH=$PATH:/usr/sbin unshare --net --map-root-user bash -c \
         'ip link set lo up && source tests/python.sh && python_example soft0'
 }
+
+# For the VM, whose CPU is too slow for pytest and for 4,096 blocks.
+block_cache_example() { in_venv from-git tests/python/test_block_cache.py 64; }
 
 # For the VM: soft0 has no such limit.
 late_fork_is_refused() {
