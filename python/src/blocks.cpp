@@ -1,6 +1,7 @@
 #include "blocks.hpp"
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "arguments.hpp"
@@ -50,20 +51,40 @@ Blocks locate_all(const Operation& operation, py::handle handle, py::handle offs
   return blocks;
 }
 
+// On a device, the provider registers each local segment of a part by itself.
+std::span<iovec> join_neighbours(std::span<iovec> segments) noexcept {
+  size_t last = 0;
+  for (const iovec& next : segments.subspan(1)) {
+    if (static_cast<char*>(segments[last].iov_base) + segments[last].iov_len == next.iov_base) {
+      segments[last].iov_len += next.iov_len;
+    } else {
+      segments[++last] = next;
+    }
+  }
+  return segments.first(last + 1);
+}
+
 // All are posted now, so that they need no further call of the program's. If only some can be, the
 // operation fails when those have ended.
-ssize_t post_all(fid_ep* endpoint, Operation& operation, const Blocks& blocks, size_t per_part) {
+//
+// The provider's thread stands back while the CQ is being read. Otherwise it would wake for each
+// part, to contend for the lock.
+ssize_t post_all(Endpoint& endpoint, fid_ep* ep, Operation& operation, Blocks& blocks) {
+  constexpr size_t kPartsPerTurn = 8;
+  const size_t per_part = endpoint.most_segments();
   const size_t total = blocks.local.size();
   operation.parts = 0;
   for (size_t first = 0; first < total; first += per_part) {
+    if (operation.parts % kPartsPerTurn == 0) endpoint.make_progress();
     const size_t count = std::min(per_part, total - first);
-    const fi_msg_rma part{.msg_iov = &blocks.local[first],
-                          .iov_count = count,
+    const std::span local = join_neighbours(std::span(blocks.local).subspan(first, count));
+    const fi_msg_rma part{.msg_iov = local.data(),
+                          .iov_count = local.size(),
                           .addr = operation.peer->index,
                           .rma_iov = &blocks.remote[first],
                           .rma_iov_count = count,
                           .context = &operation};
-    const ssize_t status = post_rma(endpoint, part, first + count < total ? FI_MORE : 0);
+    const ssize_t status = post_rma(ep, part, first + count < total ? FI_MORE : 0);
     if (status != 0) {
       operation.result.error = static_cast<int>(-status);
       return operation.parts == 0 ? status : 0;
@@ -80,7 +101,7 @@ OperationPtr start_blocks(Operation::Kind kind, Endpoint& endpoint, py::handle b
                           py::handle buffer_offsets) {
   OperationPtr operation = prepare(kind, endpoint, buffer, to_peer(peer, endpoint));
   const size_t block_size = to_unsigned(size, "size");
-  const Blocks blocks = locate_all(*operation, handle, offsets, block_size, buffer_offsets);
+  Blocks blocks = locate_all(*operation, handle, offsets, block_size, buffer_offsets);
   operation->size = blocks.local.size() * block_size;
   if (operation->size == 0) {
     endpoint.require_open();
@@ -88,9 +109,7 @@ OperationPtr start_blocks(Operation::Kind kind, Endpoint& endpoint, py::handle b
     operation->done = true;
     return operation;
   }
-  endpoint.post(operation, [&](fid_ep* ep) {
-    return post_all(ep, *operation, blocks, endpoint.most_segments());
-  });
+  endpoint.post(operation, [&](fid_ep* ep) { return post_all(endpoint, ep, *operation, blocks); });
   return operation;
 }
 

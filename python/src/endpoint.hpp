@@ -39,8 +39,10 @@ class Endpoint final : public Resource {
   template <class Call>
   void post(const OperationPtr& operation, Call call);
   void post_receive(const OperationPtr& receive);
-  // Numbers the messages in the order sent. Only a `call` may use it.
+  // Only a `call` may use these two. One numbers the messages in the order sent, and the other
+  // gives the provider a turn without taking an entry.
   uint64_t next_sequence() noexcept { return ++sequence_; }
+  void make_progress() noexcept { fi_cq_read(cq_.get(), nullptr, 0); }
 
   // Returns whether the goal was reached in time. Throws if the endpoint or the request is closed,
   // or if a signal handler raises.
