@@ -195,3 +195,18 @@ def test_closing_reports_the_sends_that_a_silent_host_may_lack():
     """), env=dict(os.environ, FI_WEFT_DEVICE="soft0", SOFTVERBS_FAULTS="silence=3",
                    FI_WEFT_PEER_TIMEOUT="1", FI_WEFT_LINGER="0"))
     assert output == "FI_ETIMEDOUT\n"
+
+
+def test_no_message_is_lost_or_reordered_while_another_thread_removes_its_sender(domain):
+    server, client = domain.listen(f"{HOST}:0"), domain.endpoint()
+    peer, sent = client.add_peer(server.address), [bytes([number]) for number in range(250)]
+
+    def take():
+        server.irecv_bytes().close()
+        return server.recv_bytes(timeout=PATIENCE).data
+
+    taker = Background(lambda: [take() for _ in sent])
+    for data in sent:
+        client.send(data, peer, timeout=PATIENCE)
+        server.remove_peer(server.add_peer(client.address))
+    assert taker.result() == sent
