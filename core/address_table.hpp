@@ -14,6 +14,8 @@ class AddressTable {
   bool holds(uint64_t index) const noexcept {
     return index < addresses_.size() && !free_.contains(index);
   }
+  // Every index is below this.
+  uint64_t bound() const noexcept { return addresses_.size(); }
   const Address& operator[](uint64_t index) const noexcept { return addresses_[index]; }
 
   uint64_t add(const Address& address);

@@ -3,6 +3,7 @@
 #include <rdma/fi_cm.h>
 
 #include "core/atomic_ops.hpp"
+#include "core/collective_ops.hpp"
 #include "core/device_ops.hpp"
 #include "core/endpoint_base.hpp"
 #include "core/options.hpp"
@@ -44,6 +45,9 @@ class Alias : public Object<fid_ep> {
   }
   Status access(Held& held, const Transfer& transfer, const Access& access) {
     return target_->access(held, transfer, access);
+  }
+  Status start_collective(Held& held, const CollectiveCall& call) {
+    return target_->start_collective(held, call);
   }
   void after_refusal(Held& held) {
     if constexpr (requires { &T::after_refusal; }) target_->after_refusal(held);
@@ -91,6 +95,7 @@ class Alias : public Object<fid_ep> {
     ops.connect = Forward<&fi_ops_cm::connect>();
     ops.accept = Forward<&fi_ops_cm::accept>();
     ops.shutdown = Forward<&fi_ops_cm::shutdown>();
+    ops.join = Forward<&fi_ops_cm::join>();
     return ops;
   }
 
@@ -111,6 +116,9 @@ class Alias : public Object<fid_ep> {
     if constexpr (requires { &T::access; }) {
       if (target.rma != rma) rma = &rma_ops<Alias>;
       if (target.atomic != atomic) atomic = &atomic_ops<Alias>;
+    }
+    if constexpr (requires { &T::start_collective; }) {
+      if (target.collective != collective) collective = &collective_ops<Alias>;
     }
   }
 

@@ -142,16 +142,31 @@ void update_all(fi_op op, const AtomicBuffers& buffers) noexcept {
   }
 }
 
+// A long double takes update()'s way, which keeps our stack out of its padding.
+template <class T>
+void reduce_all(fi_op op, const AtomicBuffers& buffers) noexcept {
+  if constexpr (std::is_same_v<T, long double> || std::is_same_v<T, std::complex<long double>>) {
+    update_all<T>(op, buffers);
+  } else {
+    for (size_t at = 0; at < buffers.size; at += sizeof(T)) {
+      const T next =
+          combine(op, element<T>(buffers.target, at), element<T>(buffers.operand, at), T{});
+      std::memcpy(buffers.target + at, &next, sizeof next);
+    }
+  }
+}
+
 struct Type {
   size_t size;
   bool integer;
   bool ordered;
   void (*update)(fi_op, const AtomicBuffers&) noexcept;
+  void (*reduce)(fi_op, const AtomicBuffers&) noexcept;
 };
 
 template <class... T>
 constexpr std::array<Type, sizeof...(T)> kTypesOf{
-    Type{sizeof(T), kIsInteger<T>, kIsOrdered<T>, update_all<T>}...};
+    Type{sizeof(T), kIsInteger<T>, kIsOrdered<T>, update_all<T>, reduce_all<T>}...};
 
 // The index is an fi_datatype.
 constexpr auto& kTypes =
@@ -181,6 +196,11 @@ bool is_known_atomic(uint32_t api_version, fi_datatype datatype, fi_op op) noexc
 
 void apply_atomic(fi_datatype datatype, fi_op op, const AtomicBuffers& buffers) noexcept {
   kTypes[datatype].update(op, buffers);
+}
+
+void apply_reduction(fi_datatype datatype, fi_op op, std::byte* target, const std::byte* operand,
+                     size_t size) noexcept {
+  kTypes[datatype].reduce(op, {target, operand, nullptr, nullptr, size});
 }
 
 }  // namespace weft

@@ -40,5 +40,8 @@ struct AtomicBuffers {
 // lock of this process. The datatype and the operation must be a valid pair. No buffer needs
 // alignment.
 void apply_atomic(fi_datatype datatype, fi_op op, const AtomicBuffers& buffers) noexcept;
+// The same arithmetic for a target that nobody else is changing, which is much faster.
+void apply_reduction(fi_datatype datatype, fi_op op, std::byte* target, const std::byte* operand,
+                     size_t size) noexcept;
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "core/av_set.hpp"
 #include "core/info.hpp"
 
 namespace weft {
@@ -34,6 +35,7 @@ constinit AvOps av_ops = [] {
   ops.remove = op<&Av::remove>;
   ops.lookup = op<&Av::lookup>;
   ops.straddr = op<&Av::to_text>;
+  ops.av_set = op<&Av::open_set>;
   ops.set_user_id = op<&Av::set_user_id>;
   return ops;
 }();
@@ -182,6 +184,18 @@ void Av::set_user_id(fi_addr_t address, fi_addr_t id, uint64_t flags) {
   require_held(address);
   user_ids_[index_of(address)] = id;
   ++version_;
+}
+
+void Av::open_set(fi_av_set_attr* attr, fid_av_set** set, void* context) {
+  const auto holds = [this](fi_addr_t address) {
+    const std::lock_guard guard(mutex_);
+    return table_.holds(address);
+  };
+  const uint64_t bound = [this] {
+    const std::lock_guard guard(mutex_);
+    return table_.bound();
+  }();
+  open_object<AvSet>(set, *this, holds, bound, required(attr, "attr"), context);
 }
 
 // Unlike fi_getname, a lookup that had to cut the address short still succeeds.

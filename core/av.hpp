@@ -45,6 +45,7 @@ class Av : public Object<fid_av> {
   Status lookup(fi_addr_t index, void* address, size_t* size);
   const char* to_text(const void* address, char* buffer, size_t* size) const;
   void set_user_id(fi_addr_t address, fi_addr_t id, uint64_t flags);
+  void open_set(fi_av_set_attr* attr, fid_av_set** set, void* context);
 
  private:
   void require_held(fi_addr_t address) const;

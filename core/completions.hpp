@@ -92,7 +92,7 @@ class Completions {
  private:
   static constexpr uint64_t kKindFlags = FI_MSG | FI_TAGGED | FI_RMA | FI_SEND | FI_RECV | FI_READ |
                                          FI_WRITE | FI_ATOMIC | FI_REMOTE_READ | FI_REMOTE_WRITE |
-                                         FI_MULTI_RECV;
+                                         FI_MULTI_RECV | FI_COLLECTIVE;
 
   static fi_cq_tagged_entry entry_of(const Context& context, const Detail& detail) noexcept {
     const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0;

@@ -61,6 +61,11 @@ void Eq::push_notice(struct fid& about, uint64_t data) {
   push({FI_NOTIFY, &about, {bytes_of(entry).begin(), bytes_of(entry).end()}});
 }
 
+void Eq::push_join(struct fid& group) {
+  const fi_eq_entry entry{&group, group.context, 0};
+  push({FI_JOIN_COMPLETE, &group, {bytes_of(entry).begin(), bytes_of(entry).end()}});
+}
+
 void Eq::push_outcome(uint32_t type, const fi_eq_entry& entry, Status status) {
   const Bytes data = status == Status::kOk ? bytes_of(entry) : Bytes();
   push({.type = type, .data = {data.begin(), data.end()}, .status = status, .subject = entry});
@@ -89,7 +94,8 @@ ssize_t Eq::read(uint32_t* type, void* buffer, size_t size, uint64_t flags) {
   if (events_.empty()) return -FI_EAGAIN;
   Event& event = events_.front();
   if (event.status != Status::kOk) return -FI_EAVAIL;
-  const bool of_connection = event.about != nullptr && event.type != FI_NOTIFY;
+  const bool of_connection =
+      event.about != nullptr && event.type != FI_NOTIFY && event.type != FI_JOIN_COMPLETE;
   const size_t header = of_connection ? sizeof(fi_eq_cm_entry) : 0;
   const size_t needed = of_connection ? header : event.data.size();
   if (size < needed) {

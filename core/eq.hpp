@@ -22,6 +22,7 @@ class Eq : public Object<fid_eq> {
   void push_connection_event(uint32_t type, struct fid& about, Bytes data = {}, Info info = {});
   void push_error(struct fid& about, Status status, int device_error, Bytes data = {});
   void push_notice(struct fid& about, uint64_t data);
+  void push_join(struct fid& group);
   // Reports the end of an asynchronous call. As fi_av(3) says, the event stays in the queue after
   // its object is closed.
   void push_outcome(uint32_t type, const fi_eq_entry& entry, Status status);

@@ -15,7 +15,7 @@ constexpr uint64_t kRmaModifiers = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMO
 constexpr uint64_t kReach = FI_LOCAL_COMM | FI_REMOTE_COMM;
 // These capabilities are granted only on request, because they slow down weft or the client.
 constexpr uint64_t kOnRequest =
-    FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_NAMED_RX_CTX | FI_AV_USER_ID;
+    FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_NAMED_RX_CTX | FI_AV_USER_ID | FI_COLLECTIVE;
 constexpr int kRmaMrModes = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 
 // These are given as numbers, because later headers deprecate or drop the names.
@@ -60,11 +60,19 @@ bool same_name(const char* wanted, const char* offered) noexcept {
   return wanted == nullptr || std::strcmp(wanted, offered) == 0;
 }
 
+bool is_scalable(const fi_ep_attr& ep) noexcept {
+  const auto several = [](size_t count) { return count > 1 && count != FI_SHARED_CONTEXT; };
+  return several(ep.tx_ctx_cnt) || several(ep.rx_ctx_cnt);
+}
+
 const char* check_queues(const fi_info& offer, const Wanted& wanted) noexcept {
   const fi_tx_attr& tx = *offer.tx_attr;
   const fi_rx_attr& rx = *offer.rx_attr;
   return first_unmet({
       {"caps", within(wanted.info.caps | wanted.tx.caps | wanted.rx.caps, offer.caps)},
+      {"caps: FI_COLLECTIVE on a scalable endpoint",
+       ((wanted.info.caps | wanted.tx.caps | wanted.rx.caps) & FI_COLLECTIVE) == 0 ||
+           !is_scalable(wanted.ep)},
       {"tx_attr->op_flags", within(wanted.tx.op_flags, tx.op_flags)},
       {"tx_attr->msg_order", within(wanted.tx.msg_order, tx.msg_order)},
       {"tx_attr->comp_order", within(wanted.tx.comp_order, tx.comp_order)},
@@ -131,7 +139,8 @@ const char* check_domain(const fi_domain_attr& domain, const fi_domain_attr& wan
 // all of its directions unless some are named.
 uint64_t choose_caps(uint64_t offered, uint64_t wanted) noexcept {
   uint64_t caps = wanted | kReach | FI_FENCE;
-  if ((wanted & (kMessageKinds | kRemoteKinds)) == 0) caps |= kMessageKinds | kRemoteKinds;
+  if ((wanted & (kMessageKinds | kRemoteKinds | FI_COLLECTIVE)) == 0)
+    caps |= kMessageKinds | kRemoteKinds;
   if (wanted == 0) caps |= FI_DIRECTED_RECV;
   if ((caps & kMessageKinds) != 0 && (wanted & kMessageModifiers) == 0) caps |= kMessageModifiers;
   if ((caps & kRemoteKinds) != 0 && (wanted & kRmaModifiers) == 0) caps |= kRmaModifiers;

@@ -7,6 +7,8 @@ core = declare_dependency(
     'atomic_ops.cpp',
     'atomics.cpp',
     'av.cpp',
+    'av_set.cpp',
+    'collective.cpp',
     'completions.cpp',
     'counter.cpp',
     'cq.cpp',

@@ -84,8 +84,16 @@ bool Association::start(Held& held, Context& operation) noexcept {
       return eager_.takes(operation) ? eager_.start(held, operation)
                                      : rendezvous_sender_.start(held, operation);
     case OpKind::kRma: return start_rma(held, operation);
+    case OpKind::kCollective: return start_collective(held, operation);
     default: return requester_.start(operation);
   }
+}
+
+bool Association::start_collective(Held& held, Context& send) noexcept {
+  if (send.capacity > flow_.limits().eager_size) return rendezvous_sender_.start(held, send);
+  if (!flow_.send({header_of(Op::kCollective, send), send.iovs(), send.capacity})) return false;
+  reporter_.finish_any(held, send, Status::kOk);
+  return true;
 }
 
 // What the link cannot carry out goes through the target's CPU.
@@ -332,7 +340,8 @@ void Association::leave_buffers_alone() noexcept {
 
 bool Association::on_tick() noexcept {
   const bool can_ask = flow_.phase() >= Flow::Phase::kResuming;
-  const bool quiet = can_ask && flow_.check(flow_.link().keep_alive(waits_for_peer()));
+  const bool awaits = std::exchange(expects_message_, false) || waits_for_peer();
+  const bool quiet = can_ask && flow_.check(flow_.link().keep_alive(awaits));
   if (Stripes* stripes = flow_.stripes()) stripes->on_tick();
   recovery_.on_tick(quiet);
   return !quiet;
@@ -373,6 +382,7 @@ size_t Association::abort(Held& held) noexcept {
 // break.
 bool Association::may_move_on(const Context& queued) const noexcept {
   if (has_started(queued)) return false;
+  if (queued.kind == OpKind::kCollective) return state_ == State::kClosed;
   if (state_ == State::kClosed || recovery_.peer() == Recovery::Peer::kForgetful) return true;
   return recovery_.peer() == Recovery::Peer::kGone && queued.order != 0 &&
          queued.order == flow_.links_had() && !recovery_.wants_handover();

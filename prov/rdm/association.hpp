@@ -38,6 +38,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   Association(const Shared& shared, Channel& channel, const PeerName& peer, const Source& source);
 
   Flow& flow() noexcept { return flow_; }
+  const PeerName& peer() const noexcept { return flow_.peer(); }
   const Source& source() const noexcept { return source_; }
   Reporter& reporter() const noexcept { return reporter_; }
   Recovery& recovery() noexcept { return recovery_; }
@@ -90,6 +91,8 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   void hand_over() noexcept;
   // For a process that is exiting, whose buffers may have been freed.
   void leave_buffers_alone() noexcept;
+  // Has the next tick treat the peer as one that an operation waits for.
+  void expect_message() noexcept { expects_message_ = true; }
   // Returns whether it needs further ticks.
   bool on_tick() noexcept;
   // Whether it has been used since the last call.
@@ -111,6 +114,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   void step(AssociationInput input) noexcept;
   void send_early(const Context& send) noexcept;
   bool start_rma(Held& held, Context& operation) noexcept;
+  bool start_collective(Held& held, Context& send) noexcept;
   void open_fast_path() noexcept {
     flow_.open_fast_path(is_ready() && turn_owed_ == 0 && !eager_.is_throttled());
   }
@@ -130,6 +134,7 @@ class alignas(kCacheLine) Association : public Scheduler::Task,
   State state_ = State::kConnecting;
   bool uses_buffers_ = true;
   bool owes_introduction_ = false;
+  bool expects_message_ = false;
   uint32_t turn_owed_ = 0;  // for a kFollows
   Backlog backlog_;
   Reporter& reporter_;

@@ -28,7 +28,11 @@ Endpoint::~Endpoint() {
 
 Status Endpoint::before_close() noexcept {
   for (Waitable* poller : pollers_) poller->remove(worker_.engine());
-  if (!parent_) return group_.close();
+  if (!parent_) {
+    const Status status = group_.close();
+    if (collectives_) progress().with_lock([this](Held& held) { collectives_->discard(held); });
+    return status;
+  }
   const uint64_t undelivered = worker_.undelivered();
   static_cast<void>(
       attempt([this] { sends() ? worker_.stop_sending() : worker_.stop_receiving(); }));
@@ -84,6 +88,30 @@ Status Endpoint::cancel(Held& held, void* user) {
   return Status::kOk;
 }
 
+Status Endpoint::join(Held& held, const void* address, uint64_t flags, fid_mc** group,
+                      void* context) {
+  if ((flags & FI_COLLECTIVE) == 0)
+    return Log().refuse(Status::kNotImplemented, "only collective groups can be joined");
+  allow_flags(flags, FI_COLLECTIVE | kDirections);
+  if (!enabled_ || !tx_.cq) return refuse_collective();
+  if (!eq_) return Log().refuse(Status::kNoEq, "no EQ is bound for the join's event");
+  const auto& request = required(static_cast<const fi_collective_addr*>(address), "addr");
+  fid_mc*& result = required(group, "mc");
+  result = collectives_->join(held, *this, group_.name(), *eq_, request, context);
+  return Status::kOk;
+}
+
+Status Endpoint::start_collective(Held& held, CollectiveCall call) {
+  if (!enabled_ || !tx_.cq) return refuse_collective();
+  call.flags |= tx_.flags.forced;
+  return collectives_->start(held, call);
+}
+
+Status Endpoint::refuse_collective() const {
+  return enabled_ ? Log().refuse(Status::kNoCq, "collectives need a CQ for FI_TRANSMIT")
+                  : refuse_transfer(tx_);
+}
+
 Status Endpoint::send_any(Held& held, Transfer transfer) {
   std::unique_ptr<hmem::Buffers> device;
   hmem::find_buffers(*device_memory_, means(), transfer, nullptr, device);
@@ -114,6 +142,12 @@ void Endpoint::enable() {
   if (shared_) shared_->keep_to(means());
   if (receives())
     progress().with_lock([this](Held& /*held*/) { worker_.engine().serve_by(means()); });
+  if ((info_->caps & FI_COLLECTIVE) != 0 && !collectives_) {
+    progress().with_lock([this](Held& /*held*/) {
+      collectives_ = std::make_unique<collective::Collectives>(
+          worker_.engine(), domain_->api_version(), group_.options().unexpected_megabytes);
+    });
+  }
   group_.start();
   enabled_ = true;
   open_receiver();

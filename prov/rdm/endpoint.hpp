@@ -4,6 +4,7 @@
 #include "core/endpoint_base.hpp"
 #include "core/hints.hpp"
 #include "core/hmem/transfer.hpp"
+#include "prov/rdm/collective/collectives.hpp"
 #include "prov/rdm/endpoint_group.hpp"
 #include "prov/rdm/shared_rx.hpp"
 #include "prov/rdm/transmitter.hpp"
@@ -67,6 +68,9 @@ class Endpoint final : public EndpointBase {
   Status receive_any(Held& held, Transfer transfer);
   Status cancel(Held& held, void* user);
 
+  Status join(Held& held, const void* address, uint64_t flags, fid_mc** group, void* context);
+  Status start_collective(Held& held, CollectiveCall call);
+
  private:
   bool sends() const noexcept { return fid.fclass != FI_CLASS_RX_CTX; }
   bool receives() const noexcept { return fid.fclass != FI_CLASS_TX_CTX; }
@@ -76,6 +80,7 @@ class Endpoint final : public EndpointBase {
   Status open_alias(void* argument);
 
   hmem::Means means() const noexcept;
+  Status refuse_collective() const;
   void enable();
   void start_reporting();
   void open_receiver() noexcept;
@@ -92,6 +97,7 @@ class Endpoint final : public EndpointBase {
                            std::max(info_->tx_attr->size, default_queue_size(FI_EP_RDM)),
                            group_.options().takes_descriptors};
   std::vector<Waitable*> pollers_;  // the CQs and counters that poll its engine
+  std::unique_ptr<collective::Collectives> collectives_;  // with FI_COLLECTIVE, once it is enabled
 };
 
 }  // namespace weft::rdm

@@ -36,6 +36,7 @@ class EndpointGroup {
   const hmem::Options& device_options() const noexcept { return device_options_; }
   Status set_device_option(int name, const void* value, size_t size);
   void set_name(void* address, size_t size);
+  const Address& name() const noexcept { return transport_->name(); }
   Status get_name(void* address, size_t* size) const;
 
  private:

@@ -14,7 +14,7 @@ Association& association_of(const Event& event) noexcept {
 [[gnu::always_inline]] inline bool Engine::poll_once(Held& held) {
   bool any = poll_channels(held);
   if (requests_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-    serve_requests();
+    serve_requests(held);
     any = true;
   }
   if (has_work()) any = flush_and_poll_again(held) || any;
@@ -68,6 +68,8 @@ void Engine::flush(Held& held) {
     close_broken_links(held, association);
     if (association.has_ended()) {
       scheduler_.due().remove(association);
+      if (reporter_.collectives != nullptr)
+        reporter_.collectives->on_association_ended(association);
       router_.remove(held, association);
       continue;
     }
@@ -125,6 +127,7 @@ void Engine::on_side_event(Held& held, const Event& event) noexcept {
 void Engine::on_closed(Held& held, Association& association, Link& link) {
   association.on_link_closed(held, link);
   matcher_->forget_keys(association);
+  if (reporter_.collectives != nullptr) reporter_.collectives->on_link_closed(association);
   if (!association.flow().has_open_links()) on_last_link_closed(held, association);
 }
 
@@ -167,10 +170,20 @@ void Engine::on_packet(Held& held, Association& from, const Link* link, Bytes pa
     const std::optional<Rts> rts = Rts::parse(payload);
     if (!rts) return flow.reject("a malformed RTS");
     if (rts->head != 0 && flow.stripes() != nullptr) flow.stripes()->paths().look_at_sides();
+    if ((header.flags & Header::kCollective) != 0)
+      return on_collective_message(from, header, payload);
+  } else if (header.op == Op::kCollective) {
+    return on_collective_message(from, header, payload);
   } else {
     return from.on_packet(held, header, payload);
   }
   if (takes_messages_) matcher_->on_message(held, from, header, payload);
+}
+
+void Engine::on_collective_message(Association& from, const Header& header, Bytes payload) {
+  if (reporter_.collectives == nullptr)
+    return from.flow().reject("a collective's message to an endpoint without FI_COLLECTIVE");
+  reporter_.collectives->on_message(from, header, payload);
 }
 
 Engine::Engine(const EngineOptions& options, Regions& regions, Observed& observer)
@@ -192,7 +205,13 @@ void Engine::start(Av& av, Matcher& matcher) noexcept {
   reporter_.start(av);
 }
 
+void Engine::refuse_messages() noexcept {
+  takes_messages_ = false;
+  if (reporter_.collectives != nullptr) reporter_.collectives->stop();
+}
+
 void Engine::leave_buffers_alone() noexcept {
+  if (reporter_.collectives != nullptr) reporter_.collectives->stop();
   uses_buffers_ = false;
   peers_.for_each_association([](Association& one) { one.leave_buffers_alone(); });
 }
@@ -225,9 +244,13 @@ void Engine::request(Request what) noexcept {
   wake();
 }
 
-void Engine::serve_requests() {
+void Engine::serve_requests(Held& held) {
   const uint8_t requests = requests_.exchange(0);
   if ((requests & kTick) != 0) router_.upkeep().on_tick();
+  if (collective::Listener* collectives = reporter_.collectives) {
+    if ((requests & kAdvance) != 0) collectives->advance(held);
+    if ((requests & kTick) != 0) collectives->watch_members(held);
+  }
   if ((requests & kListWaits) == 0) return;
   static_cast<void>(attempt([this] {
     WaitList waits;

@@ -44,7 +44,7 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   void flush(Held& held);
   bool has_work() noexcept { return !scheduler_.due().empty(); }
   // From now on, messages that arrive are dropped.
-  void refuse_messages() noexcept { takes_messages_ = false; }
+  void refuse_messages() noexcept;
 
   // For a process that is exiting: no packet may touch the application's memory any more.
   void leave_buffers_alone() noexcept;
@@ -54,9 +54,11 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   // The provider's thread calls these two. The next poll acts on them.
   void request_tick() noexcept;
   void request_waits() noexcept { request(kListWaits); }
+  // Has the collectives advanced by this poll, or else by the next.
+  void request_advance() noexcept { request(kAdvance); }
 
  private:
-  enum Request : uint8_t { kTick = 1, kListWaits = 2 };
+  enum Request : uint8_t { kTick = 1, kListWaits = 2, kAdvance = 4 };
 
   bool rearm_and_poll() override;
   bool poll_once(Held& held);
@@ -72,8 +74,9 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
   void take_packet(Held& held, Association& from, const Link* link, Bytes packet) noexcept;
   void on_event(Held& held, Channel& channel, const Event& event);
   void on_packet(Held& held, Association& from, const Link* link, Bytes packet);
+  void on_collective_message(Association& from, const Header& header, Bytes payload);
   void request(Request what) noexcept;
-  void serve_requests();
+  void serve_requests(Held& held);
 
   Progress own_progress_;  // first, so that what its operations hold outlasts the channels
   Progress* progress_ = &own_progress_;

@@ -2,6 +2,12 @@ rdm = declare_dependency(
   link_with: static_library(
     'weft-rdm',
     'association.cpp',
+    'collective/arrivals.cpp',
+    'collective/collectives.cpp',
+    'collective/group.cpp',
+    'collective/members.cpp',
+    'collective/operation.cpp',
+    'collective/schedule.cpp',
     'endpoint.cpp',
     'endpoint_group.cpp',
     'engine.cpp',

@@ -9,6 +9,7 @@ namespace weft {
 enum class OpKind : uint8_t {
   // These have not started, and can still be cancelled locally.
   kSend,
+  kCollective,  // a message of a collective, or the collective itself
   kRma,
   kAtomic,
   // Starting gives each the protocol that owns it from then on.

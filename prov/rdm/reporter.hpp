@@ -3,6 +3,7 @@
 #include "core/observed.hpp"
 #include "core/progress.hpp"
 #include "core/sinks.hpp"
+#include "prov/rdm/collective/listener.hpp"
 #include "prov/rdm/source.hpp"
 
 namespace weft::rdm {
@@ -31,11 +32,19 @@ class Reporter {
     operation.status = status;
     finish(held, operation);
   }
+  // The same for one that may be a collective's transfer, which the application never hears of.
+  // Small messages are spared that test.
+  void finish_any(Held& held, Context& operation, Status status) noexcept {
+    if ((operation.flags & FI_COLLECTIVE) == 0) return finish(held, operation, status);
+    operation.status = status;
+    operation.attachment.reset();
+    collectives->on_transfer_ended(held, operation);
+  }
   // The same, for a failure that a peer, a link or a device has caused.
   void fail(Held& held, Context& operation, Status status) noexcept {
     ++counters.errors;
     failed_injects += (operation.flags & FI_INJECT) != 0 ? 1 : 0;
-    finish(held, operation, status);
+    finish_any(held, operation, status);
   }
   // Ends a multi-receive buffer that is no longer posted, now or with its last part.
   void release(Held& held, Context& buffer) noexcept;
@@ -48,6 +57,7 @@ class Reporter {
   fi_weft_counters counters{};
   uint64_t failed_injects = 0;
   uint64_t undelivered = 0;  // associations that have ended owing a peer that may be alive
+  collective::Listener* collectives = nullptr;
 
  private:
   void finish_part(Held& held, Context& part, Detail detail) noexcept;

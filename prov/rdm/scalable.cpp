@@ -17,6 +17,8 @@ constinit Padded<fi_ops_ep> scalable_ops = [] {
 
 Info scalable_info(const DomainBase& domain, const fi_info& info) {
   Info settled = settle_info(domain, info, domain.offer(FI_EP_RDM).get());
+  if ((settled->caps & FI_COLLECTIVE) != 0)
+    Log().fail(Status::kNotImplemented, "a scalable endpoint has no collectives");
   for (size_t* count : {&settled->ep_attr->tx_ctx_cnt, &settled->ep_attr->rx_ctx_cnt}) {
     if (*count == FI_SHARED_CONTEXT)
       Log().fail(Status::kNotImplemented, "a scalable endpoint cannot use shared contexts");

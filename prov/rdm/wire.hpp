@@ -47,6 +47,7 @@ enum class Op : uint8_t {
   kEager,        // a whole message
   kRts,          // ready to send: the payload lists the Segments that hold a large message
   kWriteNotice,  // the RDMA write of `tag` bytes just before had the CQ data `data`
+  kCollective,   // a whole message of a collective, whose group is `tag`
   kRequest,      // a Request and its operands
 
   kAck,         // the eager message `id` has ended with the Verdict `data`
@@ -85,6 +86,7 @@ struct Header {
     kAckOnMatch = 4,     // of a kEager: it wants a kAck when it meets its receive
     kAckOnArrival = 8,   // or even if no receive is posted yet
     kLast = 16,          // of a kReply: it ends its operation
+    kCollective = 16,    // of a kRts: it stands for an Op::kCollective that is too large
     kFinRevokes = 32,    // of a kRts: its kFin may revoke its one key
     kNotExposed = 64,    // of a kRts: the message cannot be read, and has to be asked for with kCts
     kNotReported = 128,  // of a kEager: its send is not reported until the packet has arrived

@@ -1,6 +1,7 @@
 #include "prov/verbs/factories.hpp"
 
 #include "core/av.hpp"
+#include "core/collective.hpp"
 #include "prov/rdm/endpoint.hpp"
 #include "prov/rdm/scalable.hpp"
 #include "prov/verbs/dgram/endpoint.hpp"
@@ -58,6 +59,13 @@ void open_shared_rx(Domain& domain, fi_rx_attr* attr, fid_ep** shared, void* con
   }
 }
 
+void query_collective(Domain& domain, fi_collective_op kind, fi_collective_attr* attr,
+                      uint64_t flags) {
+  if (domain.endpoint_type() != FI_EP_RDM || domain.device_memory() != nullptr)
+    Log().fail(Status::kNotImplemented, "collectives need FI_EP_RDM, without FI_HMEM");
+  describe_collective(domain.api_version(), kind, required(attr, "attr"), flags);
+}
+
 constinit Padded<fi_ops_domain> domain_ops = [] {
   auto ops = unsupported_ops<fi_ops_domain>();
   ops.av_open = op<&open_av>;
@@ -67,6 +75,7 @@ constinit Padded<fi_ops_domain> domain_ops = [] {
   ops.scalable_ep = op<&open_scalable>;
   ops.cntr_open = op<&open_counter>;
   ops.query_atomic = op<&Domain::query_atomic>;
+  ops.query_collective = op<&query_collective>;
   ops.stx_ctx = op<&open_shared_tx>;
   ops.srx_ctx = op<&open_shared_rx>;
   return ops;

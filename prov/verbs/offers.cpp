@@ -33,7 +33,7 @@ void describe_domain(fi_domain_attr& domain, const Device& device) {
 }
 
 void describe_rdm(fi_info& info) {
-  constexpr uint64_t kKinds = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC;
+  constexpr uint64_t kKinds = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE;
   // Atomics pass through the target's CPU and RMA may not, so neither is ordered after the other.
   constexpr uint64_t kOrder = FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |
                               FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |
@@ -135,8 +135,9 @@ Info make_offer(const Interface& interface, fi_ep_type type, bool with_device_me
   if (type == FI_EP_MSG) describe_msg(*info, device);
   if (type == FI_EP_DGRAM) describe_dgram(*info, device);
   if (with_device_memory && type != FI_EP_DGRAM) {
-    info->tx_attr->caps |= FI_HMEM;
-    info->rx_attr->caps |= FI_HMEM;
+    // Collectives need host memory.
+    for (uint64_t* caps : {&info->tx_attr->caps, &info->rx_attr->caps})
+      *caps = (*caps | FI_HMEM) & ~FI_COLLECTIVE;
   }
   info->caps |= info->tx_attr->caps | info->rx_attr->caps | kReach;
   return info;

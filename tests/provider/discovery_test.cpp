@@ -40,7 +40,7 @@ TEST_CASE("RDM asks for no mode bits and no registration") {
 TEST_CASE("what weft cannot do is not offered") {
   const OwnedInfo hints = make_hints(FI_EP_RDM);
   SECTION("a capability") {
-    hints->caps |= GENERATE(FI_HMEM, FI_TRIGGER, FI_SHARED_AV, FI_COLLECTIVE, FI_MULTICAST);
+    hints->caps |= GENERATE(FI_HMEM, FI_TRIGGER, FI_SHARED_AV, FI_MULTICAST);
   }
   SECTION("an order between RMA and atomics") { hints->tx_attr->msg_order = FI_ORDER_RAW; }
   SECTION("an unknown traffic class") { hints->tx_attr->tclass = FI_TC_LABEL + 6; }

@@ -33,7 +33,7 @@ bool RendezvousSender::step(Context& send, Input input) noexcept {
 bool RendezvousSender::start(Held& held, Context& send) noexcept {
   if (!flow_.has_credits()) return false;
   if (const Status status = attempt([&] { ids_.assign(send); }); status != Status::kOk) {
-    reporter_.finish(held, send, status);
+    reporter_.finish_any(held, send, status);
     return true;
   }
   Exposure exposure;
@@ -54,7 +54,8 @@ bool RendezvousSender::start(Held& held, Context& send) noexcept {
   send.state = static_cast<uint8_t>(State::kRtsSent);
   in(State::kRtsSent).push_back(send);
   ++count_;
-  count_message(reporter_.counters.sent_rendezvous, send.capacity);
+  if ((send.flags & FI_COLLECTIVE) == 0)
+    count_message(reporter_.counters.sent_rendezvous, send.capacity);
   if (send.status != Status::kOk) conclude(held, send, std::exchange(send.status, Status::kOk));
   return true;
 }
@@ -63,6 +64,7 @@ bool RendezvousSender::send_rts(const Context& send, const Exposure& exposure,
                                 uint64_t head) noexcept {
   Header rts = header_of(Op::kRts, send);
   rts.id = send.id;
+  if ((send.flags & FI_COLLECTIVE) != 0) rts.flags |= Header::kCollective;
   if (!exposure.readable) rts.flags |= Header::kNotExposed;
   if (exposure.peer_may_revoke) rts.flags |= Header::kFinRevokes;
   const std::array payload{
@@ -162,7 +164,7 @@ void RendezvousSender::on_link_closed(Held& held) noexcept {
 // The receiver's verdict stands even if the link has ended, which kills the keys too.
 void RendezvousSender::finish(Held& held, Context& send) noexcept {
   --count_;
-  reporter_.finish(held, send, send.verdict);
+  reporter_.finish_any(held, send, send.verdict);
 }
 
 void RendezvousSender::abort(Held& held) noexcept {
