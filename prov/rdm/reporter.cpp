@@ -42,7 +42,6 @@ void Reporter::finish(Held& held, Context& operation) noexcept {
 
 // The buffer's release rides on the last part's entry, if that is an ordinary one.
 void Reporter::finish_part(Held& held, Context& part, Detail detail) noexcept {
-  if ((part.flags & FI_COLLECTIVE) != 0) return collectives->on_transfer_ended(held, part);
   Context& buffer = *std::exchange(part.whole, nullptr);
   MultiReceive(buffer).end_part();
   const bool rides = MultiReceive(buffer).can_be_released() && buffer.status == Status::kOk &&

@@ -162,9 +162,7 @@ void Operation::read_large(Held& held, const Arrival& arrival, const Step& step)
   Context& receive =
       held.alloc_context({.iovs = {&buffer, 1}, .user = this, .flags = FI_COLLECTIVE | FI_RECV});
   receive.kind = OpKind::kReceive;
-  receive.source = &arrival.from->source();
   receive.id = arrival.header.id;
-  receive.whole = context_;
   ++transfers_;
   arrival.from->start_rendezvous(held, receive, arrival.header.flags, *Rts::parse(arrival.payload));
 }
@@ -180,7 +178,6 @@ void Operation::on_transfer_ended(Held& held, Context& transfer) noexcept {
     if (transfer.capacity != 0) self.unannounced_.push_back(rank);
     self.on_send_failed(rank, transfer.data & (kFailed | kProbe), transfer.status);
   }
-  transfer.whole = nullptr;
   held.free_context(transfer);
 }
 

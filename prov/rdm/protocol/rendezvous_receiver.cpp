@@ -131,7 +131,7 @@ bool RendezvousReceiver::send_fins(Held& held) noexcept {
       fin.revokes = receive.access->remote.items[0].key;
     if (!flow_.send(fin)) return false;
     --count_;
-    reporter_.finish(held, *in(State::kFinDue).pop_front());
+    reporter_.finish_any(held, *in(State::kFinDue).pop_front(), receive.status);
   }
   return true;
 }
@@ -163,7 +163,8 @@ bool RendezvousReceiver::post_reads() noexcept {
 
 // A receive that only owed its FIN is over. Only its sender will not hear of it.
 void RendezvousReceiver::abort(Held& held) noexcept {
-  while (Context* receive = in(State::kFinDue).pop_front()) reporter_.finish(held, *receive);
+  while (Context* receive = in(State::kFinDue).pop_front())
+    reporter_.finish_any(held, *receive, receive->status);
   for (List<Context>& receives : lists_) give_up(held, receives);
   count_ = 0;
 }
