@@ -1,11 +1,15 @@
 # tests/hmem/ uses these too.
 fault_processes = files('actor.cpp', 'ledger.cpp', 'node.cpp', 'process.cpp', 'switchboard.cpp')
 fault_sources = fault_processes + files(
+  'collective_calls_test.cpp',
+  'collective_job_test.cpp',
+  'collective_test.cpp',
   'crowd.cpp',
   'death_test.cpp',
   'delivery_test.cpp',
   'flood_test.cpp',
   'host_test.cpp',
+  'member.cpp',
   'model.cpp',
   'nic_test.cpp',
   'player.cpp',

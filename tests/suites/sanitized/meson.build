@@ -8,7 +8,7 @@ if sanitizer == 'thread'
         'env': {'FI_WEFT_LOCK': 'spin'},
       },
       'threads in cuda memory': on_gpu + {'run': ['on_stand_in', 'gpu_fabtests', 'cuda', '--only', '*thread*', '*auto_progress*']},
-      'faults on soft0': faults + {'run': ['fault_tests', '[nic]~[figures],[random]']},
+      'faults on soft0': faults + {'run': ['fault_tests', '[nic]~[figures],[random],[auto]']},
       'faults in shared memory': faults + {'run': ['shm_fault_tests', '[nic]~[figures]', '[random]']},
       'threads that allocate, send and free': {
         'run': ['memory_tests', '[threads]'],
