@@ -291,7 +291,7 @@ TEST_CASE("closing an endpoint discards its collectives, and fails the others'",
     team.join({0, 1, 2});
     for (int i = 0; i < 3; ++i) team.post(2, {FI_ALLTOALL, count});
     team.post(0, {FI_ALLTOALL, count});
-    for (int turn = 0; turn < 20; ++turn) team.drive();
+    team.drive_a_while();
     team[2].objects.close(&team[2].groups[0].handle->fid);
     team[2].objects.close(&team[2].ep->fid);
     team[2].drive();

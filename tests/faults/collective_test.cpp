@@ -120,13 +120,15 @@ TEST_CASE("a barrier and a join wait for the last member", "[collective]") {
     const std::vector<size_t> all{0, 1, 2, 3, 4};
     Team team(all.size());
     for (size_t index = 1; index < all.size(); ++index) team[index].join(team.names(all));
-    for (int turn = 0; turn < 200; ++turn) team.drive();
+    team.drive_a_while();
     for (size_t index = 1; index < all.size(); ++index)
       expect(team[index].groups[0].join_error == -1, "a join waits");
     team[0].join(team.names(all));
     team.wait();
+    for (const size_t index : all) team.post(index, {FI_ALLTOALL});  // connects them all
+    team.expect_right();
     for (size_t index = 1; index < all.size(); ++index) team.post(index, {FI_BARRIER});
-    for (int turn = 0; turn < 200; ++turn) team.drive();
+    team.drive_a_while();
     for (size_t index = 1; index < all.size(); ++index)
       expect(!team[index].calls[0].ended, "a barrier waits");
     const Call& last = team.post(0, {FI_BARRIER});
@@ -268,7 +270,7 @@ TEST_CASE("a root runs only so far ahead of the others", "[collective]") {
       team.post(0, {FI_BROADCAST, 1, 0, seed});
       if (seed == 30) team.wait();
     }
-    for (int turn = 0; turn < 200; ++turn) team.drive();
+    team.drive_a_while();
     expect(!team[0].calls[31].ended, "the 32nd call waits for the other member");
     expect(fi_barrier(team[0].ep, fi_mc_addr(group.handle), nullptr) == -FI_EAGAIN,
            "a group takes 1024 calls");

@@ -4,6 +4,7 @@
 
 #include "tests/faults/member.hpp"
 #include "tests/faults/process.hpp"
+#include "util/backoff.hpp"
 
 namespace weft::faults {
 
@@ -24,6 +25,10 @@ class Team {
     bool done = true;
     for (Member& member : members) done = member.drive() && done;
     return done;
+  }
+  // Long enough for something that ought not to happen.
+  void drive_a_while() {
+    poll_until(Deadline(50ms), [this] { return drive(); });
   }
   void wait() {
     await("every call and join ends", [this] { return drive(); });
