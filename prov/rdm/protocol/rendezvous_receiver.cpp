@@ -30,7 +30,8 @@ void RendezvousReceiver::start(Held& held, Context& receive, uint8_t flags,
   receive.received = rts.length;
   Access access;
   size_t lacking = access.size = std::min(rts.length, receive.capacity);
-  count_message(reporter_.counters.received_rendezvous, access.size);
+  if ((flags & Header::kCollective) == 0)
+    count_message(reporter_.counters.received_rendezvous, access.size);
   if (access.size == 0) return step(receive, Input::kOver);
   for (const Segment& segment : rts.segments) access.add_remote(segment, lacking);
   receive.status = attempt([&] { held.keep_access(receive, access).flags = flags; });

@@ -54,7 +54,7 @@ struct Relay::Listing final : Attachment {
 // FI_RMA_EVENT has every access served by the CPU.
 Relay::Relay(Domain& domain) : served_(domain), info_(domain.offer(FI_EP_RDM)) {
   if (!info_) Log().fail(Status::kNotSupported, "%s has no RDM endpoints", domain.name().c_str());
-  info_->caps &= ~(FI_SOURCE | FI_SOURCE_ERR | FI_AV_USER_ID | FI_NAMED_RX_CTX);
+  info_->caps &= ~(FI_SOURCE | FI_SOURCE_ERR | FI_AV_USER_ID | FI_NAMED_RX_CTX | FI_COLLECTIVE);
   info_->tx_attr->caps &= info_->caps;
   info_->rx_attr->caps &= info_->caps;
   info_->tx_attr->op_flags = info_->rx_attr->op_flags = 0;
