@@ -10,6 +10,7 @@
 #include "prov/verbs/fabric.hpp"
 #include "prov/verbs/hmem/bounce_buffers.hpp"
 #include "prov/verbs/hmem/device_memory.hpp"
+#include "prov/verbs/msg/notices.hpp"
 #include "prov/verbs/msg/relay.hpp"
 #include "prov/verbs/port_choice.hpp"
 #include "prov/verbs/region_keys.hpp"
@@ -53,6 +54,7 @@ class Domain final : public DomainBase {
   // The first opens it if need be. The second is null until then.
   msg::Relay& open_relay();
   msg::Relay* relay();
+  msg::Notices& notices() noexcept { return notices_; }
   // Null unless one is bound.
   Eq* eq() const noexcept { return eq_.get(); }
 
@@ -89,6 +91,7 @@ class Domain final : public DomainBase {
   DomainEngine engine_;
   Use<Eq> eq_;
   std::unique_ptr<Attachment> port_watch_;
+  msg::Notices notices_;
   std::mutex relay_mutex_;
   std::unique_ptr<msg::Relay> relay_;
 };

@@ -1,8 +1,11 @@
 // Collectives among processes, some of which die, fall silent or lose their connections.
 
+#include <cstring>
+
 #include "tests/faults/team.hpp"
 #include "tests/support/catch.hpp"
 #include "util/backoff.hpp"
+#include "weft/fi_ext_weft.h"
 
 namespace weft::faults {
 namespace {
@@ -168,13 +171,58 @@ TEST_CASE("a member that dies with its large message offered gives an error", "[
   job.close();
 }
 
+TEST_CASE("a join is not answered by what a member sent before it restarted", "[collective]") {
+  in_process([] {
+    Team team(2);
+    const std::vector<Address> names = team.names({0, 1});
+    const auto await_connections = [&](uint64_t count) {
+      await("the first member's connections", [&] {
+        fi_weft_ops_stat* ops = nullptr;
+        fi_weft_counters counters{};
+        succeed(fi_open_ops(&team[0].ep->fid, FI_WEFT_OPS_STAT, 0, reinterpret_cast<void**>(&ops),
+                            nullptr),
+                "fi_open_ops");
+        team.drive();
+        return ops->read(team[0].ep, &counters, sizeof counters) == 0 &&
+               counters.connections == count;
+      });
+    };
+    team[1].join(names);
+    await_connections(1);
+    team.drive_a_while();
+    team.members.pop_back();
+    await_connections(0);
+    OwnedInfo same = find_collective_info(Member::kCaps);
+    std::memcpy(same->src_addr, names[1].data(), names[1].size());
+    team.members.emplace_back(std::move(same));
+    team.join({0, 1});
+    for (const size_t member : {0, 1}) team.post(member, {});
+    team.expect_right();
+  });
+}
+
+TEST_CASE("a large message for a group that its receiver has closed fails", "[collective]") {
+  const bool closes_first = GENERATE(false, true);
+  in_process([closes_first] {
+    Team team(2);
+    team.join({0, 1});
+    const auto leave = [&] { team[1].objects.close(&team[1].groups.back().handle->fid); };
+    if (closes_first) leave();
+    const Call& call = team.post(0, {FI_BROADCAST, 1 << 18, 0});
+    team.drive_a_while();
+    if (!closes_first) leave();
+    team.wait();
+    expect(call.entry.err == FI_EREMOTEIO, "the root hears that its message was not taken");
+  });
+}
+
 // The survivor first idles until its own sends are confirmed, so that only its wait is left to
 // keep the connection under watch.
 TEST_CASE("a silent member is found by one that only waits for it", "[collective][verbs]") {
-  Job job(2, {"FI_WEFT_PEER_TIMEOUT=1", "FI_WEFT_LINGER=0"}, {"SOFTVERBS_FAULTS=silence=100"});
+  Job job(2, {"FI_WEFT_PEER_TIMEOUT=3", "FI_WEFT_LINGER=0"}, {"SOFTVERBS_FAULTS=silence=100"});
   job.join();
   job.each([](Member& member) {
-    poll_until(Deadline(600ms), [&] { return !member.drive(); });
+    poll_until(Deadline(1800ms), [&] { return !member.drive(); });
     const Group& group = member.groups.back();
     if (group.rank == 1) return use_up_requests(member);
     member.post(group, {FI_BROADCAST, 1, 1});

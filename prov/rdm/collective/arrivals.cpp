@@ -44,8 +44,32 @@ void Arrivals::forget_keys(const PeerName& sender, const Association& from) noex
   });
 }
 
-void Arrivals::forget(const PeerName& sender, const Association& from) noexcept {
-  for_each_from(sender, from, [](Arrival& arrival) { arrival.from = nullptr; });
+void Arrivals::forget(const PeerName& sender, const Association& from, bool has_failed) noexcept {
+  for_each_from(sender, from, [=](Arrival& arrival) {
+    arrival.from = nullptr;
+    arrival.is_orphan = has_failed;
+  });
+}
+
+void Arrivals::drop_if(const std::function<bool(const Arrival&)>& is_unwanted) noexcept {
+  for (auto& known : senders_) {
+    Sender& sender = known.second;
+    std::erase_if(sender.by_tag, [&](const auto& kept) {
+      const Arrival& arrival = kept.second;
+      if (!is_unwanted(arrival)) return false;
+      if (arrival.from != nullptr) decline(*arrival.from, arrival.header);
+      sender.bytes -= cost_of_payload(arrival.payload.size());
+      return true;
+    });
+  }
+  std::erase_if(senders_, [](const auto& known) { return known.second.by_tag.empty(); });
+}
+
+void Arrivals::decline(Association& from, const Header& header) noexcept {
+  if (header.op != Op::kRts) return;
+  const Status status = attempt(
+      [&] { from.flow().queue_control({.op = Op::kFin, .id = header.id, .data = kNotReceived}); });
+  if (status != Status::kOk) from.flow().fail(status);
 }
 
 }  // namespace weft::rdm::collective

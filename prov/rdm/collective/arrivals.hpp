@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -13,6 +14,7 @@ struct Arrival {
   Association* from;  // null once it has ended
   Header header;
   std::vector<std::byte> payload;
+  bool is_orphan = false;  // whether that ended in failure
 };
 
 // The messages of collectives that no step has taken yet. They are kept apart from the Matcher's,
@@ -28,7 +30,10 @@ class Arrivals {
   // For when a link has closed: the large messages that it has offered can no longer be read.
   void forget_keys(const PeerName& sender, const Association& from) noexcept;
   // The association has ended. Its messages stay.
-  void forget(const PeerName& sender, const Association& from) noexcept;
+  void forget(const PeerName& sender, const Association& from, bool has_failed) noexcept;
+  // Tells the senders of the large ones.
+  void drop_if(const std::function<bool(const Arrival&)>& is_unwanted) noexcept;
+  static void decline(Association& from, const Header& header) noexcept;
 
  private:
   struct Sender {

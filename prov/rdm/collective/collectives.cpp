@@ -1,5 +1,6 @@
 #include "prov/rdm/collective/collectives.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 namespace weft::rdm::collective {
@@ -83,7 +84,32 @@ void Collectives::run(Held& held, Group& group) noexcept {
 void Collectives::leave(fi_addr_t address) {
   Group& group = groups_.at(address);
   group.close();
-  if (!group.linked()) groups_.erase(address);
+  erase_closed_groups();
+}
+
+void Collectives::erase_closed_groups() noexcept {
+  constexpr size_t kMostClosedTags = 4096;
+  std::erase_if(groups_, [this](const auto& known) {
+    if (!known.second.is_closed() || known.second.linked()) return false;
+    const uint64_t tag = known.second.tag();
+    if (closed_tags_.size() == kMostClosedTags) closed_tags_.erase(closed_tags_.begin());
+    static_cast<void>(attempt([&] { closed_tags_.insert(tag); }));
+    arrivals_.drop_if([tag](const Arrival& arrival) { return arrival.header.tag == tag; });
+    return true;
+  });
+}
+
+// A member may have sent its part and gone. But its part of a join that has not begun here would be
+// taken for that of its next join. While a join runs, the tag of its group is not known.
+void Collectives::drop_orphans() noexcept {
+  if (!has_orphans_ || busy_.find([](Group& group) { return group.is_joining(); }) != nullptr)
+    return;
+  has_orphans_ = false;
+  arrivals_.drop_if([this](const Arrival& arrival) {
+    return arrival.is_orphan && std::ranges::none_of(groups_, [&](const auto& known) {
+             return known.second.tag() == arrival.header.tag;
+           });
+  });
 }
 
 void Collectives::discard(Held& held) noexcept {
@@ -93,6 +119,7 @@ void Collectives::discard(Held& held) noexcept {
 
 void Collectives::on_message(Association& from, const Header& header, Bytes payload) {
   if (stopped_ || (header.op == Op::kCollective && (header.data & kProbe) != 0)) return;
+  if (closed_tags_.contains(header.tag)) return Arrivals::decline(from, header);
   arrivals_.keep(from, header, payload);
   if (!busy_.empty()) engine_.request_advance();
 }
@@ -110,8 +137,11 @@ void Collectives::on_link_closed(const Association& association) noexcept {
 // One that was closed for being idle has lost nothing, and the next tick opens another if need be.
 // One that never had a link has not either, and a probe will tell whether its peer is there.
 void Collectives::on_association_ended(Association& association) noexcept {
-  arrivals_.forget(association.peer(), association);
-  if (association.state() == Association::State::kClosed) return;
+  const bool has_failed = association.state() != Association::State::kClosed;
+  arrivals_.forget(association.peer(), association, has_failed);
+  if (!has_failed) return;
+  has_orphans_ = true;
+  drop_orphans();
   if (const Flow& flow = association.flow(); flow.links_had() != 0) {
     for (auto& known : groups_) known.second.members().lose(flow.peer(), flow.error());
   }
@@ -130,11 +160,8 @@ void Collectives::advance(Held& held) noexcept {
     any_closed = any_closed || group.is_closed();
   }
   advancing_ = false;
-  if (any_closed) {
-    std::erase_if(groups_, [](const auto& known) {
-      return known.second.is_closed() && !known.second.linked();
-    });
-  }
+  if (any_closed) erase_closed_groups();
+  drop_orphans();
   if (std::exchange(watch_due_, false)) watch_members(held);
 }
 

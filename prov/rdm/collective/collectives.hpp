@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "prov/rdm/collective/group.hpp"
 #include "prov/rdm/collective/listener.hpp"
@@ -33,6 +34,8 @@ class Collectives final : public Listener {
   class Handle;
 
   void leave(fi_addr_t address);
+  void erase_closed_groups() noexcept;
+  void drop_orphans() noexcept;
   void run(Held& held, Group& group) noexcept;
   bool follows_a_like_join(Group& group) noexcept;
 
@@ -41,7 +44,9 @@ class Collectives final : public Listener {
   bool stopped_ = false;
   bool advancing_ = false;
   bool watch_due_ = false;
+  bool has_orphans_ = false;
   Arrivals arrivals_;
+  std::set<uint64_t> closed_tags_;     // of recent groups, for which others may still send
   std::map<fi_addr_t, Group> groups_;  // a closed one stays until its operations have ended
   List<Group> busy_;                   // those with operations; joins are in their order
 };

@@ -19,6 +19,8 @@ class Group : public ListHook<> {
 
   Members& members() noexcept { return members_; }
   bool is_joining() const noexcept { return state_ == State::kJoining; }
+  // Of its messages. Until the join has ended, it is the members' fingerprint.
+  uint64_t tag() const noexcept { return shared_.tag; }
   bool is_closed() const noexcept { return handle_ == nullptr; }
   bool idle() const noexcept { return operations_.empty(); }
 

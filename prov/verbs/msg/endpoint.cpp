@@ -131,11 +131,14 @@ void Endpoint::create_qp(Held& held) {
                                                 .max_recv_wr = static_cast<uint32_t>(receive_depth),
                                                 .max_send_sge = send_sges,
                                                 .max_recv_sge = receive_sges}});
-    engine_.add(held, qp->qp_num, *this);
-    qp_ = qp;
     qp_number_ = qp->qp_num;
+    if (domain().relays_cq_data() || device_memory_ != nullptr) domain().notices().open(qp_number_);
+    engine_.add(held, qp_number_, *this);
     if (domain().relays_cq_data()) engine_.enable_flush(held, *this);
+    qp_ = qp;
   } catch (...) {
+    if (qp_number_ != 0) domain().notices().close(qp_number_), engine_.remove(held, qp_number_);
+    qp_number_ = 0;
     connection_.destroy_qp();
     engine_.release_cq(held, cq, cq_demand_);
     throw;
@@ -212,12 +215,14 @@ void Endpoint::destroy_qp(Held& held) {
   if (qp_ == nullptr) return;
   unregister_from_stat();
   ibv_cq* cq = qp_->send_cq;
+  if (Relay* relay = domain().relay())
+    static_cast<void>(attempt([&] { relay->collect(), flush(held); }));
   connection_.close();
   engine_.drain(held);
   connection_.destroy_qp();
   qp_ = nullptr;
   engine_.drain(held);
-  static_cast<void>(attempt([&] { take_notices(held); }));
+  domain().notices().close(qp_number_);
   engine_.remove(held, qp_number_);
   engine_.release_cq(held, cq, cq_demand_);
   job_.reset();

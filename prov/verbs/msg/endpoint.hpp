@@ -68,11 +68,12 @@ class Endpoint final : public DirectEndpoint {
   Status post_receipt(Held& held, const Segment& read_back) noexcept;
   void flush(Held& held) override;
   void end_relayed(Held& held);
-  void take_notices(Held& held);
   void keep_alive(Held& held) override;
-  // Several drivers never flush what is posted once the connection has broken.
+  // Several drivers never flush what is posted once the connection has broken. A relayed
+  // operation ends by itself.
   bool is_stranded() const noexcept override {
-    return connection_.has_settled() && (sends_.awaits_any() || own_receives_.count() != 0 || job_);
+    return connection_.has_settled() && !job_ &&
+           (sends_.awaits_any() || own_receives_.count() != 0);
   }
   void reap(Held& held) override { destroy_qp(held); }
   void on_completion(Held& held, const ibv_wc& completion) override;

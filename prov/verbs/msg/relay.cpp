@@ -151,25 +151,17 @@ auto Relay::start(const Transfer& transfer, const Access& access, const Address&
   throw Error{thrown != Status::kOk ? thrown : status};
 }
 
-// The entry of a write is in the CQ before its initiator hears that it is done.
-auto Relay::take_notice(uint32_t qp, std::optional<uint32_t> data) -> std::optional<Notice> {
-  const std::lock_guard guard(mutex_);
-  collect();
-  const auto oldest = notices_.lower_bound(qp);
-  if (oldest == notices_.end() || oldest->first != qp || (data && *data != oldest->second.data))
-    return {};
-  return notices_.extract(oldest).mapped();
-}
-
 void Relay::collect() noexcept {
+  const std::lock_guard guard(mutex_);
   for (;;) {
     fi_cq_data_entry entry{};
     fi_cq_err_entry error{};
     const ssize_t count = fi_cq_read(cq_.get(), &entry, 1);
     if (count != 1 && (count != -FI_EAVAIL || fi_cq_readerr(cq_.get(), &error, 0) != 1)) return;
     if ((entry.flags & FI_REMOTE_WRITE) != 0) {
-      const Notice notice{static_cast<uint32_t>(entry.data), entry.len};
-      static_cast<void>(attempt([&] { notices_.emplace(entry.data >> 32, notice); }));
+      const Notices::Notice notice{static_cast<uint32_t>(entry.data), entry.len};
+      static_cast<void>(
+          attempt([&] { served_.notices().add(static_cast<uint32_t>(entry.data >> 32), notice); }));
     } else if (const auto ended = jobs_.extract(count == 1 ? entry.op_context : error.op_context)) {
       ended.mapped()->status.store(count == 1 ? Status::kOk : from_errno(error.err));
     }
@@ -185,7 +177,6 @@ void Relay::run() noexcept {
   while (!stopping_) {
     if (fi_trywait(&served_.fabric(), &queue, 1) == 0) poll(sources.data(), sources.size(), -1);
     if (std::exchange(sources[0].revents, 0) != 0) wake_.clear();
-    const std::lock_guard guard(mutex_);
     collect();
   }
 }

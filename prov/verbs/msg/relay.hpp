@@ -2,7 +2,6 @@
 
 #include <map>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <unordered_map>
 
@@ -35,12 +34,6 @@ class Relay {
     std::atomic<Status> status{Status::kAgain};
   };
 
-  // Of a peer's write with CQ data.
-  struct Notice {
-    uint32_t data;
-    size_t length;
-  };
-
   explicit Relay(Domain& domain);
   ~Relay();
 
@@ -54,8 +47,9 @@ class Relay {
   // domain's engine is woken to flush when a job gets its status, and when a notice comes.
   std::shared_ptr<Job> start(const Transfer& transfer, const Access& access, const Address& peer,
                              uint32_t peers_qp);
-  // The oldest for a queue pair. With `data`, only if it has that.
-  std::optional<Notice> take_notice(uint32_t qp, std::optional<uint32_t> data = {});
+  // Gives jobs their statuses, and the domain its notices, without waiting for the thread. A
+  // write's notice is there to collect before its initiator hears that it is done.
+  void collect() noexcept;
 
  private:
   struct Closer {
@@ -67,7 +61,6 @@ class Relay {
   struct Listing;
 
   fi_addr_t index_of(const Address& relay);
-  void collect() noexcept;
   void run() noexcept;
 
   Domain& served_;
@@ -78,7 +71,6 @@ class Relay {
   std::mutex mutex_;
   std::unordered_map<void*, std::shared_ptr<Job>> jobs_;
   std::map<Address, fi_addr_t> peers_;
-  std::multimap<uint32_t, Notice> notices_;  // by the queue pair
   Owned<fid_ep> endpoint_;
   uint16_t port_ = 0;
   std::atomic<bool> stopping_{false};

@@ -108,15 +108,8 @@ Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access
 
 void Endpoint::flush(Held& held) {
   if (job_ && job_->status != Status::kAgain) end_relayed(held);
-  if (domain().relays_cq_data()) take_notices(held);
-}
-
-// Where CQ data takes a receive, a notice that is left at the end is of no more use.
-void Endpoint::take_notices(Held& held) {
-  Relay* relay = domain().relay();
-  if (relay == nullptr) return;
-  while (const std::optional<Relay::Notice> notice = relay->take_notice(qp_number_)) {
-    if (!domain().relays_cq_data()) continue;
+  if (!domain().relays_cq_data()) return;
+  while (const auto notice = domain().notices().take(qp_number_, {})) {
     Context& entry = held.alloc_context({.flags = kNoticeFlags, .data = notice->data});
     entry.capacity = entry.received = notice->length;
     complete(held, entry);
@@ -127,6 +120,7 @@ void Endpoint::end_relayed(Held& held) {
   const std::shared_ptr<Relay::Job> job = std::move(job_);
   Context& context = *relayed_.pop_front();
   sends_.restore_room(withheld_room_);
+  if (connection_.has_settled()) engine_.schedule_reaping();
   context.status = job->status;
   if (context.status == Status::kOk && job->takes_receive) {
     ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE_WITH_IMM};
@@ -301,7 +295,8 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
 
 void Endpoint::on_device_write(Context& entry) {
   if (Relay* relay = entry.received == 0 ? domain().relay() : nullptr) {
-    const auto notice = relay->take_notice(qp_number_, static_cast<uint32_t>(entry.data));
+    relay->collect();
+    const auto notice = domain().notices().take(qp_number_, static_cast<uint32_t>(entry.data));
     if (notice) entry.received = notice->length;
   }
   device_memory_->flush_targets(device_options_.means());
