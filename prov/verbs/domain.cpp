@@ -62,7 +62,7 @@ void Domain::open_device_memory(const fi_info& info) {
 
 msg::Relay& Domain::open_relay() {
   const std::lock_guard guard(relay_mutex_);
-  if (!relay_) relay_ = std::make_unique<msg::Relay>(*this);
+  if (!relay_) relay_ = std::make_unique<msg::Relay>(*fabric_, offer(FI_EP_RDM), engine_, notices_);
   return *relay_;
 }
 

@@ -9,8 +9,8 @@ from support import SOURCE, Case
 PREFIX = SOURCE / "build/conda/intel"
 # The two MPIs have one ABI, and conda-forge has no headers for Intel's.
 PROGRAM = SOURCE / "build/conda/mpich/weft-mpi-test"
-ACTIVATED = {"under": ["sh", "-c", f'. {PREFIX}/etc/conda/activate.d/mpivars.activate.sh; exec "$@"',
-                       "sh"],
+ACTIVATE = PREFIX / "etc/conda/activate.d/mpivars.activate.sh"
+ACTIVATED = {"under": ["sh", "-c", f'. {ACTIVATE}; exec "$@"', "sh"],
              "CONDA_PREFIX": PREFIX, "PATH": f"{PREFIX}/bin:{os.environ['PATH']}"}
 
 

@@ -4,8 +4,6 @@
 #include <rdma/fi_cm.h>
 
 #include "prov/rdm/endpoint.hpp"
-#include "prov/verbs/domain.hpp"
-#include "prov/verbs/offers.hpp"
 #include "util/thread.hpp"
 
 namespace weft::verbs::msg {
@@ -52,8 +50,10 @@ struct Relay::Listing final : Attachment {
 };
 
 // FI_RMA_EVENT has every access served by the CPU.
-Relay::Relay(Domain& domain) : served_(domain), info_(domain.offer(FI_EP_RDM)) {
-  if (!info_) Log().fail(Status::kNotSupported, "%s has no RDM endpoints", domain.name().c_str());
+Relay::Relay(fid_fabric& fabric, Info offer, DomainEngine& engine, Notices& notices)
+    : fabric_(fabric), engine_(engine), notices_(notices), info_(std::move(offer)) {
+  if (!info_)
+    Log().fail(Status::kNotSupported, "this needs RDM endpoints, which the device cannot have");
   info_->caps &= ~(FI_SOURCE | FI_SOURCE_ERR | FI_AV_USER_ID | FI_NAMED_RX_CTX | FI_COLLECTIVE);
   info_->tx_attr->caps &= info_->caps;
   info_->rx_attr->caps &= info_->caps;
@@ -62,7 +62,7 @@ Relay::Relay(Domain& domain) : served_(domain), info_(domain.offer(FI_EP_RDM)) {
   info_->domain_attr->mr_mode |= FI_MR_HMEM;
   fi_av_attr av_attr{};
   fi_cq_attr cq_attr{.format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD};
-  open_into(domain_, [&](auto made) { return fi_domain(&domain.fabric(), &*info_, made, this); });
+  open_into(domain_, [&](auto made) { return fi_domain(&fabric, &*info_, made, this); });
   open_into(av_, [&](auto made) { return fi_av_open(domain_.get(), &av_attr, made, this); });
   open_into(cq_, [&](auto made) { return fi_cq_open(domain_.get(), &cq_attr, made, this); });
   open_into(endpoint_, [&](auto made) { return fi_endpoint(domain_.get(), &*info_, made, this); });
@@ -104,7 +104,7 @@ std::unique_ptr<Attachment> Relay::expose(const fi_mr_attr& attr, uint64_t flags
 }
 
 std::unique_ptr<Attachment> Relay::expose_for_cq_data(const iovec& memory, uint64_t& key) {
-  auto listing = std::make_unique<Listing>(static_cast<Domain&>(*domain_).regions(), key);
+  auto listing = std::make_unique<Listing>(static_cast<DomainBase&>(*domain_).regions(), key);
   listing->regions.add(
       key, {static_cast<std::byte*>(memory.iov_base), reinterpret_cast<uintptr_t>(memory.iov_base),
             memory.iov_len, FI_REMOTE_WRITE});
@@ -161,12 +161,12 @@ void Relay::collect() noexcept {
     if ((entry.flags & FI_REMOTE_WRITE) != 0) {
       const Notices::Notice notice{static_cast<uint32_t>(entry.data), entry.len};
       static_cast<void>(
-          attempt([&] { served_.notices().add(static_cast<uint32_t>(entry.data >> 32), notice); }));
+          attempt([&] { notices_.add(static_cast<uint32_t>(entry.data >> 32), notice); }));
     } else if (const auto ended = jobs_.extract(count == 1 ? entry.op_context : error.op_context)) {
       ended.mapped()->status.store(count == 1 ? Status::kOk : from_errno(error.err));
     }
-    served_.engine().schedule_flush();
-    served_.engine().wake();
+    engine_.schedule_flush();
+    engine_.wake();
   }
 }
 
@@ -175,7 +175,7 @@ void Relay::run() noexcept {
   fid* queue = &cq_->fid;
   fi_control(queue, FI_GETWAIT, &sources[1].fd);
   while (!stopping_) {
-    if (fi_trywait(&served_.fabric(), &queue, 1) == 0) poll(sources.data(), sources.size(), -1);
+    if (fi_trywait(&fabric_, &queue, 1) == 0) poll(sources.data(), sources.size(), -1);
     if (std::exchange(sources[0].revents, 0) != 0) wake_.clear();
     collect();
   }

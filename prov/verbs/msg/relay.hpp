@@ -7,12 +7,10 @@
 
 #include "core/context.hpp"
 #include "core/info.hpp"
+#include "prov/verbs/domain_engine.hpp"
+#include "prov/verbs/msg/notices.hpp"
 #include "util/address.hpp"
 #include "util/fd.hpp"
-
-namespace weft::verbs {
-class Domain;
-}
 
 namespace weft::verbs::msg {
 
@@ -34,7 +32,8 @@ class Relay {
     std::atomic<Status> status{Status::kAgain};
   };
 
-  explicit Relay(Domain& domain);
+  // `offer` is for RDM on the MSG domain's device. The last two are that domain's.
+  Relay(fid_fabric& fabric, Info offer, DomainEngine& engine, Notices& notices);
   ~Relay();
 
   static bool takes(const Transfer& transfer, const Access& access) noexcept;
@@ -63,7 +62,9 @@ class Relay {
   fi_addr_t index_of(const Address& relay);
   void run() noexcept;
 
-  Domain& served_;
+  fid_fabric& fabric_;
+  DomainEngine& engine_;
+  Notices& notices_;
   Info info_;
   Owned<fid_domain> domain_;
   Owned<fid_av> av_;
