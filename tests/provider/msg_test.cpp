@@ -103,7 +103,7 @@ TEST_CASE("without FI_RX_CQ_DATA, a write's CQ data takes no receive") {
   }
   CHECK((region == data));
   REQUIRE(fi_write(ep, "x", 1, nullptr, 0, address, fi_mr_key(mr), nullptr) == 0);
-  REQUIRE(fi_inject(ep, "m", 1, 0) == 0);
+  REQUIRE(fi_send(ep, "m", 1, nullptr, 0, nullptr) == 0);
   CHECK(target.next(&initiator).op_context == &message);
   CHECK((message == 'm' && region.front() == 'x'));
 }
