@@ -36,6 +36,8 @@ class Buffers {
   bool write(Iovs list, size_t offset, Bytes data) noexcept;
   // Ends a pipeline: what was written is on the device, and the stages are given back.
   bool settle() noexcept;
+  // The same, for an operation that will go through its list again.
+  void start_over() noexcept { settle(), written_ = 0; }
   // For an operation that has put `size` bytes into the list, by write() or through a NIC. They are
   // visible on the device afterwards.
   bool make_visible(Iovs list, size_t size) noexcept;

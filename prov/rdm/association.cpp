@@ -166,9 +166,11 @@ void Association::on_packet(Held& held, const Header& header, Bytes payload) {
     case Op::kCts: return rendezvous_sender_.on_packet(held, header);
     case Op::kData:
     case Op::kShare: return rendezvous_receiver_.on_packet(header, payload);
-    case Op::kWriteNotice: return responder_.make_writes_visible(), rma_.on_packet(source_, header);
+    case Op::kWriteNotice: return responder_.on_write_notice(source_, header);
     case Op::kRequest: return responder_.on_packet(source_, header, payload);
     case Op::kReply: return requester_.on_packet(held, header, payload);
+    case Op::kRepeat: return responder_.on_repeat(payload);
+    case Op::kRepeated: return rma_.on_repeated(header, payload);
     case Op::kClose: return step(AssociationInput::kCloseReceived);
     case Op::kThrottle: return eager_.on_throttle(header), open_fast_path();
     case Op::kBye: return recovery_.on_bye();
@@ -212,8 +214,9 @@ void Association::on_completed(Held& held, Context& operation, bool done) noexce
 bool Association::flush(Held& held) noexcept {
   bool done = true;
   if (!has_ended() && flow_.begin_flush()) {
+    done = responder_.flush_repeated();
     if (flow_.phase() == Flow::Phase::kRepairing) repair(held);
-    done = flow_.is_up() && flush_protocols(held);
+    done = flow_.is_up() && flush_protocols(held) && done;
     done = flow_.end_flush() && done;
     eager_.on_flushed(held);
   }

@@ -129,7 +129,8 @@ class Link {
 
   // Prepares the buffers of an operation that has an Access, for read() or write(). False if the
   // link cannot reach them, so that the data has to travel in packets, or if it has set the status
-  // because one is bad. A receive has FI_RECV, and RMA has FI_READ or FI_WRITE.
+  // because one is bad. A receive has FI_RECV, and RMA has FI_READ or FI_WRITE. It holds for this
+  // link alone.
   virtual bool pin(Context& operation) noexcept = 0;
   // These move the Access's bytes from `posted` on. After kAgain a part may be under way, and the
   // next call goes on. A read takes the operation, and a write does if `last` is set, even if they
@@ -139,8 +140,8 @@ class Link {
   // Whether read() and write() of this RMA would not have to wait for the keys of its regions on
   // the peer's port. If they would, it asks for those.
   virtual bool knows_keys(const Access& /*rma*/) noexcept { return true; }
-  // For a link that `asks_for_keys`, before RMA starts. kAgain until the peer has answered, and
-  // then FI_ENOMEM if its port cannot reach a region. It never reports a break.
+  // For a link that `asks_for_keys`, before RMA starts or is repeated. kAgain until the peer has
+  // answered, and then FI_ENOMEM if its port cannot reach a region. It never reports a break.
   virtual Status await_keys(const Access& /*rma*/) noexcept { return Status::kOk; }
   // How far its port is from the GPU of this region, in any unit.
   virtual unsigned distance_to(hmem::Region& /*region*/) { return 0; }

@@ -35,6 +35,10 @@ class Endpoint final : public EndpointBase {
   fi_weft_counters counters() noexcept { return worker_.counters(); }
 
   Progress& progress() noexcept { return *progress_; }
+  // See the Engine. Call it before the endpoint is enabled.
+  void serve_behind(Gate& gate, hmem::Memory* devices) noexcept {
+    worker_.engine().serve_behind(gate, devices);
+  }
 
   // It finds no peer unless the endpoint is enabled and can send.
   [[gnu::always_inline]] bool send_at_once(Held& held, const Transfer& transfer) noexcept {

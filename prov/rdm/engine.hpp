@@ -36,6 +36,11 @@ class alignas(kCacheLine) Engine final : public ProgressSource {
 
   // For peers' operations on device memory.
   void serve_by(hmem::Means means) noexcept { target_.means = means; }
+  // Has peers' operations pass a gate. The regions are then of this device memory, if of any.
+  void serve_behind(Gate& gate, hmem::Memory* devices) noexcept {
+    target_.gate = &gate;
+    target_.devices = devices;
+  }
 
   void progress() override;
   // One turn of the loop. Returns whether there was anything.

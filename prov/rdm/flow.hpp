@@ -88,6 +88,10 @@ class Flow {
   bool has_credits() const noexcept { return credits_.can_start_operation(); }
   // False if the packet has to wait: for a credit, for room, or for the flow to be up.
   bool send(const Packet& packet) noexcept { return is_up() && transmit(packet); }
+  // The same for a packet that has no number, and so need not wait for the end of a repair.
+  bool send_unnumbered(const Packet& packet) noexcept {
+    return phase_ >= Phase::kRepairing && transmit(packet);
+  }
   // Takes the answer of a call to the link, records a break, and returns whether it was kOk.
   bool check(Status status) noexcept;
   // Makes calls to the link for an operation that has an Access, and notes which work is its own.
@@ -117,7 +121,9 @@ class Flow {
 
   // Accounts for a packet, and returns whether it is to be handled. `from` is null for a handover.
   bool admit(const Link* from, const Header& header) noexcept;
-  // The same in steps, for the fast path of numbered packets. The second is for each packet, and
+  // The serial number of the link that brought the packet just admitted.
+  uint64_t admitting_link() const noexcept { return inlet_.link(); }
+  // admit() in steps, for the fast path of numbered packets. The second is for each packet, and
   // changes nothing if it returns false. The third is for all of them.
   [[gnu::always_inline]] bool admits_at_once(const Link* from) const noexcept {
     return from == fast_inlet_;

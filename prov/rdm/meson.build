@@ -18,6 +18,7 @@ rdm = declare_dependency(
     'peers.cpp',
     'protocol/device_target.cpp',
     'protocol/eager.cpp',
+    'protocol/emulation.cpp',
     'protocol/rendezvous_receiver.cpp',
     'protocol/rendezvous_sender.cpp',
     'protocol/requester.cpp',

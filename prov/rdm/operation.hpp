@@ -68,6 +68,17 @@ inline Status status_of(uint64_t verdict) noexcept {
   return verdict == kCancelled ? Status::kCanceled : Status::kRemoteIo;
 }
 
+// How an operation ends whose target has given this result.
+inline Status status_of(Request::Result result) noexcept {
+  switch (result) {
+    case Request::Result::kDone:
+    case Request::Result::kNotShared: return Status::kOk;
+    case Request::Result::kRefused: return Status::kNoAccess;
+    case Request::Result::kShutOut: return Status::kCanceled;
+    default: return Status::kRemoteIo;
+  }
+}
+
 // The sends of an association that wait for their receiver's verdict, by their id on the wire.
 class SendIds {
  public:

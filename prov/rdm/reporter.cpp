@@ -61,14 +61,16 @@ void Reporter::release(Held& held, Context& buffer) noexcept {
   held.free_context(buffer);
 }
 
-void Reporter::report_remote(const Source& source, uint64_t flags, size_t size,
-                             uint64_t data) noexcept {
+void Reporter::report_remote(const Source& source, uint64_t flags, size_t size, uint64_t data,
+                             Status status) noexcept {
   const bool has_entry = (flags & FI_REMOTE_CQ_DATA) != 0;
   if (!has_entry && !rx_.counting) return;
   Context event{};
   event.flags = flags | (has_entry ? FI_COMPLETION : 0);
   event.capacity = event.received = size;
   event.data = data;
+  event.status = status;
+  counters.errors += status != Status::kOk ? 1 : 0;
   rx_.report(event, has_entry ? describe_source(&source) : Detail());
 }
 

@@ -49,7 +49,8 @@ class Reporter {
   // Ends a multi-receive buffer that is no longer posted, now or with its last part.
   void release(Held& held, Context& buffer) noexcept;
   // A peer's write, read or atomic is counted, and has an entry if it has CQ data.
-  void report_remote(const Source& source, uint64_t flags, size_t size, uint64_t data) noexcept;
+  void report_remote(const Source& source, uint64_t flags, size_t size, uint64_t data,
+                     Status status = Status::kOk) noexcept;
 
   // An error entry for messages that belong to no operation. `flags` has FI_SEND or FI_RECV.
   void report_loss(uint64_t flags, Status status) noexcept;

@@ -12,7 +12,7 @@
 // handshake turns away a peer of the other one. Any change needs a new kWireVersion.
 namespace weft::rdm {
 
-inline constexpr uint16_t kWireVersion = 7;
+inline constexpr uint16_t kWireVersion = 8;
 inline constexpr size_t kMaxMessage = size_t{1} << 47;
 
 inline constexpr size_t kMostContexts = 256;
@@ -25,8 +25,9 @@ inline constexpr uint32_t kLeastCredits = 32;
 // a packet that the peer is waiting for.
 inline constexpr uint32_t kReservedCredits = 8;
 // Each kCredit gives back half of the credits that are not withheld, or more. So two can be under
-// way, and two more once the withheld ones are restored. A link also has a kResume and a kBye.
-inline constexpr uint32_t kMostFreePackets = 6;
+// way, and two more once the withheld ones are restored. A link also has a kResume and a kBye, and
+// one kRepeat and one kRepeated at a time.
+inline constexpr uint32_t kMostFreePackets = 8;
 // Requests that may be waiting for their reply.
 inline constexpr uint32_t kMostReplies = 64;
 
@@ -67,8 +68,10 @@ enum class Op : uint8_t {
   // These concern one link. They cost no credit, have no number, and are never resent.
   kCredit,  // only `credits`
   kResume,  // the next packet has the number `tag`, and this one's sender has taken `data` packets
-  kBye,     // its sender is closing its endpoint, so the end of the link needs no repair
-  kOffer,   // on a side link alone: Segments that hold the large message `id`, from byte `tag` on
+  kRepeat,  // a Request for a whole read or write, in the place of RDMA that the link cannot repeat
+  kRepeated,  // what that fetched; `data` is a Request::Result
+  kBye,       // its sender is closing its endpoint, so the end of the link needs no repair
+  kOffer,     // on a side link alone: Segments that hold the large message `id`, from byte `tag` on
 };
 
 // Each direction of an association numbers its other packets from 0. Links are ordered, so only
@@ -180,8 +183,9 @@ struct Request {
   };
   enum class Result : uint8_t {
     kDone,
-    kRefused,    // by the region. This and the next hold for the rest of the operation
+    kRefused,    // by the region. This and the next two hold for the rest of the operation
     kFailed,     // device memory could not be copied
+    kShutOut,    // by the target's Gate
     kNotShared,  // the share cannot be used, and nothing was done
   };
 

@@ -118,7 +118,8 @@ class Siege {
       rdm::Request request;
     } packet{};
     if (form == 3) {
-      packet = {{.op = rdm::Op::kRequest}, {{victim_.window.address, size, victim_.window.key}}};
+      packet = {{.op = size % 4 == 3 ? rdm::Op::kRepeat : rdm::Op::kRequest},
+                {{victim_.window.address, size, victim_.window.key}}};
       packet.request.size = static_cast<uint32_t>(size);
       size += sizeof packet;
     } else if (form == 4) {

@@ -19,10 +19,11 @@ class FakeLink final : public Link {
   Status expose(Context& send, Exposure& exposure) noexcept override;
   bool try_revoke(Context& send) noexcept override;
   Status revoke(Context& send) noexcept override;
-  bool pin(Context& /*operation*/) noexcept override { return network_.pins; }
+  bool pin(Context& operation) noexcept override;
   Status read(Context& operation) noexcept override;
   Status write(Context& operation, bool last) noexcept override;
   bool knows_keys(const Access& /*rma*/) noexcept override { return network_.knows_keys; }
+  Status await_keys(const Access& /*rma*/) noexcept override { return Status::kNoMemory; }
   void widen() noexcept override;
   Status confirm(Context& operation) noexcept override;
   List<Context>& pending() noexcept override { return pending_; }
@@ -73,6 +74,7 @@ class FakeLink final : public Link {
   Status queue_access(Context& operation, bool reads, bool completes);
 
   FakeNetwork& network_;
+  FakeNetwork::Unreached unreached_ = network_.unreached();
   std::deque<Work> work_;
   size_t carried_out_ = 0;
   Packets lost_;

@@ -19,10 +19,12 @@ struct FakeLink::Keys : Attachment {
 FakeLink::FakeLink(FakeNetwork& network, FakeChannel& owner, const PeerName& to, AssociationId of)
     : channel(owner), peer(to), association(of), network_(network) {
   limits_ = network.limits;
+  limits_.asks_for_keys = unreached_ == FakeNetwork::Unreached::kTarget;
 }
 
 void FakeLink::become_side(FakeLink& of, Side whose, uint32_t name) {
   main = &of;
+  unreached_ = FakeNetwork::Unreached::kNeither;
   limits_.side = whose;
   limits_.side_name = name;
   limits_.speed = network_.side_speed;
@@ -110,7 +112,14 @@ Status FakeLink::revoke(Context& send) noexcept {
   return Status::kOk;
 }
 
+bool FakeLink::pin(Context& operation) noexcept {
+  return network_.pins &&
+         (unreached_ != FakeNetwork::Unreached::kInitiator || (operation.flags & FI_RMA) == 0);
+}
+
 Status FakeLink::queue_access(Context& operation, bool reads, bool completes) {
+  if (unreached_ != FakeNetwork::Unreached::kNeither && (operation.flags & FI_RMA) != 0)
+    return Status::kNoMemory;
   if (const Status status = admit(); status != Status::kOk) return status;
   const Access access = *operation.access;
   const size_t first = operation.access->posted;

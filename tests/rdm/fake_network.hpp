@@ -41,6 +41,9 @@ class FakeNetwork final : public Medium {
   size_t open_links() const;  // each end counts
   size_t open_keys() const { return keys_.size(); }
 
+  // Which end's port of a link cannot reach the memory of RMA.
+  enum class Unreached : uint8_t { kNeither, kInitiator, kTarget };
+
   // New links and transports get these.
   LinkLimits limits{.device = "fake",
                     .eager_size = kLeastEagerSize,
@@ -49,6 +52,7 @@ class FakeNetwork final : public Medium {
                     .receive_credits = kLeastCredits,
                     .batch_length = 4,
                     .completes_on_arrival = true};
+  std::function<Unreached()> unreached = [] { return Unreached::kNeither; };  // for each end
   Options options{
       .linger = {}, .unexpected_megabytes = 1, .most_associations = 100, .serves_atomics = true};
 

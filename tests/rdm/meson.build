@@ -16,6 +16,7 @@ rdm_tests = executable(
   'model.cpp',
   'model_test.cpp',
   'node.cpp',
+  'peer_keys_test.cpp',
   'provider_medium.cpp',
   'rendezvous_test.cpp',
   'replay_test.cpp',

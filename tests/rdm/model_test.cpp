@@ -20,6 +20,9 @@ class Schedule {
     network_.revocation = static_cast<FakeNetwork::Revocation>(below(3));
     network_.limits.completes_on_arrival = !one_in(4);
     if (one_in(3)) network_.options.most_associations = 1;
+    if (one_in(3)) {
+      network_.unreached = [this] { return static_cast<FakeNetwork::Unreached>(below(3)); };
+    }
     if (stripes) {
       network_.limits.least_stripe = 320;
       network_.side_links = 1 + below(kMostSideLinks);

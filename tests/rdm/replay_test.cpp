@@ -138,6 +138,17 @@ struct Story {
 
 void like_iwarp(FakeNetwork& network) { network.limits.completes_on_arrival = false; }
 void served(FakeNetwork& network) { network.limits.peer_serves_rma = true; }
+// Every other link, or all but the first.
+template <FakeNetwork::Unreached End, bool Alternates>
+void out_of_reach(FakeNetwork& network) {
+  network.unreached = [ends = 0]() mutable {
+    const int link = ends++ / 2;
+    return (Alternates ? link % 2 : link) == 0 ? FakeNetwork::Unreached::kNeither : End;
+  };
+}
+constexpr auto kAwayFromTarget = out_of_reach<FakeNetwork::Unreached::kTarget, false>;
+constexpr auto kAwayAndBack = out_of_reach<FakeNetwork::Unreached::kInitiator, true>;
+void write_and_send(Scene& scene) { write_and_tell(scene, false); }
 void write_with_notice(Scene& scene) { write_and_tell(scene, true); }
 
 const std::vector<Story> kStories{
@@ -152,12 +163,16 @@ const std::vector<Story> kStories{
     {"write and read", write_and_read},
     {"write and read, like iWARP", write_and_read, like_iwarp},
     {"write and read, served", write_and_read, served},
-    {"write and send", [](Scene& scene) { write_and_tell(scene, false); }},
+    {"write and read, emulated", write_and_read, kAwayFromTarget},
+    {"write and send", write_and_send},
+    {"write and send, emulated on one link", write_and_send, kAwayAndBack},
     {"write with CQ data", write_with_notice},
     {"write with CQ data, like iWARP", write_with_notice, like_iwarp},
     {"write with CQ data, served", write_with_notice, served},
+    {"write with CQ data, emulated", write_with_notice, kAwayFromTarget},
     {"atomics", atomics},
     {"bad keys", bad_keys},
+    {"bad keys, emulated", bad_keys, kAwayFromTarget},
     {"bad keys, like iWARP", bad_keys, like_iwarp}};
 
 // Each node polls, and then the network takes a step, in turn.
@@ -230,6 +245,29 @@ size_t break_at_each_step(const Story& story) {
 
 TEST_CASE("a break at any step, and another in the recovery, changes no outcome", "[replay]") {
   for (const Story& story : kStories) CHECK(break_at_each_step(story) > 200);
+}
+
+TEST_CASE("a request of an emulated write does not land after a later write", "[replay]") {
+  FakeNetwork network;
+  kAwayAndBack(network);
+  Pair pair(network);
+  pair.connect();
+  Buffer memory(8);
+  const Segment window = pair.b.share(network, memory);
+  const auto run_without_b = [&] {
+    for (bool any = true; any; any = pair.a.poll() || network.step()) {
+    }
+  };
+  const Call& first = pair.a.access(pair.b, FI_RMA | FI_WRITE, pattern(8, 1), window);
+  const Call& second = pair.a.access(pair.b, FI_RMA | FI_WRITE, pattern(8, 2), window);
+  for (int breaks = 0; breaks < 2; ++breaks) {
+    while (network.break_link()) {
+    }
+    run_without_b();
+  }
+  pair.settle();
+  CHECK(std::ranges::count(pair.packets, Op::kRepeat) == 1);
+  CHECK((first.succeeded() && second.succeeded() && memory == pattern(8, 2)));
 }
 
 TEST_CASE("where writes are ordered, one that is in doubt fails, and is never repeated",

@@ -132,8 +132,7 @@ void Requester::on_packet(Held& held, const Header& reply, Bytes fetched) noexce
   KeptAccess& access = *operation->access;
   const size_t lacking = (operation->flags & FI_READ) != 0 ? access.posted - access.fetched : 0;
   const auto result = static_cast<Request::Result>(reply.data);
-  if (result == Request::Result::kRefused) operation->status = Status::kNoAccess;
-  if (result == Request::Result::kFailed) operation->status = Status::kRemoteIo;
+  if (const Status status = status_of(result); status != Status::kOk) operation->status = status;
   if (shared_bytes_ != 0) return on_share_reply(*operation, result, fetched);
   const bool refused = operation->status != Status::kOk;
   if (fetched.size() > lacking || (last && !refused && fetched.size() != lacking))

@@ -2,6 +2,7 @@
 
 #include "core/regions.hpp"
 #include "prov/rdm/protocol/device_target.hpp"
+#include "prov/rdm/protocol/gate.hpp"
 #include "prov/rdm/protocol/protocol.hpp"
 #include "util/block_cache.hpp"
 
@@ -18,6 +19,7 @@ class Responder : Protocol {
     bool counts_writes;     // whether a region may have a counter
     hmem::Memory* devices;  // null without FI_HMEM
     hmem::Means means = hmem::Means::kAny;
+    Gate* gate = nullptr;
     BlockCache reply_blocks{};
   };
 
@@ -28,9 +30,11 @@ class Responder : Protocol {
   }
 
   void on_packet(const Source& peer, const Header& header, Bytes payload);
-  // For before a write of the link's is reported.
-  void make_writes_visible() noexcept;
+  void on_write_notice(const Source& peer, const Header& notice) noexcept;
   bool flush() noexcept;
+  // These two are for the peer's emulation, which goes on while either end is repairing.
+  void on_repeat(Bytes payload);
+  bool flush_repeated() noexcept;
   bool idle() const noexcept { return replies_.empty(); }
 
  private:
@@ -52,9 +56,20 @@ class Responder : Protocol {
     std::unique_ptr<DeviceTarget> on_device{};
   };
 
+  // The answer to a kRepeat.
+  struct Repeated {
+    uint64_t link;
+    Result result;
+    std::vector<std::byte> fetched;
+  };
+
   Reply& add_reply(uint32_t size);
   void drop_first_reply() noexcept;
-  Result carry_out(const Request& request, const std::byte* operands, std::byte* fetched);
+  Result serve(const Header& header, const Request& request, const std::byte* operands,
+               std::byte* fetched);
+  Result carry_out(Operation& operation, const Request& request, const std::byte* operands,
+                   std::byte* fetched, hmem::Means means);
+  Status flush_devices(hmem::Means means) noexcept;
   void end_operation(const Source& peer, const Header& header, const Request& last) noexcept;
 
   Target& target_;
@@ -63,6 +78,7 @@ class Responder : Protocol {
   std::unique_ptr<SmallVector<uint64_t>> written_keys_;
   List<Reply> replies_;  // those that have not been sent yet
   size_t reply_count_ = 0;
+  std::unique_ptr<Repeated> repeated_;  // until it has been sent
 };
 
 }  // namespace weft::rdm

@@ -1,5 +1,7 @@
 #include "prov/rdm/protocol/rma.hpp"
 
+#include "prov/rdm/protocol/emulation.hpp"
+
 namespace weft::rdm {
 namespace {
 
@@ -92,11 +94,6 @@ bool Rma::post(Context& operation, State state, bool last) noexcept {
   return posted;
 }
 
-void Rma::on_packet(const Source& peer, const Header& notice) noexcept {
-  reporter_.report_remote(peer, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, notice.tag,
-                          notice.data);
-}
-
 void Rma::on_completed(Held& held, Context& operation, bool done) noexcept {
   if (fate_of(operation) == Fate::kWaitingItsTurn) {
     --repeats_with_link_;
@@ -115,13 +112,16 @@ void Rma::on_completed(Held& held, Context& operation, bool done) noexcept {
 
 // It ends once its notice has arrived, whether that is still to be sent or only to be resent.
 void Rma::on_landed(Context& write) noexcept {
-  const bool notice_due = has_notice(write) && write.access->next_packet == kNoPacket;
+  const bool notice_due =
+      has_notice(write) && write.access->next_packet == kNoPacket && write.status == Status::kOk;
   set(write, Fate::kLanded, notice_due ? State::kNoticeDue : State::kConfirmationDue);
   write.access->first_work = write.access->last_work = 0;
   due_.push_back(write);
 }
 
 bool Rma::on_link_closed(Held& held, const Outcome& outcome) noexcept {
+  if (const Context* first = emulated(); first != nullptr && !is_read(*first))
+    has_stray_write_ = has_stray_write_ || emulation::awaits_reply(*first);
   for (List<Context>* later : {&to_repeat_, &due_}) {
     while (Context* operation = later->pop_front()) returned_.push_back(*operation);
   }
@@ -155,28 +155,65 @@ void Rma::sort_out(Context& operation, const Outcome& outcome) noexcept {
   const bool may_have_landed =
       !is_read(operation) && access.last_work != 0 && access.first_work < outcome.faulty;
   const bool in_doubt = may_have_landed || fate_of(operation) == Fate::kInDoubt;
-  set(operation, in_doubt ? Fate::kInDoubt : Fate::kRepeating, State::kDataDue);
-  access.posted = access.first_work = access.last_work = 0;
+  set(operation, in_doubt ? Fate::kInDoubt : Fate::kToRepeat, State::kDataDue);
+  access.posted = access.fetched = access.first_work = access.last_work = 0;
   access.staged = nullptr;
+  operation.attachment.reset();
+  if (operation.device) operation.device->start_over();
   to_repeat_.push_back(operation);
 }
 
+// A peer that has resumed has handled all that its earlier links brought.
 bool Rma::repair(Held& held) noexcept {
+  if (has_stray_write_ && !flow_.peer_position()) return false;
+  has_stray_write_ = false;
   while (!to_repeat_.empty()) {
-    Context& first = to_repeat_.front();
-    if (fate_of(first) == Fate::kInDoubt) {
-      if (!resolve_doubt(held, first)) return false;
-    } else if (flow_.limits().hides_faults) {
-      if (!repeat_alone(first)) return false;
-    } else {
-      if (!post_first_of(to_repeat_)) return false;
-      ++repeats_with_link_;
-    }
+    if (flow_.phase() != Flow::Phase::kRepairing || !advance_repair(held, to_repeat_.front()))
+      return false;
   }
   return repeats_with_link_ == 0 && returned_.empty();
 }
 
-// False if it has to wait.
+// This and the next four return false if they have to wait.
+bool Rma::advance_repair(Held& held, Context& first) noexcept {
+  if (fate_of(first) == Fate::kInDoubt) return resolve_doubt(held, first);
+  if (fate_of(first) == Fate::kToRepeat) return choose_way(held, first);
+  if (fate_of(first) == Fate::kEmulated) return emulate(held, first);
+  if (flow_.limits().hides_faults) return repeat_alone(first);
+  return post_first_of(to_repeat_) && (++repeats_with_link_, true);
+}
+
+// The link may be on another port, at either end.
+bool Rma::choose_way(Held& held, Context& first) noexcept {
+  Link& link = flow_.link();
+  const Status keys = flow_.limits().asks_for_keys ? link.await_keys(*first.access) : Status::kOk;
+  if (keys == Status::kAgain) return false;
+  if (keys != Status::kNoMemory && link.pin(first))
+    return set(first, Fate::kRepeating, State::kDataDue), true;
+  if (repeats_with_link_ != 0 || !returned_.empty()) return false;
+  set(first, Fate::kEmulated, State::kDataDue);
+  return emulate(held, first);
+}
+
+bool Rma::emulate(Held& held, Context& first) noexcept {
+  if (!emulation::advance(flow_, first)) return false;
+  to_repeat_.remove(first);
+  suspects_.acquit();
+  if (first.status != Status::kOk) return fail(held, first, first.status), true;
+  if (!is_read(first)) return on_landed(first), true;
+  --count_;
+  return reporter_.finish(held, first), true;
+}
+
+// One that an earlier link brings answers what has been given up.
+void Rma::on_repeated(const Header& reply, Bytes fetched) noexcept {
+  if (flow_.admitting_link() != flow_.links_had() || flow_.phase() <= Flow::Phase::kBroken) return;
+  Context* first = emulated();
+  if (first == nullptr || !emulation::awaits_reply(*first))
+    return flow_.reject("a reply to no request");
+  emulation::on_reply(flow_, *first, reply, fetched);
+}
+
 bool Rma::repeat_alone(Context& first) noexcept {
   if (repeats_with_link_ != 0 || !returned_.empty()) return false;
   if (suspects_.must_wait()) {
@@ -192,13 +229,13 @@ bool Rma::repeat_alone(Context& first) noexcept {
   return true;
 }
 
-// False if that has to wait for the peer's kResume.
+// It may need the peer's kResume.
 bool Rma::resolve_doubt(Held& held, Context& write) noexcept {
   const uint64_t next_packet = write.access->next_packet;
   const bool followed = next_packet < flow_.sent();
   if (followed && !flow_.peer_position()) return false;
   const bool landed = followed && *flow_.peer_position() > next_packet;
-  if (!landed && !orders_writes_) return set(write, Fate::kRepeating, State::kDataDue), true;
+  if (!landed && !orders_writes_) return set(write, Fate::kToRepeat, State::kDataDue), true;
   to_repeat_.remove(write);
   suspects_.acquit();
   landed ? on_landed(write) : fail(held, write, Status::kConnectionReset);

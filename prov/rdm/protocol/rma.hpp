@@ -14,6 +14,7 @@ namespace weft::rdm {
 // have landed is not repeated if the target could tell: a later packet that it has taken proves the
 // write, and where writes are promised to be ordered among themselves, one that is still in doubt
 // fails. Where links hide their faults, the operations are repeated one at a time, as Suspects.
+// One whose memory the new link cannot reach is emulated.
 class Rma : Protocol {
  public:
   Rma(Flow& flow, Reporter& reporter, uint64_t order) noexcept
@@ -28,7 +29,7 @@ class Rma : Protocol {
   bool start(Held& held, Context& operation) noexcept;
   bool flush(Held& held) noexcept;
   bool is_posting() const noexcept { return !due_.empty(); }
-  void on_packet(const Source& peer, const Header& notice) noexcept;
+  void on_repeated(const Header& reply, Bytes fetched) noexcept;
   void on_completed(Held& held, Context& operation, bool done) noexcept;
 
   // Returns whether one of its operations was at fault.
@@ -48,7 +49,9 @@ class Rma : Protocol {
     kStriping,
     kFirstTry,
     kInDoubt,
+    kToRepeat,  // on a link that has not been asked yet whether it can
     kRepeating,
+    kEmulated,
     kWaitingItsTurn,
     kLanded
   };
@@ -56,12 +59,20 @@ class Rma : Protocol {
   static Fate fate_of(const Context& operation) noexcept {
     return static_cast<Fate>(operation.access->fate);
   }
+  // Only the first of those to repeat can be.
+  Context* emulated() noexcept {
+    const bool is = !to_repeat_.empty() && fate_of(to_repeat_.front()) == Fate::kEmulated;
+    return is ? &to_repeat_.front() : nullptr;
+  }
   static void set(Context& operation, Fate fate, State state) noexcept;
   State state_after(State state, const Context& operation) const noexcept;
   bool stripe(Held& held, Context& operation) noexcept;
   bool post_first_of(List<Context>& operations) noexcept;
   bool post(Context& operation, State state, bool last) noexcept;
   void sort_out(Context& operation, const Outcome& outcome) noexcept;
+  bool advance_repair(Held& held, Context& first) noexcept;
+  bool choose_way(Held& held, Context& first) noexcept;
+  bool emulate(Held& held, Context& first) noexcept;
   bool repeat_alone(Context& first) noexcept;
   bool resolve_doubt(Held& held, Context& write) noexcept;
   void on_landed(Context& write) noexcept;
@@ -69,7 +80,8 @@ class Rma : Protocol {
 
   bool orders_writes_;
   bool orders_rma_;
-  bool needs_barrier_ = false;  // before a side link is used
+  bool needs_barrier_ = false;    // before a side link is used
+  bool has_stray_write_ = false;  // in a kRepeat that a closed link may still bring to the peer
   Suspects suspects_;
   uint32_t count_ = 0;
   uint32_t repeats_with_link_ = 0;

@@ -24,20 +24,24 @@ Status PeerKeys::translate(uint64_t& key, bool sparing) {
   const auto [place, is_new] = entries_.try_emplace(key);
   Entry& entry = place->second;
   if (entry.status == Status::kOk) key = (key >> 32 << 32) | entry.far_key;
+  if (entry.status == Status::kNoMemory && entry.is_time_to_ask_again()) entry.asked = false;
   if (entry.asked || (is_new && sparing) || unanswered_ == kMostUnanswered) return entry.status;
   entry.asked = true;
   ++unanswered_;
+  entry.is_answered = false;
+  const Status known = entry.status;
   guard.unlock();
-  if (attempt([&] { ask_(key); }) == Status::kOk) return Status::kAgain;
+  if (attempt([&] { ask_(key); }) == Status::kOk) return known;
   guard.lock();
   entry.asked = false;
   --unanswered_;
-  return Status::kAgain;
+  return known;
 }
 
 void PeerKeys::answer(uint64_t key, Status status, uint32_t far_key) noexcept {
   const std::lock_guard guard(mutex_);
-  entries_.find(key)->second = {true, status, far_key};
+  Entry& entry = entries_.find(key)->second;
+  entry = {true, true, status, far_key, entry.refused_uses};
   --unanswered_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <mutex>
 #include <unordered_map>
@@ -24,9 +25,16 @@ class PeerKeys {
 
  private:
   struct Entry {
+    // A shortage may pass. The refusal stands meanwhile, and the questions come ever more rarely.
+    bool is_time_to_ask_again() noexcept {
+      return is_answered && ++refused_uses >= 16 && std::has_single_bit(refused_uses);
+    }
+
     bool asked = false;
+    bool is_answered = false;
     Status status = Status::kAgain;
     uint32_t far_key = 0;
+    uint32_t refused_uses = 0;
   };
 
   Status translate(uint64_t& key, bool sparing);

@@ -104,14 +104,7 @@ Status QueuePair::translate(Access& rma) noexcept {
   return known;
 }
 
-// RMA that is repeated may have been pinned for a link on another port.
 Status QueuePair::transfer(Context& operation, ibv_wr_opcode opcode, bool takes) noexcept {
-  if (is_pinned_elsewhere(operation, rail())) [[unlikely]] {
-    operation.attachment.reset();
-    if (!pin(operation))
-      operation.verdict = operation.status != Status::kOk ? operation.status : Status::kNoMemory;
-  }
-  if (operation.verdict != Status::kOk) return refuse(operation, operation.verdict, takes);
   if (!peer_keys || (operation.flags & FI_RECV) != 0)
     return take_if_posted(post_rdma(sends_, operation, *operation.access, opcode),
                           takes ? &operation : nullptr);

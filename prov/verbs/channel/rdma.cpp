@@ -23,7 +23,6 @@ bool is_copied(const Context& operation, const Device& device, size_t eager_size
 // The local keys of an operation's buffers.
 struct Keyed : Registrations {
   std::array<uint32_t, kIovLimit> keys{};
-  const ProtectionDomain* port = nullptr;
 };
 
 // False if they are better copied, are out of reach, or locked memory has run out. It throws for
@@ -31,7 +30,6 @@ struct Keyed : Registrations {
 // target's process.
 bool register_buffers(Context& operation, const ProtectionDomain& protection, int rights) {
   auto made = std::make_unique<Keyed>();
-  made->port = &protection;
   const SmallVector<iovec> used = slice(operation.iovs(), 0, operation.access->size);
   const bool may_copy = (operation.flags & FI_READ) == 0 && !operation.device;
   size_t size = operation.access->size;
@@ -121,11 +119,6 @@ bool pin_buffers(Context& operation, const Rail& rail, size_t eager_size, int ri
       attempt([&] { pinned = register_buffers(operation, rail.protection(), rights); });
   const bool is_write = (operation.flags & (FI_READ | FI_RECV)) == 0;
   return operation.status == Status::kOk && (pinned || (is_write && !operation.device));
-}
-
-bool is_pinned_elsewhere(const Context& operation, const Rail& rail) noexcept {
-  return operation.attachment &&
-         static_cast<Keyed&>(*operation.attachment).port != &rail.protection();
 }
 
 Status post_rdma(SendPath& sends, Context& operation, const Access& remote,
