@@ -169,9 +169,8 @@ const char* settle_modes(fi_info& offer, const Wanted& wanted, bool any_mr_mode)
   const bool rma = (offer.caps & FI_RMA) != 0;
   if (remote && !keys && (offer.ep_attr->type != FI_EP_RDM || will_ask_again(wanted)))
     return "domain_attr->mr_mode";
-  // CQ data that takes no receive is slow, and is not for a GPU's regions.
+  // CQ data that takes no receive is slow, so it has to be asked for.
   if (rma && !consumes && wanted.domain.cq_data_size == 0) domain.cq_data_size = 0;
-  if (rma && !consumes && domain.cq_data_size != 0 && (offer.caps & FI_HMEM) != 0) return "mode";
   if (!rma || !consumes) offer.mode = offer.rx_attr->mode = 0;
   // With FI_RMA_EVENT every access passes through the CPU, which needs none of the modes.
   const bool by_device = remote && keys && (offer.caps & FI_RMA_EVENT) == 0;

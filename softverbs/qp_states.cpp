@@ -108,6 +108,7 @@ void Qp::apply(const ibv_qp_attr& attr, int mask, std::unique_lock<std::mutex>& 
   if (to == IBV_QPS_RTR && qp_type == IBV_QPT_RC) {
     if (auto link = pairing_.link_to(attr_.dest_qp_num, guard)) {
       if (attr_.dest_qp_num == qp_num) far_end_ = pairing_.link_to(qp_num, guard);
+      if (const Nic* nic = nic_of(context)) link->lay_cable(*nic, nic->subnet.address);
       attach(std::move(link));
     }
   }

@@ -14,12 +14,12 @@ const Allocation* Region::allocation() {
 }
 
 void Region::copy(Stage& stage, std::byte* host, const iovec& part, Way way, Means means) {
-  const bool nic_first =
-      means == Means::kNic ||
-      (means == Means::kAny && (prefers_nic(part.iov_len) || allocation() == nullptr));
-  if (nic_first && copy_by_nic(host, part, way)) return;
-  if (means == Means::kNic || allocation() == nullptr)
+  const bool nic_first = means == Means::kAny && prefers_nic(part.iov_len);
+  if (nic_first && copy_by_nic(host, part, way, false)) return;
+  if (means == Means::kNic || allocation() == nullptr) {
+    if (means != Means::kRuntime && copy_by_nic(host, part, way, true)) return;
     Log().fail(Status::kIo, "the NIC could not copy %zu bytes of device memory", part.iov_len);
+  }
   way == Way::kToHost ? stage.start_copy(allocation()->gpu, host, part.iov_base, part.iov_len)
                       : stage.start_copy(allocation()->gpu, part.iov_base, host, part.iov_len);
 }

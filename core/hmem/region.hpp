@@ -53,14 +53,14 @@ class Region {
   std::optional<Share> share(const iovec& part);
 
   virtual bool is_reached_by_nic() = 0;
-  // Makes what a NIC has written visible on the device.
+  // Makes what a NIC has written visible on the device, or throws.
   virtual void flush(Means means) = 0;
 
  protected:
   // Whether the NIC is the quicker way to copy this much.
   virtual bool prefers_nic(size_t size) = 0;
-  // False if the NIC cannot.
-  virtual bool copy_by_nic(std::byte* host, const iovec& part, Way way) = 0;
+  // False if the NIC cannot. If it `must`, this may wait for a port to come back.
+  virtual bool copy_by_nic(std::byte* host, const iovec& part, Way way, bool must) = 0;
 
   Origin origin_;
 

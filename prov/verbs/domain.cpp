@@ -55,20 +55,19 @@ void Domain::open_device_memory(const fi_info& info) {
       std::make_unique<DeviceMemory>((info.domain_attr->mr_mode & FI_MR_HMEM) != 0 ? kNeeded
                                      : are_valid                                   ? kOptional
                                                                                    : kIgnored,
-                                     !interface_.is_fallback() || !settings_.uses_shared_memory());
+                                     !interface_.is_fallback() || !settings_.uses_shared_memory(),
+                                     std::chrono::seconds(settings_.peer_timeout));
   for (size_t i = 0; i < ports_.size(); ++i)
     device_memory_->add_port(ports_[i].interface, protection(i));
 }
 
 msg::Relay& Domain::open_relay() {
   const std::lock_guard guard(relay_mutex_);
-  if (!relay_) relay_ = std::make_unique<msg::Relay>(*fabric_, offer(FI_EP_RDM), engine_, notices_);
+  if (!relay_) {
+    relay_ = std::make_unique<msg::Relay>(*fabric_, make_offer(interface_, FI_EP_RDM, false),
+                                          engine_, relay_gate_, device_memory_.get());
+  }
   return *relay_;
-}
-
-msg::Relay* Domain::relay() {
-  const std::lock_guard guard(relay_mutex_);
-  return relay_.get();
 }
 
 Info Domain::offer(fi_ep_type type) const {

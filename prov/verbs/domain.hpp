@@ -10,7 +10,6 @@
 #include "prov/verbs/fabric.hpp"
 #include "prov/verbs/hmem/bounce_buffers.hpp"
 #include "prov/verbs/hmem/device_memory.hpp"
-#include "prov/verbs/msg/notices.hpp"
 #include "prov/verbs/msg/relay.hpp"
 #include "prov/verbs/port_choice.hpp"
 #include "prov/verbs/region_keys.hpp"
@@ -51,10 +50,9 @@ class Domain final : public DomainBase {
   shm::KeyTable* shared_keys() noexcept { return shared_keys_ ? &*shared_keys_ : nullptr; }
   BounceBuffers& bounce_buffers() noexcept { return bounce_buffers_; }
   DomainEngine& engine() noexcept { return engine_; }
-  // The first opens it if need be. The second is null until then.
+  // Unless it is open already.
   msg::Relay& open_relay();
-  msg::Relay* relay();
-  msg::Notices& notices() noexcept { return notices_; }
+  msg::RelayGate& relay_gate() noexcept { return relay_gate_; }
   // Null unless one is bound.
   Eq* eq() const noexcept { return eq_.get(); }
 
@@ -91,7 +89,7 @@ class Domain final : public DomainBase {
   DomainEngine engine_;
   Use<Eq> eq_;
   std::unique_ptr<Attachment> port_watch_;
-  msg::Notices notices_;
+  msg::RelayGate relay_gate_{engine_};
   std::mutex relay_mutex_;
   std::unique_ptr<msg::Relay> relay_;
 };

@@ -85,7 +85,7 @@ Mr::Mr(Domain& domain, const fi_mr_attr& attr, uint64_t flags)
   device ? open_on_device(attr, flags) : open_on_host(memory, attr.access);
   if (device) static_cast<DeviceRegion&>(*device).spare_descriptors();
   if ((attr.access & kRemoteAccess) != 0 && (!ours || memory.iov_len != 0))
-    list(memory, attr.access & kRemoteAccess);
+    list(memory, attr.access);
 }
 
 // Devices refuse empty regions, and nothing can touch one.
@@ -106,7 +106,7 @@ void Mr::open_on_host(const iovec& memory, uint64_t access) {
   } else if (RegionKeys* keys = domain_->region_keys()) {
     key |= keys->next_serial();
   } else if (domain_->relays_cq_data() && (access & FI_REMOTE_WRITE) != 0) {
-    target_ = domain_->open_relay().expose_for_cq_data(memory, key);
+    key = key_with_relay(0).word();
   }
 }
 
@@ -121,25 +121,41 @@ void Mr::open_on_device(const fi_mr_attr& attr, uint64_t flags) {
   rights_ =
       device_access(protection.device, attr.access & kRemoteAccess, domain_->has_device_atomics());
   if (is_msg || !domain_->serves_rma()) region_ = Pin(region.register_on(protection, rights_));
-  if (!region_ && is_msg) {
-    target_ = domain_->open_relay().expose(attr, flags, key);
-    return;
+  const bool is_readable = (attr.access & FI_REMOTE_READ) != 0;
+  if (!is_msg) {
+    const uint64_t serial = ++last_serial;
+    const uint64_t first = is_readable ? rdm::kFirstUnlistedKey : rdm::kFirstWriteOnlyKey;
+    key = region_ ? first + ((serial % (kSerials - 1) + 1) << 32) + region_->rkey
+                  : rdm::kFirstServedKey + serial;
+  } else if (!region_) {
+    msg::RegionKey served = key_with_relay(msg::RegionKey::kBeyondNic);
+    target_ = domain_->open_relay().expose(entry_for(region.range(), attr.access), served);
+    key = served.word();
+  } else if ((attr.access & FI_REMOTE_WRITE) != 0) {
+    key = key_with_relay(msg::RegionKey::kOnDevice | (is_readable ? 0 : msg::RegionKey::kWriteOnly))
+              .word();
+  } else {
+    key = region_->rkey;
   }
-  const uint64_t serial = ++last_serial;
-  const uint64_t first =
-      (attr.access & FI_REMOTE_READ) != 0 ? rdm::kFirstUnlistedKey : rdm::kFirstWriteOnlyKey;
-  key = region_ ? first + ((serial % (kSerials - 1) + 1) << 32) + region_->rkey
-                : rdm::kFirstServedKey + serial;
   if (!region_ || (attr.access & FI_REMOTE_WRITE) == 0) return;
   target_ = domain_->device_memory()->add_target(
       region, (flags & kDmabuf) != 0 ? attr.device.cuda : region.allocation()->gpu.number);
 }
 
-void Mr::list(const iovec& memory, uint64_t rights) {
+msg::RegionKey Mr::key_with_relay(unsigned traits) {
+  if (domain_->relays_cq_data()) traits |= msg::RegionKey::kCqDataTakesNoReceive;
+  return {region_ ? region_->rkey : 0, domain_->open_relay().port(), static_cast<uint8_t>(traits)};
+}
+
+Regions::Region Mr::entry_for(const iovec& memory, uint64_t access) const noexcept {
   const uint64_t address =
       domain_->uses_provider_keys() ? reinterpret_cast<uintptr_t>(memory.iov_base) : 0;
-  listed_ = domain_->regions().add(key, {static_cast<std::byte*>(memory.iov_base), address,
-                                         memory.iov_len, rights, device.get()});
+  return {static_cast<std::byte*>(memory.iov_base), address, memory.iov_len, access & kRemoteAccess,
+          device.get()};
+}
+
+void Mr::list(const iovec& memory, uint64_t access) {
+  listed_ = domain_->regions().add(key, entry_for(memory, access));
   if (!listed_) Log().fail(Status::kNoKey, "key %#" PRIx64 " is in use", key);
   RegionKeys* keys = region_ ? domain_->region_keys() : nullptr;
   const auto enrol = [this, memory](const ProtectionDomain& port) {

@@ -6,7 +6,7 @@
 namespace weft::verbs {
 
 // A memory region. Its key has the device's in the lower half,
-// and its place in the domain's shm::KeyTable, or a serial number, in the upper.
+// and in the upper its place in the domain's shm::KeyTable, a serial number, or a msg::RegionKey's.
 // Where the application chooses the keys, peers reach it only through the CPU.
 class Mr : public Object<fid_mr>, private Descriptor {
  public:
@@ -30,7 +30,9 @@ class Mr : public Object<fid_mr>, private Descriptor {
 
   void open_on_host(const iovec& memory, uint64_t access);
   void open_on_device(const fi_mr_attr& attr, uint64_t flags);
-  void list(const iovec& memory, uint64_t rights);
+  msg::RegionKey key_with_relay(unsigned traits);
+  Regions::Region entry_for(const iovec& memory, uint64_t access) const noexcept;
+  void list(const iovec& memory, uint64_t access);
 
   Use<Domain> domain_;
   Use<Counter> counter_;

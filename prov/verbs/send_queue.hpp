@@ -50,8 +50,8 @@ class SendQueue {
   }
 
   ibv_qp* qp() const noexcept { return qp_; }
-  bool full() const noexcept { return posted_ == limit_; }
-  uint64_t room() const noexcept { return limit_ - posted_; }
+  bool full() const noexcept { return room() <= 0; }
+  int64_t room() const noexcept { return static_cast<int64_t>(limit_ - posted_); }
   // Soft-iWARP answers no read while a request of its own waits for earlier reads, so two peers can
   // block each other. On iWARP, therefore, no read is posted beyond those that may be in flight,
   // and nothing is fenced behind one.
@@ -147,9 +147,9 @@ class SendQueue {
     }
   }
 
-  // Nothing can be posted between these two. Nothing may be outstanding.
-  uint64_t withhold_room() noexcept { return std::exchange(limit_, posted_) - posted_; }
-  void restore_room(uint64_t room) noexcept { limit_ += room; }
+  // It is full between these two, whatever retires.
+  void withhold_room() noexcept { limit_ -= kWithheld; }
+  void restore_room() noexcept { limit_ += kWithheld; }
 
   // A signaled request for no bytes.
   Status post_empty() noexcept;
@@ -169,6 +169,8 @@ class SendQueue {
   Status keep_alive() noexcept;
 
  private:
+  static constexpr uint64_t kWithheld = uint64_t{1} << 32;
+
   [[gnu::always_inline]] void label(ibv_send_wr& request, unsigned flags) noexcept {
     const uint64_t number = ++posted_;
     if (completes_early_) flags = fit_for_iwarp(request, flags);

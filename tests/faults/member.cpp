@@ -101,8 +101,7 @@ void Member::enable(fid_ep* opened) {
   ep = opened;
   succeed(fi_ep_bind(ep, &eq->fid, 0), "binding the EQ");
   succeed(fi_enable(ep), "fi_enable");
-  size_t size = sizeof name;
-  succeed(fi_getname(&ep->fid, name.data(), &size), "fi_getname");
+  name = faults::address_of(&ep->fid);
 }
 
 fid_ep* Member::open_endpoint(uint64_t cq_flags) {

@@ -12,13 +12,6 @@
 namespace weft::faults {
 namespace {
 
-Address address_of(fid* endpoint) {
-  Address address;
-  size_t size = sizeof address;
-  succeed(fi_getname(endpoint, address.data(), &size), "fi_getname");
-  return address;
-}
-
 const char* variable_or(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : otherwise;
@@ -34,6 +27,13 @@ Address with_host(const char* host, uint16_t port) {
   in_addr parsed{};
   expect(inet_pton(AF_INET, host, &parsed) == 1, "a host is an IPv4 address");
   return Address::from_host(bytes_of(parsed), port);
+}
+
+Address address_of(fid* endpoint) {
+  Address address;
+  size_t size = sizeof address;
+  succeed(fi_getname(endpoint, address.data(), &size), "fi_getname");
+  return address;
 }
 
 uint64_t number_or(const char* variable, uint64_t otherwise) {

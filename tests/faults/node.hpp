@@ -19,6 +19,7 @@ inline bool on_soft0() { return device_name() == "soft0"; }
 bool through_shared_memory();
 const char* host_address();
 Address with_host(const char* host, uint16_t port);
+Address address_of(fid* endpoint);
 uint64_t number_or(const char* variable, uint64_t otherwise);
 
 // Calls `done` until it holds, and throws after kPatience. Returns how long that took, less any

@@ -40,7 +40,8 @@ Counts Counts::operator-(const Counts& before) const {
 faults::OwnedInfo Client::offers(const Recipe& recipe, const char* address) {
   const faults::OwnedInfo hints(fi_allocinfo(), fi_freeinfo);
   hints->caps = recipe.caps;
-  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->mode = recipe.mode;
+  hints->domain_attr->cq_data_size = recipe.cq_data_size;
   hints->ep_attr->type = recipe.type;
   hints->fabric_attr->prov_name = strdup("weft");
   hints->domain_attr->mr_mode = recipe.mr_mode;
@@ -59,31 +60,67 @@ Client::Client(const Recipe& wanted)
       info(offers(recipe, faults::host_address())),
       vendor_(Vendor::open(recipe.vendor)) {
   faults::expect(info != nullptr, "weft meets the hints");
-  auto* fabric = objects.open<fid_fabric>(
+  fabric = objects.open<fid_fabric>(
       "fi_fabric", [&](auto** out) { return fi_fabric(info->fabric_attr, out, nullptr); });
   domain = objects.open<fid_domain>(
       "fi_domain", [&](auto** out) { return fi_domain(fabric, info.get(), out, nullptr); });
-  fi_av_attr table{.type = FI_AV_TABLE};
-  av = objects.open<fid_av>("fi_av_open",
-                            [&](auto** out) { return fi_av_open(domain, &table, out, nullptr); });
   fi_cq_attr queue{.format = FI_CQ_FORMAT_TAGGED};
   cq = objects.open<fid_cq>("fi_cq_open",
                             [&](auto** out) { return fi_cq_open(domain, &queue, out, nullptr); });
-  ep = objects.open<fid_ep>(
-      "fi_endpoint", [&](auto** out) { return fi_endpoint(domain, info.get(), out, nullptr); });
-  succeed(fi_ep_bind(ep, &av->fid, 0), "binding the AV");
-  succeed(fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV), "binding the CQ");
+  if (recipe.type == FI_EP_MSG) {
+    fi_eq_attr events{};
+    eq = objects.open<fid_eq>(
+        "fi_eq_open", [&](auto** out) { return fi_eq_open(fabric, &events, out, nullptr); });
+    return;
+  }
+  fi_av_attr table{.type = FI_AV_TABLE};
+  av = objects.open<fid_av>("fi_av_open",
+                            [&](auto** out) { return fi_av_open(domain, &table, out, nullptr); });
+  open_endpoint(*info);
 }
 
 // The endpoint may be using buffers.
-Client::~Client() { objects.try_close(&ep->fid); }
+Client::~Client() {
+  if (ep != nullptr) objects.try_close(&ep->fid);
+}
+
+void Client::open_endpoint(fi_info& from) {
+  ep = objects.open<fid_ep>("fi_endpoint",
+                            [&](auto** out) { return fi_endpoint(domain, &from, out, nullptr); });
+  succeed(fi_ep_bind(ep, av != nullptr ? &av->fid : &eq->fid, 0), "binding the AV or EQ");
+  succeed(fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV), "binding the CQ");
+}
 
 Address Client::enable() {
-  succeed(fi_enable(ep), "fi_enable");
-  sockaddr_storage name{};
-  size_t size = sizeof name;
-  succeed(fi_getname(&ep->fid, &name, &size), "fi_getname");
-  return *Address::parse(&name, size);
+  if (ep != nullptr) return succeed(fi_enable(ep), "fi_enable"), faults::address_of(&ep->fid);
+  auto* listener = objects.open<fid_pep>(
+      "fi_passive_ep", [&](auto** out) { return fi_passive_ep(fabric, info.get(), out, nullptr); });
+  succeed(fi_pep_bind(listener, &eq->fid, 0), "fi_pep_bind");
+  succeed(fi_listen(listener), "fi_listen");
+  return faults::address_of(&listener->fid);
+}
+
+void Client::connect(const Address& listener) {
+  open_endpoint(*info);
+  succeed(fi_connect(ep, listener.data(), nullptr, 0), "fi_connect");
+  await_event(FI_CONNECTED);
+}
+
+void Client::accept(void (*prepare)(Client&)) {
+  await_event(FI_CONNREQ);
+  open_endpoint(*request_);
+  if (prepare != nullptr) prepare(*this);
+  succeed(fi_accept(ep, nullptr, 0), "fi_accept");
+  await_event(FI_CONNECTED);
+}
+
+void Client::await_event(uint32_t type) {
+  fi_eq_cm_entry entry{};
+  uint32_t found = 0;
+  faults::await("an event arrives",
+                [&] { return fi_eq_read(eq, &found, &entry, sizeof entry, 0) > 0; });
+  faults::expect(found == type, "the event is the one that is due");
+  if (type == FI_CONNREQ) request_.reset(entry.info);
 }
 
 Buffer Client::allocate_only(Place place, size_t size) {
@@ -187,12 +224,17 @@ int Client::post_receive(const Layout& into) {
 
 int Client::access(uint64_t direction, const Layout& local, fi_addr_t peer,
                    const fi_rma_iov& remote, uint64_t level) {
-  const int error = post(local, [&](const iovec* buffers, void** descriptors) {
-    const fi_msg_rma message{buffers, descriptors, local.count, peer, &remote, 1, this};
-    return direction == FI_READ ? fi_readmsg(ep, &message, FI_COMPLETION)
-                                : fi_writemsg(ep, &message, FI_COMPLETION | level);
-  });
+  const int error = post_access(direction, local, peer, remote, level);
   return error != 0 ? error : wait();
+}
+
+int Client::post_access(uint64_t direction, const Layout& local, fi_addr_t peer,
+                        const fi_rma_iov& remote, uint64_t flags, uint64_t data) {
+  return post(local, [&](const iovec* buffers, void** descriptors) {
+    const fi_msg_rma message{buffers, descriptors, local.count, peer, &remote, 1, this, data};
+    return direction == FI_READ ? fi_readmsg(ep, &message, FI_COMPLETION)
+                                : fi_writemsg(ep, &message, FI_COMPLETION | flags);
+  });
 }
 
 int Client::fetch_add(const Buffer& operand, const Buffer& result, fi_addr_t peer,
@@ -206,10 +248,9 @@ int Client::fetch_add(const Buffer& operand, const Buffer& result, fi_addr_t pee
 }
 
 int Client::wait() {
-  fi_cq_tagged_entry entry{};
   ssize_t count = 0;
   faults::await("an operation ends", [&] {
-    for (int i = 0; i < 1000 && (count = fi_cq_read(cq, &entry, 1)) == -FI_EAGAIN; ++i) {
+    for (int i = 0; i < 1000 && (count = fi_cq_read(cq, &last_entry, 1)) == -FI_EAGAIN; ++i) {
     }
     return count != -FI_EAGAIN;
   });

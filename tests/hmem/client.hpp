@@ -22,6 +22,8 @@ struct Recipe {
   fi_threading threading = FI_THREAD_DOMAIN;
   fi_progress progress = FI_PROGRESS_MANUAL;
   fi_ep_type type = FI_EP_RDM;
+  uint64_t mode = FI_CONTEXT | FI_CONTEXT2;
+  size_t cq_data_size = 0;
 
   fi_hmem_iface vendor = FI_HMEM_CUDA;  // of the memory
   fi_hmem_iface label = vendor;         // in its registration
@@ -36,6 +38,11 @@ struct Buffer {
   Place place;
   iovec memory;
   fid_mr* region;
+
+  // In the process that has it.
+  fi_rma_iov for_peers() const {
+    return {reinterpret_cast<uintptr_t>(memory.iov_base), memory.iov_len, fi_mr_key(region)};
+  }
 };
 
 // The buffers of one operation.
@@ -68,8 +75,12 @@ class Client {
   int set_option(int name, auto value) {
     return fi_setopt(&ep->fid, FI_OPT_ENDPOINT, name, &value, sizeof value);
   }
-  // Returns its name.
+  // Returns its name. With MSG that is a listener's, and the endpoint comes with the connection.
   Address enable();
+  void connect(const Address& listener);
+  // `prepare` is called before the endpoint is enabled.
+  void accept(void (*prepare)(Client&));
+  void await_event(uint32_t type);
 
   // The first registers it too.
   Buffer allocate(Place place, size_t size);
@@ -83,6 +94,8 @@ class Client {
   int send(const Layout& from, fi_addr_t to, uint64_t flags = 0);
   int access(uint64_t direction, const Layout& local, fi_addr_t peer, const fi_rma_iov& remote,
              uint64_t level = FI_DELIVERY_COMPLETE);
+  int post_access(uint64_t direction, const Layout& local, fi_addr_t peer, const fi_rma_iov& remote,
+                  uint64_t flags, uint64_t data = 0);
   int fetch_add(const Buffer& operand, const Buffer& result, fi_addr_t peer,
                 const fi_rma_iov& remote);
   int post_receive(const Layout& into);
@@ -96,15 +109,20 @@ class Client {
   const Recipe recipe;
   faults::OwnedInfo info;
   faults::Objects objects;
+  fid_fabric* fabric = nullptr;
+  fid_eq* eq = nullptr;
   fid_domain* domain = nullptr;
   fid_av* av = nullptr;
   fid_cq* cq = nullptr;
   fid_ep* ep = nullptr;
+  fi_cq_tagged_entry last_entry{};  // that wait() has read
 
  private:
+  void open_endpoint(fi_info& from);
   template <class Call>
   int post(const Layout& layout, Call call);
 
+  faults::OwnedInfo request_{nullptr, fi_freeinfo};
   std::unique_ptr<Vendor> vendor_;
   std::deque<std::vector<std::byte>> on_host_;
 };

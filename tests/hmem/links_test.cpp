@@ -9,6 +9,7 @@
 #include "tests/faults/switchboard.hpp"
 #include "tests/hmem/party.hpp"
 #include "tests/support/stat_socket.hpp"
+#include "util/backoff.hpp"
 
 namespace weft::hmem_test {
 namespace {
@@ -37,6 +38,23 @@ void await_share(Party& party, int percent, const std::function<Moved()>& transf
     return std::lround(100.0 * static_cast<double>(bytes_on_ports(party)[1] - before) / kHuge) ==
            percent;
   });
+}
+
+// A region that is made while descriptors are scarce gives up its dmabuf, which another port needs.
+Buffer on_first_port_only(Party& party) {
+  return party.with([](Client& self) {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    const rlimit scarce{static_cast<rlim_t>(Fd(dup(0), "dup").get()) + 8, files.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &scarce);
+    const Buffer made = self.allocate(Place::kDevice, kHuge);
+    setrlimit(RLIMIT_NOFILE, &files);
+    return made;
+  });
+}
+
+void forbid_cuda(Client& self) {
+  faults::succeed(self.set_option(kCudaApiPermitted, false), "forbidding CUDA's calls");
 }
 
 // For a process that has no thread yet.
@@ -96,21 +114,12 @@ TEST_CASE("device memory is striped, and fails over", "[stand-in]") {
   CHECK(send(a, {local}, b, {remote}).succeeded());
 }
 
-// A region that is made while descriptors are scarce gives up its dmabuf, which another port needs.
 TEST_CASE("after a failover, RMA reaches a region that the new port cannot", "[stand-in]") {
   const faults::Switchboard board;
   Party a(board.host(1, {"25", "25"}), kUnattended);
   Party b(board.host(2, {"25", "25"}), kUnattended);
   const Buffer local = a.on_device(kHuge);
-  const Buffer remote = b.with([](Client& self) {
-    rlimit files{};
-    getrlimit(RLIMIT_NOFILE, &files);
-    const rlimit scarce{static_cast<rlim_t>(Fd(dup(0), "dup").get()) + 8, files.rlim_max};
-    setrlimit(RLIMIT_NOFILE, &scarce);
-    const Buffer made = self.allocate(Place::kDevice, kHuge);
-    setrlimit(RLIMIT_NOFILE, &files);
-    return made;
-  });
+  const Buffer remote = on_first_port_only(b);
   REQUIRE(access(FI_WRITE, a, {local}, b, remote).target.counts.host_bytes == 0);
 
   board.fail(1, 0, "down");
@@ -122,6 +131,61 @@ TEST_CASE("after a failover, RMA reaches a region that the new port cannot", "[s
     // The target's progress thread may begin before the target has begun to count.
     CHECK(moved.initiator.counts.host_bytes == kHuge);
   }
+}
+
+TEST_CASE("so does RMA that was under way, whichever end's memory that is", "[stand-in]") {
+  const bool is_targets = GENERATE(true, false);
+  const uint64_t direction = GENERATE(FI_WRITE, FI_READ);
+  CAPTURE(is_targets, direction);
+  const faults::Switchboard board;
+  Party a(board.host(1, {"25", "25"}), kUnattended);
+  Party b(board.host(2, {"25", "25"}), kUnattended);
+  const Buffer local = is_targets ? a.on_device(kHuge) : on_first_port_only(a);
+  const Buffer region = is_targets ? on_first_port_only(b) : b.on_device(kHuge);
+  REQUIRE(send(a, {local}, b, {b.on_device(kHuge)}).succeeded());
+  const fi_rma_iov remote =
+      b.with([=](Client& self) { return self.fill({region}, 1), region.for_peers(); });
+  const fi_addr_t peer = a.index_of(b);
+
+  b.stop();  // so that the initiator hears nothing of the failure before it has posted
+  board.fail(2, 0, "down");
+  a.with([=](Client& self) { self.fill({local}, 2); });
+  REQUIRE(a.with([=](Client& self) {
+    return self.post_access(direction, {local}, peer, remote, 0);
+  }) == 0);
+  b.resume();
+  CHECK(a.with([](Client& self) { return self.wait(); }) == 0);
+  const uint64_t seed = direction == FI_READ ? 1 : 2;
+  CHECK(a.with([=](Client& self) { return self.has({local}, seed, kHuge); }));
+  CHECK(b.with([=](Client& self) { return self.has({region}, seed, kHuge); }));
+}
+
+TEST_CASE("where only the NIC may copy, a transfer outlasts an outage of the only port",
+          "[stand-in]") {
+  const bool returns = GENERATE(true, false);
+  const faults::Switchboard board;
+  const Environment timeout{returns ? "FI_WEFT_PEER_TIMEOUT=30" : "FI_WEFT_PEER_TIMEOUT=1"};
+  Party a(board.host(1, {"25"}), kUnattended);
+  Party b(board.host(2, {"25"}, timeout), kUnattended, forbid_cuda);
+  const Buffer source = a.on_device(100);
+  const Buffer sink = b.on_device(100);
+  REQUIRE(a.with([=, peer = a.index_of(b)](Client& self) {
+    return self.fill({source}, 1), self.send({source}, peer, FI_DELIVERY_COMPLETE);
+  }) == 0);
+  board.fail(2, 0, "down");
+  faults::await("the port is down", [&] {
+    return b.with([](Client& /*self*/) {
+      return test::ask_stat(test::own_stat_socket()).value().ports[0].is_up == 0;
+    });
+  });
+  b.begin([=](Client& self) { return self.post_receive({sink}) + self.wait(); });
+  if (returns) {
+    CHECK_FALSE(poll_until(Deadline(std::chrono::seconds(1)), [&] { return b.has_finished(); }));
+    board.restore_all();
+  }
+  CHECK(b.finish<int>() == (returns ? 0 : FI_EIO));
+  CHECK(b.with([=](Client& self) { return self.has({sink}, 1, 100); }) == returns);
+  board.restore_all();
 }
 
 TEST_CASE("a write with FI_DELIVERY_COMPLETE is read back from the GPU", "[stand-in]") {

@@ -21,6 +21,7 @@ hmem_tests = executable(
   'clients_test.cpp',
   'errors_test.cpp',
   'links_test.cpp',
+  'msg_test.cpp',
   'party.cpp',
   'paths_test.cpp',
   'vendor.cpp',

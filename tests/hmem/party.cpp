@@ -76,8 +76,7 @@ Moved access(uint64_t direction, Party& from, const Layout& local, Party& to, co
   const fi_addr_t peer = from.index_of(to);
   const fi_rma_iov remote = to.with([=](Client& self) {
     if (direction == FI_READ) self.fill({region}, seed);
-    return fi_rma_iov{reinterpret_cast<uintptr_t>(region.memory.iov_base), region.memory.iov_len,
-                      fi_mr_key(region.region)};
+    return region.for_peers();
   });
   to.begin([=](Client& self) {
     End end =

@@ -70,7 +70,7 @@ Status SendPath::counting_posts(Fn post) noexcept {
 
 // One that has only unsignaled requests must be able to post, or it would never get them back.
 bool SendPath::can_post(size_t requests) const noexcept {
-  return queue_.room() >= requests && rail_->has_room(requests) &&
+  return queue_.room() >= static_cast<int64_t>(requests) && rail_->has_room(requests) &&
          (rail_->has_plenty_of_room() || !queue_.expects_completion() ||
           queue_.outstanding() + requests <= Rail::kAssuredRequests);
 }

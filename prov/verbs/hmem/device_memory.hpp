@@ -10,8 +10,8 @@ namespace weft::verbs {
 class DeviceMemory final : public hmem::Memory {
  public:
   // See DeviceRegion for `copies_by_nic`.
-  DeviceMemory(Descriptors descriptors, bool copies_by_nic) noexcept
-      : Memory(descriptors), copies_by_nic_(copies_by_nic) {}
+  DeviceMemory(Descriptors descriptors, bool copies_by_nic, std::chrono::seconds longest_outage)
+      : Memory(descriptors), copies_by_nic_(copies_by_nic), ports_(longest_outage) {}
   ~DeviceMemory();
 
   // Call for each of the domain's ports, its own first, before any other call.

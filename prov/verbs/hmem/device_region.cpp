@@ -3,8 +3,17 @@
 #include <sys/resource.h>
 
 #include "core/job_report.hpp"
+#include "util/backoff.hpp"
 
 namespace weft::verbs {
+
+bool DevicePorts::retry_through_outage(const std::function<bool()>& work) {
+  if (!next_wait_.load().passed()) return false;
+  const bool is_outage = std::ranges::any_of(*this, &DevicePort::is_down);
+  if (poll_until(Deadline(is_outage ? longest_outage_ : 2 * DevicePort::kPause), work)) return true;
+  next_wait_ = Deadline(longest_outage_);
+  return false;
+}
 
 // An endpoint may forbid calls of the runtime later.
 DeviceRegion::DeviceRegion(hmem::Origin origin, DevicePorts& ports, bool copies_by_nic)
@@ -102,13 +111,24 @@ bool DeviceRegion::prefers_nic(size_t size) {
   return copies_by_nic_ && origin_.is_registered && size <= kLargestQuicker;
 }
 
-bool DeviceRegion::copy_by_nic(std::byte* host, const iovec& part, hmem::Way way) {
-  return std::ranges::any_of(ports_, [&](DevicePort& port) {
-    const ibv_mr* local = registration(port, Use::kLocal);
-    return local != nullptr && port.with_loopback([&](Loopback& loopback) {
-      return loopback.copy(host, part, local->lkey, way);
-    });
-  });
+template <class Fn>
+bool DeviceRegion::with_loopback(DevicePort& port, Fn use) {
+  const ibv_mr* local = registration(port, Use::kLocal);
+  return local != nullptr &&
+         port.with_loopback([&](Loopback& loopback) { return use(loopback, local->lkey); });
+}
+
+template <class Fn>
+bool DeviceRegion::with_any_loopback(Fn use, bool must) {
+  const auto work = [&] {
+    return std::ranges::any_of(ports_, [&](DevicePort& port) { return with_loopback(port, use); });
+  };
+  return work() || (must && is_reached_by_nic() && ports_.retry_through_outage(work));
+}
+
+bool DeviceRegion::copy_by_nic(std::byte* host, const iovec& part, hmem::Way way, bool must) {
+  return with_any_loopback(
+      [&](Loopback& loopback, uint32_t key) { return loopback.copy(host, part, key, way); }, must);
 }
 
 void DeviceRegion::flush(hmem::Means means) {
@@ -121,15 +141,19 @@ void DeviceRegion::flush(hmem::Means means) {
   }
 }
 
-// A port that has gone down cannot flush, and a failover must not fail for that. Work that the CPU
-// gives the GPU also comes after a NIC's earlier writes.
+// A port that has gone down cannot flush. But its writes have crossed the bus by the time that is
+// known, so any other read of the GPU will do: another port's, the runtime's, or its own later.
 void DeviceRegion::flush_on(DevicePort& port, hmem::Means means) {
-  const ibv_mr* local = registration(port, Use::kLocal);
-  const auto flush = [&](Loopback& loopback) {
-    return loopback.flush(range().iov_base, local->lkey);
+  const auto flush = [&](Loopback& loopback, uint32_t key) {
+    return loopback.flush(range().iov_base, key);
   };
-  if (local != nullptr && port.with_loopback(flush)) return;
-  if (means == hmem::Means::kNic || allocation() == nullptr) return;
+  if (means != hmem::Means::kRuntime &&
+      (with_loopback(port, flush) || with_any_loopback(flush, false)))
+    return;
+  if (means == hmem::Means::kNic || allocation() == nullptr) {
+    if (with_any_loopback(flush, true)) return;
+    Log().fail(Status::kIo, "no NIC could make a transfer visible in device memory");
+  }
   std::byte unused{};
   const std::unique_ptr<hmem::Queue> queue =
       allocation()->gpu.runtime->open_queue(allocation()->gpu);

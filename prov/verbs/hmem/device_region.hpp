@@ -1,13 +1,27 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 
 #include "core/context.hpp"
 #include "prov/verbs/hmem/device_port.hpp"
 
 namespace weft::verbs {
 
-using DevicePorts = std::deque<DevicePort>;
+// A domain's ports, its own first.
+class DevicePorts : public std::deque<DevicePort> {
+ public:
+  explicit DevicePorts(std::chrono::seconds longest_outage) : longest_outage_(longest_outage) {}
+
+  // For work that nothing but a NIC can do, and that has just failed. This tries it again for a
+  // moment, or if a port is down, for as long as an outage may last. After one wait in vain, there
+  // is none for as long.
+  bool retry_through_outage(const std::function<bool()>& work);
+
+ private:
+  std::chrono::seconds longest_outage_;
+  std::atomic<Deadline> next_wait_{Deadline(std::chrono::seconds(0))};
+};
 
 // The NIC's side of a region of device memory. It is registered on a port when that first needs it:
 // through its dmabuf, or else as peer memory.
@@ -46,7 +60,12 @@ class DeviceRegion final : public hmem::Region {
   };
 
   bool prefers_nic(size_t size) override;
-  bool copy_by_nic(std::byte* host, const iovec& part, hmem::Way way) override;
+  bool copy_by_nic(std::byte* host, const iovec& part, hmem::Way way, bool must) override;
+  // `use` is given a loopback and the region's key there. See copy_by_nic() for `must`.
+  template <class Fn>
+  bool with_loopback(DevicePort& port, Fn use);
+  template <class Fn>
+  bool with_any_loopback(Fn use, bool must);
   DevicePort& port_of(const ProtectionDomain& protection) const noexcept;
   const ibv_mr* registration(DevicePort& port, Use use);
   void prepare();

@@ -1,12 +1,7 @@
 #pragma once
 
-#include <poll.h>
-
-#include <atomic>
 #include <functional>
-#include <memory>
 
-#include "util/fd.hpp"
 #include "util/thread.hpp"
 
 namespace weft::verbs {
@@ -15,39 +10,19 @@ namespace weft::verbs {
 // wake(). Unlike the monitor's thread, it may take locks and free memory.
 class Sweeper {
  public:
-  explicit Sweeper(std::function<bool()> sweep)
-      : sweep_(std::move(sweep)),
-        thread_(
-            std::make_unique<std::thread>(start_service_thread("weft-cache", [this] { run(); }))) {}
+  explicit Sweeper(std::function<bool()> sweep) : sweep_(std::move(sweep)) {}
 
-  // In a forked child there is no thread to join, and the signal is the parent's.
-  ~Sweeper() {
-    if (owner_ != getpid()) {
-      static_cast<void>(thread_.release());
-      return;
-    }
-    stopping_ = true;
-    wake();
-    thread_->join();
-  }
-
-  void wake() noexcept { wake_.raise(); }
+  void wake() noexcept { loop_.wake(); }
 
  private:
   static constexpr int kIntervalMilliseconds = 100;
 
-  void run() {
-    for (bool active = false; !stopping_; active = sweep_()) {
-      pollfd source{wake_.fd(), POLLIN};
-      if (poll(&source, 1, active ? kIntervalMilliseconds : -1) > 0) wake_.clear();
-    }
-  }
-
-  const pid_t owner_ = getpid();
   std::function<bool()> sweep_;
-  std::atomic<bool> stopping_{false};
-  Signal wake_;
-  std::unique_ptr<std::thread> thread_;
+  bool is_active_ = false;
+  ServiceLoop loop_{"weft-cache", [this](ServiceLoop& loop) {
+                      loop.sleep(-1, is_active_ ? kIntervalMilliseconds : -1);
+                      is_active_ = sweep_();
+                    }};
 };
 
 }  // namespace weft::verbs

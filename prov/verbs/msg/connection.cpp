@@ -82,6 +82,7 @@ void Connection::accept(const ConnectionData& data, Eq& eq) {
   if (state_ == State::kEnded) Log().fail(Status::kConnectionAborted, "the connection has ended");
   require_state(State::kRequested, "the endpoint has no connection request to accept");
   begin_handshake(eq);
+  pass_.open(id_.local(), id_.peer());
   id_.accept(device(), data.wire());
   state_ = State::kAccepting;
 }
@@ -97,7 +98,7 @@ void Connection::close() noexcept {
   const std::lock_guard guard(mutex());
   if (state_ == State::kRequested) id_.reject({});
   state_ = state_ == State::kConnected ? State::kShuttingDown : State::kEnded;
-  id_.disconnect();
+  disconnect();
 }
 
 void Connection::abort() {
@@ -105,8 +106,13 @@ void Connection::abort() {
   end();
 }
 
-void Connection::end() {
+void Connection::disconnect() noexcept {
+  pass_.close();
   id_.disconnect();
+}
+
+void Connection::end() {
+  disconnect();
   if (!is_one_of(State::kConnected, State::kShuttingDown)) return;
   state_ = State::kEnded;
   domain_.fabric().cm().start_timer(*this, Deadline(std::chrono::milliseconds(200)));
@@ -135,9 +141,11 @@ void Connection::on_timer() {
 
 void Connection::on_lookup(Status status) {
   if (status == Status::kAgain) return;
-  if (status == Status::kOk)
-    status =
-        attempt([this] { id_.connect(domain_.fabric().cm(), device(), request_data_.wire()); });
+  const auto request = [this] {
+    pass_.open(id_.local(), id_.peer());
+    id_.connect(domain_.fabric().cm(), device(), request_data_.wire());
+  };
+  if (status == Status::kOk) status = attempt(request);
   if (status != Status::kOk) fail_handshake(status, static_cast<int>(status), {});
 }
 
@@ -179,7 +187,7 @@ void Connection::report_connected(Bytes data) {
 void Connection::fail_handshake(Status status, int device_error, Bytes data) {
   Log().info("the connection to %s failed: %s", id_.peer().text().c_str(), describe(status));
   state_ = State::kEnded;
-  id_.disconnect();
+  disconnect();
   eq_->push_error(endpoint_, status, device_error, data);
 }
 

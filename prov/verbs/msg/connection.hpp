@@ -34,6 +34,9 @@ class Connection final : private CmHandler {
   // It may be used while can_send().
   Scratch* scratch() noexcept { return id_.scratch(); }
 
+  // It is open from when the peer can send until the connection ends.
+  RelayGate::Pass& pass() noexcept { return pass_; }
+
   // The outcome is reported to `eq`, which must outlive the connection.
   void connect(const Address& peer, const ConnectionData& data, Eq& eq);
   void accept(const ConnectionData& data, Eq& eq);
@@ -80,6 +83,7 @@ class Connection final : private CmHandler {
   void on_lookup(Status status);
   void on_handshake_event(const CmEvent& event);
   void fail_handshake(Status status, int device_error, Bytes data);
+  void disconnect() noexcept;
   void end();
 
   Domain& domain_;
@@ -90,6 +94,7 @@ class Connection final : private CmHandler {
   std::atomic<bool> has_settled_{false};
   Deadline greeting_deadline_;
   ConnectionData request_data_;  // Kept until the route is resolved and the request can be sent.
+  RelayGate::Pass pass_{domain_.relay_gate()};
   CmId id_;
   RouteLookup lookup_{domain_.fabric().cm(), *this, id_};
 };

@@ -1,5 +1,7 @@
 #include "prov/verbs/msg/device_transfer.hpp"
 
+#include "prov/verbs/msg/detour.hpp"
+
 namespace weft::verbs::msg {
 namespace {
 
@@ -17,7 +19,7 @@ DeviceTransfer::DeviceTransfer(Domain& domain, const Transfer& transfer, const A
     bounce_atomic(transfer);
   } else {
     destination_ = slice(transfer.iovs, 0, SIZE_MAX);
-    if ((access != nullptr && Relay::takes(transfer, *access)) ||
+    if ((access != nullptr && Detour::is_carried(*access)) ||
         !go_direct(domain, transfer, iov_limit))
       bounce(domain, transfer);
   }

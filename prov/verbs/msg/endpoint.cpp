@@ -79,6 +79,7 @@ void Endpoint::enable() {
   if (!eq_) eq_ = Use(domain().eq());
   require_bindings(static_cast<bool>(shared_));
   if (shared_) shared_->keep_to(device_options_.means());
+  connection_.pass().means = device_options_.means();
   start_reporting();
   progress().with_lock([this](Held& held) { create_qp(held); });
   register_for_stat();
@@ -103,7 +104,7 @@ void Endpoint::list_waits(Held& /*held*/) {
   set_waits_for(peer != Address() ? peer.text() : "",
                 {{Wait::Kind::kConnection, connection_.in_handshake() ? 1 : 0},
                  {Wait::Kind::kDevice, sends_.awaited().count()},
-                 {Wait::Kind::kReply, relayed_.count()},
+                 {Wait::Kind::kReply, detour_.with_relay().count()},
                  {Wait::Kind::kReceive, own_receives_.count()}});
 }
 
@@ -132,12 +133,11 @@ void Endpoint::create_qp(Held& held) {
                                                 .max_send_sge = send_sges,
                                                 .max_recv_sge = receive_sges}});
     qp_number_ = qp->qp_num;
-    if (domain().relays_cq_data() || device_memory_ != nullptr) domain().notices().open(qp_number_);
     engine_.add(held, qp_number_, *this);
     if (domain().relays_cq_data()) engine_.enable_flush(held, *this);
     qp_ = qp;
   } catch (...) {
-    if (qp_number_ != 0) domain().notices().close(qp_number_), engine_.remove(held, qp_number_);
+    if (qp_number_ != 0) engine_.remove(held, qp_number_);
     qp_number_ = 0;
     connection_.destroy_qp();
     engine_.release_cq(held, cq, cq_demand_);
@@ -187,25 +187,26 @@ Status Endpoint::shutdown(uint64_t flags) {
 }
 
 // Posted sends get a moment to arrive, and those that the application takes for done get the time
-// to linger. If the connection ends meanwhile, FI_SHUTDOWN tells of that.
+// to linger. If the connection ends meanwhile, FI_SHUTDOWN tells of that. A relayed write gets that
+// time even so, as nothing else would stop it from landing afterwards.
 Status Endpoint::disconnect() {
   const Deadline moment(kMoment);
   bool owes = false;
   poll_until(std::max(moment, Deadline(std::chrono::seconds(domain().settings().linger))), [&] {
     return progress().with_lock([&](Held& held) {
       owes = false;
-      if (!connection_.can_send() || sends_.request_receipt() != Status::kOk) return true;
+      const bool is_up = connection_.can_send() && sends_.request_receipt() == Status::kOk;
+      if (!is_up && !(detour_.is_with_relay() && detour_.changes_target())) return true;
       engine_.poll(held);
-      if (sends_.all_arrived() && !job_) return true;
-      owes = job_ ? (relayed_.front().flags & FI_INJECT) != 0
-                  : sends_.confirmed() < last_taken_for_done_;
+      if (sends_.all_arrived() && !detour_.is_with_relay()) return true;
+      owes = detour_.changes_target() || (is_up && sends_.confirmed() < last_taken_for_done_);
       return !owes && moment.passed();
     });
   });
   progress().with_lock([this](Held& held) { destroy_qp(held); });
   return owes ? Log().refuse(Status::kTimedOut,
-                             "the peer has not taken sends that were injected or had completed: "
-                             "see FI_WEFT_LINGER")
+                             "the peer has not taken sends that were injected or had completed, "
+                             "or a relayed write: see FI_WEFT_LINGER")
               : Status::kOk;
 }
 
@@ -215,18 +216,16 @@ void Endpoint::destroy_qp(Held& held) {
   if (qp_ == nullptr) return;
   unregister_from_stat();
   ibv_cq* cq = qp_->send_cq;
-  if (Relay* relay = domain().relay())
-    static_cast<void>(attempt([&] { relay->collect(), flush(held); }));
+  connection_.pass().close();
+  static_cast<void>(attempt([&] { flush(held); }));
+  detour_.give_up();
   connection_.close();
   engine_.drain(held);
   connection_.destroy_qp();
   qp_ = nullptr;
   engine_.drain(held);
-  domain().notices().close(qp_number_);
   engine_.remove(held, qp_number_);
   engine_.release_cq(held, cq, cq_demand_);
-  job_.reset();
-  if (Context* relayed = relayed_.pop_front()) sends_.await(*relayed);
   sends_.abandon(Status::kCanceled, [&](Context& send) { complete(held, send); });
   while (Context* receive = own_receives_.take_oldest()) {
     receive->status = Status::kCanceled;

@@ -4,8 +4,8 @@
 #include "prov/verbs/direct_endpoint.hpp"
 #include "prov/verbs/msg/atomics.hpp"
 #include "prov/verbs/msg/connection.hpp"
+#include "prov/verbs/msg/detour.hpp"
 #include "prov/verbs/msg/shared_rx.hpp"
-#include "prov/verbs/send_queue.hpp"
 
 namespace weft::verbs::msg {
 
@@ -54,7 +54,7 @@ class Endpoint final : public DirectEndpoint {
   void list_waits(Held& held) override;
 
   void install_transfer_ops() noexcept;
-  Status check_send_room(Held& held, size_t requests);
+  Status check_send_room(Held& held, int64_t requests);
   Status check_cq_data(const Transfer& transfer) const;
   bool needs_receipt(uint64_t flags) const noexcept;
   Status post_any(Held& held, const Transfer& transfer, const Access* access);
@@ -62,17 +62,17 @@ class Endpoint final : public DirectEndpoint {
   Status post_relayed(Held& held, const Transfer& transfer, const Access& access);
   Status post_transfer(Held& held, const Transfer& transfer, ibv_send_wr& request,
                        fi_weft_traffic& traffic, const Segment& read_back = {});
-  Status post_atomic(Held& held, const Transfer& transfer, const Access& access);
+  Status post_atomic(Held& held, const Transfer& transfer, const Access& access,
+                     const Segment& read_back);
   Status post_request(Held& held, Context& context, ibv_send_wr& request, unsigned flags,
                       bool receipt, const Segment& read_back = {});
   Status post_receipt(Held& held, const Segment& read_back) noexcept;
   void flush(Held& held) override;
-  void end_relayed(Held& held);
   void keep_alive(Held& held) override;
   // Several drivers never flush what is posted once the connection has broken. A relayed
   // operation ends by itself.
   bool is_stranded() const noexcept override {
-    return connection_.has_settled() && !job_ &&
+    return connection_.has_settled() && !detour_.is_with_relay() &&
            (sends_.awaits_any() || own_receives_.count() != 0);
   }
   void reap(Held& held) override { destroy_qp(held); }
@@ -85,15 +85,12 @@ class Endpoint final : public DirectEndpoint {
   uint32_t qp_number_ = 0;
   SendQueue sends_;
   uint64_t last_taken_for_done_ = 0;  // the last request that is complete before it arrives
-  // An operation that the relay has is alone: the send queue is empty, and its room is kept here.
-  List<Context> relayed_;
-  std::shared_ptr<Relay::Job> job_;
-  uint64_t withheld_room_ = 0;
   ReceiveQueue own_receives_;
   Use<SharedRx> shared_;
   DomainEngine::CqDemand cq_demand_;
   std::optional<DeviceAtomics> atomics_;
   Connection connection_;
+  Detour detour_{domain(), connection_, sends_};
 };
 
 }  // namespace weft::verbs::msg

@@ -1,54 +1,49 @@
 #pragma once
 
 #include <map>
-#include <mutex>
-#include <thread>
-#include <unordered_map>
 
-#include "core/context.hpp"
 #include "core/info.hpp"
-#include "prov/verbs/domain_engine.hpp"
-#include "prov/verbs/msg/notices.hpp"
-#include "util/address.hpp"
-#include "util/fd.hpp"
+#include "core/regions.hpp"
+#include "prov/verbs/msg/region_key.hpp"
+#include "prov/verbs/msg/relay_gate.hpp"
+#include "util/thread.hpp"
 
 namespace weft::verbs::msg {
 
-// Carries what a MSG connection cannot, as it has no room for packets of weft's own: access to
-// device memory that the target's NIC does not reach, and writes whose CQ data must take no
-// receive. They go between two hidden RDM endpoints, each with a domain and a thread of its own.
-// The key of such a region has the port of its relay.
+// Carries what a MSG connection cannot, as it has no room for packets of weft's own. That is access
+// to device memory that the target's NIC does not reach, and the follow-up to a NIC's write: the
+// target makes the data visible on its devices, and takes any CQ data. They go between two hidden
+// RDM endpoints, each with a domain and a thread of its own.
 //
 // Any thread may call it, under the MSG domain's lock or not.
 class Relay {
  public:
-  // One operation, with copies of its buffers, so that it may outlast its endpoint.
+  // One operation, with copies of its buffers, so that it may outlast its endpoint. It is a
+  // follow-up, unless the key is of a region beyond the NIC.
   struct Job {
-    Job(const Transfer& transfer, const Access& access);
+    Job(const Transfer& call, const Access& target);
 
     std::vector<std::byte> data;  // what is written, or the operand, or what is read
     uint64_t compare = 0;
-    bool takes_receive;  // with its CQ data. That follows on the connection, in a write of no bytes
+    iovec buffer{};
+    Transfer transfer{};
+    Access access{};
     std::atomic<Status> status{Status::kAgain};
   };
 
-  // `offer` is for RDM on the MSG domain's device. The last two are that domain's.
-  Relay(fid_fabric& fabric, Info offer, DomainEngine& engine, Notices& notices);
-  ~Relay();
+  // `offer` is for RDM on the MSG domain's device. The last three are that domain's.
+  Relay(fid_fabric& fabric, Info offer, DomainEngine& engine, RelayGate& gate,
+        hmem::Memory* devices);
 
-  static bool takes(const Transfer& transfer, const Access& access) noexcept;
-  // These give a region its key, which works until the result is destroyed. The first is for device
-  // memory. The second adds to the NIC's key, which then serves all but writes with CQ data.
-  std::unique_ptr<Attachment> expose(const fi_mr_attr& attr, uint64_t flags, uint64_t& key);
-  std::unique_ptr<Attachment> expose_for_cq_data(const iovec& memory, uint64_t& key);
+  uint16_t port() const noexcept { return port_; }
+  // Serves a region that is beyond the NIC until the result is destroyed, and numbers its key.
+  std::unique_ptr<Attachment> expose(const Regions::Region& region, RegionKey& key);
 
-  // `peer` and `peers_qp` are the far end of the connection. It throws if it cannot start. The
-  // domain's engine is woken to flush when a job gets its status, and when a notice comes.
-  std::shared_ptr<Job> start(const Transfer& transfer, const Access& access, const Address& peer,
-                             uint32_t peers_qp);
-  // Gives jobs their statuses, and the domain its notices, without waiting for the thread. A
-  // write's notice is there to collect before its initiator hears that it is done.
-  void collect() noexcept;
+  // These throw if they cannot. `peer` is the far end of the connection, and `pass` is this one.
+  // The domain's engine is woken to flush when a job gets its status.
+  std::shared_ptr<Job> prepare(const Transfer& transfer, const Access& access, const Address& peer,
+                               const RelayGate::Pass& pass);
+  void start(const std::shared_ptr<Job>& job);
 
  private:
   struct Closer {
@@ -56,15 +51,12 @@ class Relay {
   };
   template <class T>
   using Owned = std::unique_ptr<T, Closer>;
-  struct Region;
   struct Listing;
 
   fi_addr_t index_of(const Address& relay);
-  void run() noexcept;
+  void collect() noexcept;
 
-  fid_fabric& fabric_;
   DomainEngine& engine_;
-  Notices& notices_;
   Info info_;
   Owned<fid_domain> domain_;
   Owned<fid_av> av_;
@@ -74,10 +66,8 @@ class Relay {
   std::map<Address, fi_addr_t> peers_;
   Owned<fid_ep> endpoint_;
   uint16_t port_ = 0;
-  std::atomic<bool> stopping_{false};
-  Signal wake_;
-  const pid_t owner_ = getpid();
-  std::unique_ptr<std::thread> thread_;
+  std::atomic<uint32_t> last_number_{0};
+  std::optional<ServiceLoop> loop_;
 };
 
 }  // namespace weft::verbs::msg

@@ -4,7 +4,6 @@
 
 #include "core/atomic_ops.hpp"
 #include "core/device_ops.hpp"
-#include "prov/rdm/wire.hpp"
 #include "prov/verbs/msg/device_transfer.hpp"
 #include "prov/verbs/msg/endpoint.hpp"
 
@@ -46,30 +45,45 @@ Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* ac
     return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
   }
   if (const Status status = check_send_room(held, 1); status != Status::kOk) return status;
-  const bool is_relayed = access != nullptr && Relay::takes(transfer, *access);
+  const bool is_carried = access != nullptr && Detour::is_carried(*access);
   return DeviceTransfer::post(
       domain(), device_options_.means(), transfer, access, info_->tx_attr->iov_limit,
-      is_relayed ? relayed_ : sends_.awaited(), [&](const Transfer& plain, const Access* remote) {
+      is_carried ? detour_.with_relay() : sends_.awaited(),
+      [&](const Transfer& plain, const Access* remote) {
         return access != nullptr ? post_access(held, plain, *remote) : send(held, plain);
       });
 }
 
-// The lower half of a region's key is the device's.
+// A NIC's write is visible on a GPU once the NIC has read that GPU. The target's relay has to see
+// to that if the region allows no reads, or may be closed as soon as the CQ data has come.
 Status Endpoint::post_access(Held& held, const Transfer& transfer, const Access& access) {
   if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
-  if (Relay::takes(transfer, access)) return post_relayed(held, transfer, access);
-  if ((transfer.flags & FI_ATOMIC) != 0) return post_atomic(held, transfer, access);
-  const bool data = (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
-  const ibv_wr_opcode write = data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
-  ibv_send_wr request{.opcode = (transfer.flags & FI_READ) != 0 ? IBV_WR_RDMA_READ : write};
+  if (Detour::is_carried(access)) return post_relayed(held, transfer, access);
   const Segment target = access.remote_from(0);
+  const bool is_atomic = (transfer.flags & FI_ATOMIC) != 0;
+  const bool reads = (transfer.flags & FI_READ) != 0;
+  const bool shows_on_device = RegionKey::of(target.key).has(RegionKey::kOnDevice) &&
+                               (is_atomic || !reads) &&
+                               (transfer.flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)) != 0 &&
+                               tx_sinks_.observes(transfer.flags);
+  const Segment read_back =
+      shows_on_device ? Segment{target.address + target.length - 1, 1, target.key} : Segment{};
+  if (is_atomic) return post_atomic(held, transfer, access, read_back);
+  const RegionKey key = RegionKey::of(access.remote.items[0].key);
+  const bool data = !reads && (transfer.flags & FI_REMOTE_CQ_DATA) != 0;
+  if ((data && key.has(RegionKey::kCqDataTakesNoReceive)) ||
+      (shows_on_device && (data || key.has(RegionKey::kWriteOnly))))
+    return post_relayed(held, transfer, access);
+  const ibv_wr_opcode write = data ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+  ibv_send_wr request{.opcode = reads ? IBV_WR_RDMA_READ : write};
   request.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
-  return post_transfer(held, transfer, request,
-                       (transfer.flags & FI_READ) != 0 ? counters_.reads : counters_.writes,
-                       data ? Segment{} : rdm::read_back_of(target));
+  const Status status =
+      post_transfer(held, transfer, request, reads ? counters_.reads : counters_.writes, read_back);
+  if (data && access.size == 0 && status == Status::kOk) detour_.on_empty_write_sent();
+  return status;
 }
 
-// It waits until all before it has arrived, and all after it waits for it.
+// The relay gets it only when all before it has arrived.
 Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access& access) {
   const size_t iov_limit = info_->tx_attr->iov_limit;
   if (transfer.iovs.size() > iov_limit) return refuse_iov_count(transfer, iov_limit);
@@ -78,63 +92,33 @@ Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access
                             : check_size(access.size, transfer.flags, info_->tx_attr->inject_size,
                                          device().max_message);
   if (status == Status::kOk) status = check_cq_data(transfer);
-  if (status == Status::kOk) status = check_send_room(held, 1);
+  if (status == Status::kOk) status = check_send_room(held, 2);
   if (status != Status::kOk) return status;
-  if (!sends_.all_arrived()) {
+  if (Detour::is_carried(access) && !sends_.all_arrived()) {
     status = sends_.request_receipt();
     return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
   }
   engine_.enable_flush(held, *this);
-  Context& context = held.alloc_context(transfer, access);
-  status = attempt([&] {
-    ibv_qp_attr attr{};
-    ibv_qp_init_attr unused{};
-    if ((transfer.flags & FI_REMOTE_CQ_DATA) != 0) {
-      if (const int error = device().api.query_qp(qp_, &attr, IBV_QP_DEST_QPN, &unused))
-        throw_errno(error, "ibv_query_qp");
-    }
-    job_ = domain().open_relay().start(transfer, access, connection_.peer(), attr.dest_qp_num);
-  });
-  if (status != Status::kOk) return held.free_context(context), status;
+  if (status = detour_.begin(held, transfer, access); status != Status::kOk) return status;
   const bool reads = (transfer.flags & FI_READ) != 0;
   count_message(is_atomic ? counters_.atomics
                 : reads   ? counters_.reads
                           : counters_.writes,
                 access.size);
-  relayed_.push_back(context);
-  withheld_room_ = sends_.withhold_room();
   return Status::kOk;
 }
 
 void Endpoint::flush(Held& held) {
-  if (job_ && job_->status != Status::kAgain) end_relayed(held);
+  const bool is_inject =
+      detour_.is_with_relay() && (detour_.with_relay().front().flags & FI_INJECT) != 0;
+  if (Context* ended = detour_.take_ended()) complete(held, *ended);
+  if (is_inject) last_taken_for_done_ = sends_.posted();
   if (!domain().relays_cq_data()) return;
-  while (const auto notice = domain().notices().take(qp_number_, {})) {
+  while (const auto notice = connection_.pass().take_notice()) {
     Context& entry = held.alloc_context({.flags = kNoticeFlags, .data = notice->data});
     entry.capacity = entry.received = notice->length;
     complete(held, entry);
   }
-}
-
-void Endpoint::end_relayed(Held& held) {
-  const std::shared_ptr<Relay::Job> job = std::move(job_);
-  Context& context = *relayed_.pop_front();
-  sends_.restore_room(withheld_room_);
-  if (connection_.has_settled()) engine_.schedule_reaping();
-  context.status = job->status;
-  if (context.status == Status::kOk && job->takes_receive) {
-    ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE_WITH_IMM};
-    request.imm_data = htobe32(static_cast<uint32_t>(context.data));
-    context.status = sends_.post(request, IBV_SEND_SIGNALED);
-    if ((context.flags & FI_INJECT) != 0) last_taken_for_done_ = sends_.posted();
-    if (context.status == Status::kOk) return sends_.await(context);
-  }
-  if (context.status != Status::kOk) {
-    Log().warn("an operation failed, which ends the connection: %s", describe(context.status));
-    connection_.abort();
-  }
-  if ((context.flags & FI_READ) != 0) context.access->staged = job->data.data();
-  complete(held, context);
 }
 
 Status Endpoint::check_cq_data(const Transfer& transfer) const {
@@ -143,7 +127,7 @@ Status Endpoint::check_cq_data(const Transfer& transfer) const {
 }
 
 // If the send queue lacks room for the requests, this polls once before it returns kAgain.
-Status Endpoint::check_send_room(Held& held, size_t requests) {
+Status Endpoint::check_send_room(Held& held, int64_t requests) {
   if (!connection_.can_send() || !tx_.bound) return refuse_transfer(tx_);
   if (sends_.room() < requests) engine_.poll(held);
   return sends_.room() < requests ? Status::kAgain : Status::kOk;
@@ -193,9 +177,11 @@ Status Endpoint::post_transfer(Held& held, const Transfer& transfer, ibv_send_wr
   return status;
 }
 
-Status Endpoint::post_atomic(Held& held, const Transfer& transfer, const Access& access) {
+Status Endpoint::post_atomic(Held& held, const Transfer& transfer, const Access& access,
+                             const Segment& read_back) {
+  const bool receipt = read_back.length != 0;
   Status status = DeviceAtomics::check(transfer, access);
-  if (status == Status::kOk) status = check_send_room(held, 1);
+  if (status == Status::kOk) status = check_send_room(held, receipt ? 2 : 1);
   if (status != Status::kOk) return status;
 
   ibv_sge result = atomics_->result_slot(sends_.posted());
@@ -203,7 +189,7 @@ Status Endpoint::post_atomic(Held& held, const Transfer& transfer, const Access&
   Context& context = held.alloc_context(transfer, access);
   context.access->staged = reinterpret_cast<std::byte*>(result.addr);
   count_message(counters_.atomics, result.length);
-  return post_request(held, context, request, IBV_SEND_SIGNALED, false);
+  return post_request(held, context, request, IBV_SEND_SIGNALED, receipt, read_back);
 }
 
 // If the receipt cannot be posted, the operation could never complete. Ending the connection then
@@ -262,7 +248,7 @@ void Endpoint::on_completion(Held& held, const ibv_wc& completion) {
 // The peer is probed only while an operation waits for it. The endpoint's own receives count, but
 // shared ones do not, since any peer may complete those.
 void Endpoint::keep_alive(Held& /*held*/) {
-  if (job_) return;  // the relay does its own probing
+  if (detour_.is_with_relay()) return;  // the relay does its own probing
   if (!connection_.established() || (own_receives_.count() == 0 && !sends_.awaits_any())) return;
   const Status status = sends_.keep_alive();
   if (status == Status::kOk) return;
@@ -293,18 +279,17 @@ void Endpoint::on_receive(Held& held, const ibv_wc& completion) {
   complete(held, context, completion.status);
 }
 
+// What the relay has taken part in is visible already.
 void Endpoint::on_device_write(Context& entry) {
-  if (Relay* relay = entry.received == 0 ? domain().relay() : nullptr) {
-    relay->collect();
-    const auto notice = domain().notices().take(qp_number_, static_cast<uint32_t>(entry.data));
-    if (notice) entry.received = notice->length;
-  }
-  device_memory_->flush_targets(device_options_.means());
+  const auto length = entry.received == 0 ? detour_.on_empty_write_received() : std::nullopt;
+  if (!length) return device_memory_->flush_targets(device_options_.means());
+  entry.received = *length;
 }
 
 void Endpoint::complete(Held& held, Context& context, int device_error) noexcept {
   const bool incoming = (context.flags & (FI_RECV | FI_REMOTE_WRITE)) != 0;
   if (context.attachment || context.access != nullptr) [[unlikely]] {
+    if (detour_.is_of(context) && detour_.follow_up()) return;
     context.unstage();
     if (context.attachment) context.attachment->on_end(context);
     held.free_extras(context);
