@@ -45,6 +45,7 @@ CmId::CmId(const CmEvent& request) noexcept
       id_(request.id, {request.api.destroy_id}),
       responder_resources_(request.responder_resources),
       initiator_depth_(request.initiator_depth),
+      requesters_qp_(request.qp_number),
       requesters_(scratch_in(request)) {}
 
 CmId& CmId::operator=(CmId&& other) noexcept {
@@ -53,6 +54,7 @@ CmId& CmId::operator=(CmId&& other) noexcept {
   id_ = std::move(other.id_);
   responder_resources_ = other.responder_resources_;
   initiator_depth_ = other.initiator_depth_;
+  requesters_qp_ = other.requesters_qp_;
   requesters_ = other.requesters_;
   iwarp_ = std::move(other.iwarp_);
   return *this;
@@ -64,6 +66,11 @@ Address CmId::local() const noexcept {
 
 Address CmId::peer() const noexcept {
   return Address::parse(rdma_get_peer_addr(id_.get())).value_or(Address());
+}
+
+uint32_t CmId::serial() const noexcept {
+  if (iwarp_) return (requesters_.exists() ? requesters_ : iwarp_->scratch.ours).greeting;
+  return requesters_qp_ != 0 ? requesters_qp_ : id_->qp->qp_num;
 }
 
 bool CmId::try_bind(const Address& address) {

@@ -31,6 +31,9 @@ class CmId {
   ibv_context* context() const noexcept { return id_->verbs; }
   Address local() const noexcept;
   Address peer() const noexcept;
+  // Tells the connection from others that have had its addresses. It is the same at both ends, once
+  // they have their queue pairs and any scratch pages.
+  uint32_t serial() const noexcept;
 
   // Returns false if the address is in use.
   bool try_bind(const Address& address);
@@ -87,6 +90,7 @@ class CmId {
   // A request may allow fewer.
   uint8_t responder_resources_ = kReadsInFlight;
   uint8_t initiator_depth_ = kReadsInFlight;
+  uint32_t requesters_qp_ = 0;  // not on iWARP
   ScratchOffer requesters_;
   std::unique_ptr<Iwarp> iwarp_;  // null until a scratch page has been offered
 };

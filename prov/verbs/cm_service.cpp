@@ -119,6 +119,7 @@ void CmService::dispatch(const Api& api, rdma_event_channel* channel) {
                       raw->status,
                       param.responder_resources,
                       param.initiator_depth,
+                      param.qp_num,
                       {data.data(), size},
                       raw->param.ud};
   const bool request = event.type == RDMA_CM_EVENT_CONNECT_REQUEST;

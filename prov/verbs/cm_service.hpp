@@ -40,6 +40,7 @@ struct CmEvent {
   int status;
   uint8_t responder_resources;
   uint8_t initiator_depth;
+  uint32_t qp_number;       // the peer's, but not on iWARP
   Bytes data;               // untrusted, and possibly padded
   rdma_ud_param datagrams;  // in the UDP port space, where the peer is; its private data is gone
 };

@@ -106,7 +106,7 @@ void Mr::open_on_host(const iovec& memory, uint64_t access) {
   } else if (RegionKeys* keys = domain_->region_keys()) {
     key |= keys->next_serial();
   } else if (domain_->relays_cq_data() && (access & FI_REMOTE_WRITE) != 0) {
-    key = key_with_relay(0).word();
+    open_with_relay(memory, access, 0);
   }
 }
 
@@ -128,12 +128,10 @@ void Mr::open_on_device(const fi_mr_attr& attr, uint64_t flags) {
     key = region_ ? first + ((serial % (kSerials - 1) + 1) << 32) + region_->rkey
                   : rdm::kFirstServedKey + serial;
   } else if (!region_) {
-    msg::RegionKey served = key_with_relay(msg::RegionKey::kBeyondNic);
-    target_ = domain_->open_relay().expose(entry_for(region.range(), attr.access), served);
-    key = served.word();
+    open_with_relay(region.range(), attr.access, msg::RegionKey::kBeyondNic);
   } else if ((attr.access & FI_REMOTE_WRITE) != 0) {
-    key = key_with_relay(msg::RegionKey::kOnDevice | (is_readable ? 0 : msg::RegionKey::kWriteOnly))
-              .word();
+    open_with_relay(region.range(), attr.access,
+                    msg::RegionKey::kOnDevice | (is_readable ? 0 : msg::RegionKey::kWriteOnly));
   } else {
     key = region_->rkey;
   }
@@ -142,9 +140,13 @@ void Mr::open_on_device(const fi_mr_attr& attr, uint64_t flags) {
       region, (flags & kDmabuf) != 0 ? attr.device.cuda : region.allocation()->gpu.number);
 }
 
-msg::RegionKey Mr::key_with_relay(unsigned traits) {
+void Mr::open_with_relay(const iovec& memory, uint64_t access, unsigned traits) {
   if (domain_->relays_cq_data()) traits |= msg::RegionKey::kCqDataTakesNoReceive;
-  return {region_ ? region_->rkey : 0, domain_->open_relay().port(), static_cast<uint8_t>(traits)};
+  msg::Relay& relay = domain_->open_relay();
+  msg::RegionKey made{region_ ? region_->rkey : 0, relay.port(), static_cast<uint8_t>(traits)};
+  if (!region_ || domain_->relays_cq_data())
+    with_relay_ = relay.expose(entry_for(memory, region_ ? FI_REMOTE_WRITE : access), made);
+  key = made.word();
 }
 
 Regions::Region Mr::entry_for(const iovec& memory, uint64_t access) const noexcept {
@@ -184,6 +186,7 @@ std::optional<uint32_t> Mr::key_for(const void* descriptor, const iovec& buffer,
 Mr::~Mr() {
   if (listed_) domain_->regions().remove(key);
   if (RegionKeys* keys = listed_ ? domain_->region_keys() : nullptr) keys->remove(key);
+  with_relay_.reset();
   target_.reset();
   device.reset();
 }

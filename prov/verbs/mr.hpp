@@ -30,7 +30,7 @@ class Mr : public Object<fid_mr>, private Descriptor {
 
   void open_on_host(const iovec& memory, uint64_t access);
   void open_on_device(const fi_mr_attr& attr, uint64_t flags);
-  msg::RegionKey key_with_relay(unsigned traits);
+  void open_with_relay(const iovec& memory, uint64_t access, unsigned traits);
   Regions::Region entry_for(const iovec& memory, uint64_t access) const noexcept;
   void list(const iovec& memory, uint64_t access);
 
@@ -40,7 +40,8 @@ class Mr : public Object<fid_mr>, private Descriptor {
   int rights_ = 0;
   Pin region_;
   std::unique_ptr<shm::KeyTable, Revoker> shared_;
-  std::unique_ptr<Attachment> target_;  // its place with the relay, or among a GPU's targets
+  std::unique_ptr<Attachment> with_relay_;
+  std::unique_ptr<Attachment> target_;  // its place among a GPU's
 };
 
 extern fi_ops_mr mr_ops;

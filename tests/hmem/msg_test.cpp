@@ -154,6 +154,27 @@ TEST_CASE("without FI_RX_CQ_DATA, a write to a GPU takes no receive either", "[s
   CHECK(pair.region_has(1));
 }
 
+TEST_CASE("such a write, if injected, arrives with no further call from its initiator",
+          "[stand-in]") {
+  Recipe recipe = kConnected;
+  recipe.mode = 0;
+  recipe.cq_data_size = 4;
+  Connected pair(GENERATE(as<Environment>{}, kOnNic, kUnreached), recipe, 8);
+  if (GENERATE(false, true)) {
+    pair.region = pair.b.with([](Client& self) {
+      Buffer on_host = self.allocate(Place::kHost, 8);
+      faults::succeed(self.try_register(on_host, self.recipe), "fi_mr_regattr");
+      return on_host;
+    });
+    pair.remote =
+        pair.b.with([region = pair.region](Client& /*self*/) { return region.for_peers(); });
+  }
+  REQUIRE(pair.post_write(FI_INJECT | FI_REMOTE_CQ_DATA, 7) == 0);
+  const fi_cq_tagged_entry entry = pair.targets_entry();
+  CHECK((entry.len == 8 && entry.data == 7));
+  CHECK(pair.region_has(1));
+}
+
 // A device that refuses the request after it gives the read away. The first of all is a probe.
 TEST_CASE("on MSG, an atomic with FI_DELIVERY_COMPLETE is read back too", "[stand-in]") {
   const auto add = [](const Environment& environment, uint64_t level) {
@@ -212,6 +233,18 @@ TEST_CASE("a shutdown waits for its own relayed write, or says that it has given
   CHECK(pair.wait() == (resumes ? 0 : FI_ETIMEDOUT));
   if (!resumes) return pair.b.resume();
   CHECK(pair.region_has(1));
+}
+
+TEST_CASE("it waits for the write's CQ data too, once the rest has landed", "[stand-in]") {
+  Connected pair(kUnreached, kConnected, 300'000);
+  REQUIRE(pair.post_write(FI_REMOTE_CQ_DATA, 7) == 0);
+  pair.a.begin([](Client& self) { return fi_shutdown(self.ep, 0); });
+  CHECK_FALSE(
+      poll_until(Deadline(std::chrono::milliseconds(1200)), [&] { return pair.a.has_finished(); }));
+  pair.post_receive();
+  CHECK(pair.a.finish<int>() == 0);
+  CHECK(pair.wait() == 0);
+  CHECK(pair.targets_entry().data == 7);
 }
 
 }  // namespace weft::hmem_test

@@ -8,11 +8,15 @@
 namespace weft::verbs {
 
 bool DevicePorts::retry_through_outage(const std::function<bool()>& work) {
-  if (!next_wait_.load().passed()) return false;
-  const bool is_outage = std::ranges::any_of(*this, &DevicePort::is_down);
-  if (poll_until(Deadline(is_outage ? longest_outage_ : 2 * DevicePort::kPause), work)) return true;
-  next_wait_ = Deadline(longest_outage_);
-  return false;
+  const auto wait = [&](std::atomic<Deadline>& next, std::chrono::seconds time) {
+    if (!next.load().passed()) return false;
+    if (poll_until(Deadline(time), work)) return true;
+    return next = Deadline(longest_outage_), false;
+  };
+  // The news of a port may come later than the failure.
+  const auto is_outage = [this] { return std::ranges::any_of(*this, &DevicePort::is_down); };
+  return (!is_outage() && wait(next_short_wait_, 2 * DevicePort::kPause)) ||
+         (is_outage() && wait(next_long_wait_, longest_outage_));
 }
 
 // An endpoint may forbid calls of the runtime later.

@@ -14,13 +14,14 @@ class DevicePorts : public std::deque<DevicePort> {
   explicit DevicePorts(std::chrono::seconds longest_outage) : longest_outage_(longest_outage) {}
 
   // For work that nothing but a NIC can do, and that has just failed. This tries it again for a
-  // moment, or if a port is down, for as long as an outage may last. After one wait in vain, there
-  // is none for as long.
+  // moment, and while a port is down, for as long as an outage may last. After a wait in vain,
+  // there is none of its kind for as long.
   bool retry_through_outage(const std::function<bool()>& work);
 
  private:
   std::chrono::seconds longest_outage_;
-  std::atomic<Deadline> next_wait_{Deadline(std::chrono::seconds(0))};
+  std::atomic<Deadline> next_short_wait_{Deadline(std::chrono::seconds(0))};
+  std::atomic<Deadline> next_long_wait_{Deadline(std::chrono::seconds(0))};
 };
 
 // The NIC's side of a region of device memory. It is registered on a port when that first needs it:

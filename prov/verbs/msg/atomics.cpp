@@ -14,9 +14,10 @@ uint64_t first_word(Iovs iovs) noexcept {
 
 }  // namespace
 
+// An atomic that is read back keeps its result for one request longer than its place in the queue.
 DeviceAtomics::DeviceAtomics(const ProtectionDomain& rail, size_t send_depth)
-    : results_(send_depth),
-      region_(rail.register_memory(results_.data(), send_depth * sizeof(uint64_t),
+    : results_(send_depth + 1),
+      region_(rail.register_memory(results_.data(), results_.size() * sizeof(uint64_t),
                                    IBV_ACCESS_LOCAL_WRITE)) {}
 
 Status DeviceAtomics::check(const Transfer& transfer, const Access& access) {

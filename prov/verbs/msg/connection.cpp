@@ -82,7 +82,7 @@ void Connection::accept(const ConnectionData& data, Eq& eq) {
   if (state_ == State::kEnded) Log().fail(Status::kConnectionAborted, "the connection has ended");
   require_state(State::kRequested, "the endpoint has no connection request to accept");
   begin_handshake(eq);
-  pass_.open(id_.local(), id_.peer());
+  pass_.open(id_);
   id_.accept(device(), data.wire());
   state_ = State::kAccepting;
 }
@@ -142,7 +142,7 @@ void Connection::on_timer() {
 void Connection::on_lookup(Status status) {
   if (status == Status::kAgain) return;
   const auto request = [this] {
-    pass_.open(id_.local(), id_.peer());
+    pass_.open(id_);
     id_.connect(domain_.fabric().cm(), device(), request_data_.wire());
   };
   if (status == Status::kOk) status = attempt(request);

@@ -20,13 +20,13 @@ Status Detour::begin(Held& held, const Transfer& transfer, const Access& access)
   if (takes_receive(transfer.flags, access)) relayed.data = empty_writes_sent_;
   auto job = relay.prepare(relayed, access, connection_.peer(), connection_.pass());
   Context& operation = held.alloc_context(transfer, access);
+  const bool is_carried = Relay::carries(transfer, access);
   Status status = Status::kOk;
-  const Status thrown = attempt([&] {
-    is_carried(access) ? relay.start(job) : void(status = post_write(operation, transfer));
-  });
+  const Status thrown = attempt(
+      [&] { is_carried ? relay.start(job) : void(status = post_write(operation, transfer)); });
   if (thrown != Status::kOk) status = thrown;
   if (status != Status::kOk) return held.free_context(operation), status;
-  is_carried(access) ? with_relay_.push_back(operation) : sends_.await(operation);
+  is_carried ? with_relay_.push_back(operation) : sends_.await(operation);
   operation_ = &operation;
   job_ = std::move(job);
   sends_.withhold_room();

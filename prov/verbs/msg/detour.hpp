@@ -16,10 +16,6 @@ class Detour {
   Detour(Domain& domain, Connection& connection, SendQueue& sends) noexcept
       : domain_(domain), connection_(connection), sends_(sends) {}
 
-  static bool is_carried(const Access& access) noexcept {
-    return RegionKey::of(access.remote_from(0).key).has(RegionKey::kBeyondNic);
-  }
-
   // The send queue must be empty for one that is carried, and have room for two requests otherwise.
   // The operation is then at the back of with_relay(), or of the send queue's.
   Status begin(Held& held, const Transfer& transfer, const Access& access);

@@ -1,6 +1,6 @@
 #include "prov/verbs/msg/device_transfer.hpp"
 
-#include "prov/verbs/msg/detour.hpp"
+#include "prov/verbs/msg/relay.hpp"
 
 namespace weft::verbs::msg {
 namespace {
@@ -19,7 +19,7 @@ DeviceTransfer::DeviceTransfer(Domain& domain, const Transfer& transfer, const A
     bounce_atomic(transfer);
   } else {
     destination_ = slice(transfer.iovs, 0, SIZE_MAX);
-    if ((access != nullptr && Detour::is_carried(*access)) ||
+    if ((access != nullptr && Relay::carries(transfer, *access)) ||
         !go_direct(domain, transfer, iov_limit))
       bounce(domain, transfer);
   }

@@ -31,7 +31,7 @@ Relay::Job::Job(const Transfer& call, const Access& target) {
   const RelayGate::Notice notice{static_cast<uint32_t>(call.data),
                                  static_cast<uint32_t>(target.size)};
   transfer = {.user = this, .flags = (call.flags & kKind) | FI_COMPLETION, .data = notice.word()};
-  if (!RegionKey::of(target.remote.items[0].key).has(RegionKey::kBeyondNic)) return;
+  if (!carries(call, target)) return;
   data.resize(target.size);
   buffer = {data.data(), data.size()};
   transfer.iovs = {&buffer, call.iovs.empty() ? 0U : 1U};
@@ -90,10 +90,10 @@ std::unique_ptr<Attachment> Relay::expose(const Regions::Region& region, RegionK
   Regions& regions = static_cast<DomainBase&>(*domain_).regions();
   auto listing = std::make_unique<Listing>(regions);
   do {
-    key.number = ++last_number_;
-  } while (!regions.add(key.word(), region));
-  listing->key = key.word();
-  return listing;
+    if (key.has(RegionKey::kBeyondNic)) key.number = ++last_number_;
+    if (regions.add(key.word(), region)) return listing->key = key.word(), std::move(listing);
+  } while (key.has(RegionKey::kBeyondNic));
+  Log().fail(Status::kNoKey, "key %#" PRIx64 " is in use", key.word());
 }
 
 fi_addr_t Relay::index_of(const Address& relay) {

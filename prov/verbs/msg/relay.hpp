@@ -19,7 +19,7 @@ namespace weft::verbs::msg {
 class Relay {
  public:
   // One operation, with copies of its buffers, so that it may outlast its endpoint. It is a
-  // follow-up, unless the key is of a region beyond the NIC.
+  // follow-up, unless the relay carries the operation.
   struct Job {
     Job(const Transfer& call, const Access& target);
 
@@ -35,8 +35,16 @@ class Relay {
   Relay(fid_fabric& fabric, Info offer, DomainEngine& engine, RelayGate& gate,
         hmem::Memory* devices);
 
+  // A follow-up starts from a poll, which need not come after an injected write.
+  static bool carries(const Transfer& transfer, const Access& access) noexcept {
+    constexpr uint64_t kInjectedData = FI_INJECT | FI_WRITE | FI_REMOTE_CQ_DATA;
+    const RegionKey key = RegionKey::of(access.remote_from(0).key);
+    return key.has(RegionKey::kBeyondNic) || (key.has(RegionKey::kCqDataTakesNoReceive) &&
+                                              (transfer.flags & kInjectedData) == kInjectedData);
+  }
+
   uint16_t port() const noexcept { return port_; }
-  // Serves a region that is beyond the NIC until the result is destroyed, and numbers its key.
+  // Serves a region until the result is destroyed. It numbers the key of one beyond the NIC.
   std::unique_ptr<Attachment> expose(const Regions::Region& region, RegionKey& key);
 
   // These throw if they cannot. `peer` is the far end of the connection, and `pass` is this one.

@@ -3,8 +3,9 @@
 namespace weft::verbs::msg {
 namespace {
 
-// The two addresses are all that both ends know on every kind of device. This is their FNV-1a hash.
-uint64_t name_of_connection(const Address& initiator, const Address& target) noexcept {
+// The FNV-1a hash of what both ends know on every kind of device.
+uint64_t name_of_connection(const Address& initiator, const Address& target,
+                            uint32_t serial) noexcept {
   uint64_t hash = 0xCBF29CE484222325;
   const auto add = [&](uint64_t value) { hash = (hash ^ value) * 0x100000001B3; };
   for (const Address* end : {&initiator, &target}) {
@@ -12,15 +13,16 @@ uint64_t name_of_connection(const Address& initiator, const Address& target) noe
     add(end->port() >> 8);
     add(end->port() & 0xFF);
   }
+  for (int shift = 0; shift < 32; shift += 8) add(serial >> shift & 0xFF);
   return hash;
 }
 
 }  // namespace
 
-void RelayGate::Pass::open(const Address& local, const Address& peer) {
+void RelayGate::Pass::open(const CmId& id) {
   const std::lock_guard guard(gate_.mutex());
-  name_ = name_of_connection(peer, local);
-  name_at_peer_ = name_of_connection(local, peer);
+  name_ = name_of_connection(id.peer(), id.local(), id.serial());
+  name_at_peer_ = name_of_connection(id.local(), id.peer(), id.serial());
   gate_.open_[name_] = this;
 }
 

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "prov/rdm/protocol/gate.hpp"
+#include "prov/verbs/cm_id.hpp"
 #include "prov/verbs/domain_engine.hpp"
-#include "util/address.hpp"
 
 namespace weft::verbs::msg {
 
@@ -31,7 +31,7 @@ class RelayGate final : public rdm::Gate {
     ~Pass() { close(); }
 
     // The peer's requests are served between these two. Its notices can still be taken afterwards.
-    void open(const Address& local, const Address& peer);
+    void open(const CmId& id);
     void close() noexcept;
     // What the peer's gate knows the connection by, once this has been opened.
     uint64_t name_at_peer() const noexcept { return name_at_peer_; }

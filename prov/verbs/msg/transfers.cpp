@@ -45,7 +45,7 @@ Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* ac
     return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
   }
   if (const Status status = check_send_room(held, 1); status != Status::kOk) return status;
-  const bool is_carried = access != nullptr && Detour::is_carried(*access);
+  const bool is_carried = access != nullptr && Relay::carries(transfer, *access);
   return DeviceTransfer::post(
       domain(), device_options_.means(), transfer, access, info_->tx_attr->iov_limit,
       is_carried ? detour_.with_relay() : sends_.awaited(),
@@ -58,7 +58,7 @@ Status Endpoint::post_any(Held& held, const Transfer& transfer, const Access* ac
 // to that if the region allows no reads, or may be closed as soon as the CQ data has come.
 Status Endpoint::post_access(Held& held, const Transfer& transfer, const Access& access) {
   if (access.remote.count > 1) return Log().refuse(Status::kInvalid, "the rma_iov_limit is 1");
-  if (Detour::is_carried(access)) return post_relayed(held, transfer, access);
+  if (Relay::carries(transfer, access)) return post_relayed(held, transfer, access);
   const Segment target = access.remote_from(0);
   const bool is_atomic = (transfer.flags & FI_ATOMIC) != 0;
   const bool reads = (transfer.flags & FI_READ) != 0;
@@ -94,7 +94,7 @@ Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access
   if (status == Status::kOk) status = check_cq_data(transfer);
   if (status == Status::kOk) status = check_send_room(held, 2);
   if (status != Status::kOk) return status;
-  if (Detour::is_carried(access) && !sends_.all_arrived()) {
+  if (Relay::carries(transfer, access) && !sends_.all_arrived()) {
     status = sends_.request_receipt();
     return engine_.poll(held), status != Status::kOk ? status : Status::kAgain;
   }
@@ -108,11 +108,11 @@ Status Endpoint::post_relayed(Held& held, const Transfer& transfer, const Access
   return Status::kOk;
 }
 
+// If the relay's write goes on as a request for its CQ data, the rest of it has landed already.
 void Endpoint::flush(Held& held) {
-  const bool is_inject =
-      detour_.is_with_relay() && (detour_.with_relay().front().flags & FI_INJECT) != 0;
+  const uint64_t posted = sends_.posted();
   if (Context* ended = detour_.take_ended()) complete(held, *ended);
-  if (is_inject) last_taken_for_done_ = sends_.posted();
+  if (sends_.posted() != posted) last_taken_for_done_ = sends_.posted();
   if (!domain().relays_cq_data()) return;
   while (const auto notice = connection_.pass().take_notice()) {
     Context& entry = held.alloc_context({.flags = kNoticeFlags, .data = notice->data});
