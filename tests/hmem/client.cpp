@@ -118,7 +118,7 @@ void Client::await_event(uint32_t type) {
   fi_eq_cm_entry entry{};
   uint32_t found = 0;
   faults::await("an event arrives",
-                [&] { return fi_eq_read(eq, &found, &entry, sizeof entry, 0) > 0; });
+                [&, into = &entry] { return fi_eq_read(eq, &found, into, sizeof *into, 0) > 0; });
   faults::expect(found == type, "the event is the one that is due");
   if (type == FI_CONNREQ) request_.reset(entry.info);
 }
