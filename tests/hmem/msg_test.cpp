@@ -12,7 +12,7 @@ namespace {
 using verbs::msg::RegionKey;
 
 constexpr Recipe kConnected{
-    .caps = FI_HMEM | FI_MSG | FI_RMA | FI_ATOMIC, .type = FI_EP_MSG, .mode = FI_RX_CQ_DATA};
+    .caps = FI_HMEM | FI_MSG | FI_RMA, .type = FI_EP_MSG, .mode = FI_RX_CQ_DATA};
 constexpr uint64_t kBothWays = FI_REMOTE_READ | FI_REMOTE_WRITE;
 const Environment kUnreached{"STAND_IN_GPU=no_dmabuf"};
 
@@ -178,7 +178,9 @@ TEST_CASE("such a write, if injected, arrives with no further call from its init
 // A device that refuses the request after it gives the read away. The first of all is a probe.
 TEST_CASE("on MSG, an atomic with FI_DELIVERY_COMPLETE is read back too", "[stand-in]") {
   const auto add = [](const Environment& environment, uint64_t level) {
-    Connected pair(environment, kConnected, 8);
+    Recipe recipe = kConnected;
+    recipe.caps |= FI_ATOMIC;
+    Connected pair(environment, recipe, 8);
     return pair.a.with([level, remote = pair.remote](Client& self) {
       uint64_t addend = 5;
       const fi_ioc operand{&addend, 1};
