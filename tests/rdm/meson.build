@@ -29,5 +29,6 @@ rdm_tests = executable(
   cpp_args: ['-DWEFT_CATCH_MAJOR=' + catch_major, '-DWEFT_WRAPPED="@0@"'.format(wrapped)],
   link_args: '-Wl,--wrap=' + wrapped,
   dependencies: [catch2, catch_main, rdm, shm, softverbs, rdma_core],
-  override_options: 'optimization=0',
+  # Unoptimized, the fake network takes most of the time of the searches through schedules.
+  override_options: 'optimization=1',
 )
