@@ -30,7 +30,16 @@ rdm_cases = ['--only', 'rdm.*', sanitizer == 'thread' ? ['--skip', 'rdm.huge'] :
 suites = {
   'quick': {
     'unit tests': unit,
-    'the RDM protocol and its channels': {'run': ['rdm_tests'], 'depends': rdm_tests},
+    'the RDM protocol and its channels': {
+      'run': ['rdm_tests', '~[model]~[.]'],
+      'depends': rdm_tests,
+    },
+    # These run in one thread, where TSan has nothing to find.
+    'the RDM protocol against its model': {
+      'run': ['rdm_tests', '[model]'],
+      'depends': rdm_tests,
+      'if': sanitizer != 'thread',
+    },
     'weft-fabtests': fabtests + {
       'run': sanitizer == 'thread' ? ['fabtests', '--skip', 'rdm.huge'] : ['fabtests'],
     },
